@@ -1,0 +1,1 @@
+"""Online prediction with expert advice."""

@@ -1,0 +1,49 @@
+"""The ``hedgerow`` command. Each subcommand is the ``command`` of the module of its name, imported when called."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from hedgerow.errors import HedgerowError
+
+COMMANDS = {
+    "demo": "Run the embedded service on a simulated stream and print the outcome.",
+    "serve": "Run the service, embedded or as a Kafka worker.",
+    "send": "Feed a file to a running service.",
+    "replay": "Backtest a file.",
+    "paging": "Run the page-replacement selector on a trace.",
+    "dimension": "Find the Littlestone and VC dimensions of a hypothesis class.",
+    "boost": "Build experts and a prior from labelled history.",
+    "game": "Solve a zero-sum game.",
+    "tenants": "List, show, configure, reset, export, import or delete tenants.",
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"hedgerow.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (HedgerowError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(package_name="hedgerow")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON Lines and nothing else on standard output.")
+@click.pass_context
+def main(context: click.Context, as_json: bool) -> None:
+    """Online prediction with expert advice."""
+    context.meta["json"] = as_json

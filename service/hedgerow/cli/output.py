@@ -1,0 +1,65 @@
+"""What commands print: JSON Lines, tables and progress bars."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import click
+import msgspec
+
+json_option = click.option(
+    "--json",
+    "as_json",
+    is_flag=True,
+    callback=lambda context, _, value: value or context.meta.get("json", False),
+    help="Print JSON Lines and nothing else on standard output.",
+)
+
+
+def print_json(value: Any) -> None:
+    """Print one line of JSON. NaN and infinities become null."""
+    click.echo(msgspec.json.encode(value))
+
+
+def printable(value: Any) -> str:
+    """A value as text that cannot steer a terminal.
+
+    >>> printable(1234.56789), printable(None), printable("a\\x1b[2J")
+    ('1234.57', '-', 'a\\\\x1b[2J')
+    """
+    if value is None:
+        return "-"
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(value))
+
+
+def print_table(columns: Sequence[str], lines: Iterable[Sequence[Any]], title: str | None = None) -> None:
+    """Print a table whose first column names the rows. Cells stay text: nothing in them is markup."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(title=Text(printable(title)) if title else None, title_justify="left", box=box.SIMPLE_HEAD)
+    for place, column in enumerate(columns):
+        table.add_column(Text(printable(column)), justify="right" if place else "left", overflow="fold")
+    for line in lines:
+        table.add_row(*(Text(printable(cell)) for cell in line))
+    Console(width=None if sys.stdout.isatty() else 200).print(table)
+
+
+@contextmanager
+def progress(description: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
+    """A progress bar on standard error, if that is a terminal. Call the result with each amount of work done."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(escape(printable(description)), total=total)
+        yield lambda amount: bar.advance(task, amount)

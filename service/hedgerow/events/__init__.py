@@ -1,0 +1,1 @@
+"""Events and tenant settings."""

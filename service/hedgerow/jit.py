@@ -1,0 +1,168 @@
+"""Compilation: the ``kernel`` decorator, and the typed views that give flat state named fields.
+
+State is stored as flat float64 arrays of *words*, so that it is saved and loaded as it lies in memory.
+``fields`` and ``rows`` read those words as records, without copying or reference counting.
+"""
+
+import os
+import sys
+import zlib
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
+from numpy.typing import NDArray
+
+Words = NDArray[np.float64]
+Ints = NDArray[np.int64]
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def kernel(function: F) -> F:
+    """Compile ``function`` on first use and cache it on disk. Division follows IEEE rules and never raises."""
+    return compiled()(function)
+
+
+def compiled(**options: Any) -> Callable[[F], F]:
+    """``kernel`` with further numba options, such as ``inline="always"``."""
+
+    def decorate(function: F) -> F:
+        dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+        if os.path.isfile(function.__code__.co_filename):  # Code typed at a prompt has nowhere to be cached.
+            dispatcher.enable_caching()
+            # numba watches a kernel's own file only, and would keep stale copies of the kernels that it calls.
+            index = dispatcher._cache._cache_file
+            index._source_stamp = (index._source_stamp, sorted(_imported_sources(function.__module__)))
+        return dispatcher
+
+    return decorate
+
+
+@cache
+def _imported_sources(module: str) -> frozenset[tuple[str, int]]:
+    """The name and checksum of each kernel module that ``module`` draws on, directly or not."""
+    found: set[tuple[str, int]] = set()
+    for value in list(vars(sys.modules[module]).values()) if module in sys.modules else []:
+        name = getattr(value, "__module__", None) or getattr(value, "__name__", None)
+        if isinstance(name, str) and name != module and name.startswith(_KERNEL_PACKAGES):
+            found |= {(name, _checksum(name)), *_imported_sources(name)}
+    return frozenset(found)
+
+
+_KERNEL_PACKAGES = tuple(f"hedgerow.{name}" for name in ("jit", "learners.", "paging.", "engine.", "offline."))
+
+
+@cache
+def _checksum(module: str) -> int:
+    with open(str(sys.modules[module].__file__), "rb") as source:
+        return zlib.crc32(source.read())
+
+
+def record(**members: Any) -> np.dtype[Any]:
+    """A record type that fills whole words. A member is a NumPy type, or ``(type, count)`` for an array.
+
+    >>> words(record(rate=float, rounds=int, recent=(float, 4)))
+    6
+    """
+    layout = np.dtype(list(members.items()), align=True)
+    if layout.itemsize % 8:
+        raise ValueError("a record must fill whole 8-byte words")
+    return layout
+
+
+def words(layout: np.dtype[Any]) -> int:
+    """The size of a record type in words."""
+    return layout.itemsize // 8
+
+
+def _borrow(context: Any, builder: Any, result: Any, data: Any, length: Any) -> Any:
+    """An array over ``data`` that owns nothing, so that passing it on costs no atomic operations."""
+    item = context.get_data_type(result.dtype)
+    size = context.get_constant(types.intp, context.get_abi_sizeof(item))
+    array = context.make_array(result)(context, builder)
+    pointer = builder.bitcast(data, item.as_pointer())
+    populate_array(array, data=pointer, shape=[length], strides=[size], itemsize=size, meminfo=None)
+    return array._getvalue()
+
+
+@intrinsic
+def span(_: Any, array: Any, start: Any, length: Any) -> Any:
+    """In kernels: ``array[start:start + length]``, unchecked. It is valid only while the caller holds ``array``."""
+    result = types.Array(array.dtype, 1, "C")
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        return _borrow(context, builder, result, builder.gep(data, [arguments[1]]), arguments[2])
+
+    return result(array, types.intp, types.intp), build
+
+
+@intrinsic
+def rows(_: Any, array: Any, layout: Any) -> Any:
+    """In kernels: ``array.view(layout)``, for a record type or a plain dtype."""
+    result = types.Array(layout.dtype, 1, "C")
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        source = context.make_array(array)(context, builder, arguments[0])
+        have, want = (context.get_abi_sizeof(context.get_data_type(kind.dtype)) for kind in (array, result))
+        length = builder.udiv(builder.mul(source.nitems, cgutils.intp_t(have)), cgutils.intp_t(want))
+        return _borrow(context, builder, result, source.data, length)
+
+    return result(array, layout), build
+
+
+@intrinsic
+def fields(_: Any, array: Any, layout: Any) -> Any:
+    """In kernels: the record at the start of ``array``. Assigning to its members writes through."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        return builder.bitcast(data, context.get_value_type(layout.dtype))
+
+    return layout.dtype(array, layout), build
+
+
+@intrinsic
+def words_at(_: Any, address: Any, length: Any) -> Any:
+    """In kernels: the words of a NumPy array that Python keeps alive, given its address."""
+    result = types.Array(types.float64, 1, "C")
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _borrow(context, builder, result, builder.inttoptr(arguments[0], cgutils.voidptr_t), arguments[1])
+
+    return result(types.int64, types.intp), build
+
+
+def entry_point(function: Any, *argument_types: Any) -> int:
+    """Compile a kernel that returns a float, and give the address at which ``call`` reaches it."""
+    function.compile(argument_types)
+    result = function.overloads[argument_types]
+    if result.signature.return_type != types.float64:
+        raise TypeError(f"{function.__name__} must return a float, not {result.signature.return_type}")
+    return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+
+
+@intrinsic
+def call(_: Any, address: Any, arguments: Any) -> Any:
+    """In kernels: call an ``entry_point`` with a tuple of arguments of exactly the types it was compiled for.
+
+    One compiled loop thus serves every learner, and only the learners in use are ever compiled.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kinds = tuple(arguments)
+        shape = context.call_conv.get_function_type(types.float64, kinds)
+        target = builder.inttoptr(values[0], shape.as_pointer())
+        status, result = context.call_conv.call_function(
+            builder, target, types.float64, kinds, cgutils.unpack_tuple(builder, values[1])
+        )
+        with cgutils.if_unlikely(builder, status.is_error):
+            context.call_conv.return_status_propagate(builder, status)
+        return result
+
+    return types.float64(types.int64, arguments), build

@@ -1,0 +1,1 @@
+"""Learners: numba kernels over flat arrays, free of I/O."""

@@ -1,0 +1,1 @@
+"""Work on files: replay, oracles, reports, boosting, games and dimensions."""

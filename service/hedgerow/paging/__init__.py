@@ -1,0 +1,1 @@
+"""Shadow caches and the policy selector, free of I/O."""

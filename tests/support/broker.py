@@ -1,0 +1,239 @@
+"""A real Apache Kafka for the tests, the benchmarks and ``make broker``.
+
+In order of preference: the broker that ``HEDGEROW_TEST_BROKER`` names; a container, where a Docker engine answers;
+one KRaft node on loopback, run from jars that Maven resolves once into the user's cache folder.
+"""
+
+import base64
+import hashlib
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import click
+
+POM = Path(__file__).with_name("kafka-pom.xml")
+IMAGE = "confluentinc/cp-kafka:8.1.0"  # Apache Kafka 4.1
+USERNAME, PASSWORD = "hedgerow", "test-only-password"
+
+# What a single node needs, and quick group changes.
+SINGLE_NODE = {
+    "offsets.topic.replication.factor": 1,
+    "offsets.topic.num.partitions": 2,
+    "transaction.state.log.replication.factor": 1,
+    "transaction.state.log.min.isr": 1,
+    "transaction.state.log.num.partitions": 2,
+    "group.initial.rebalance.delay.ms": 0,
+    "group.min.session.timeout.ms": 1000,
+    "log.cleaner.backoff.ms": 1000,
+    "log.cleaner.dedupe.buffer.size": 32 << 20,
+    "log.segment.delete.delay.ms": 1000,
+    "auto.create.topics.enable": "false",
+}
+
+
+class NoBroker(Exception):
+    """No broker can be had here. The message says what is missing."""
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def jars():
+    """The folder of Kafka's jars, resolved on first use."""
+    if not shutil.which("java"):
+        raise NoBroker("Java 17 or later is not installed")
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hedgerow"
+    folder = cache / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
+    if folder.is_dir():
+        return folder
+    if not shutil.which("mvn"):
+        raise NoBroker("Maven (mvn) is not installed")
+    cache.mkdir(parents=True, exist_ok=True)
+    print("Fetching Apache Kafka with Maven, once...", file=sys.stderr)
+    with tempfile.TemporaryDirectory(dir=cache) as scratch:
+        target = Path(scratch, "jars")
+        goal = ["dependency:copy-dependencies", "-DincludeScope=runtime", f"-DoutputDirectory={target}"]
+        maven = subprocess.run(["mvn", "-q", "-B", "-f", POM, *goal], capture_output=True, text=True)
+        if maven.returncode:
+            raise NoBroker(f"Maven could not fetch Kafka: {maven.stdout[-500:]}")
+        if not folder.is_dir():  # Another run may have got there first.
+            target.rename(folder)
+    return folder
+
+
+class LocalBroker:
+    """One Kafka node on loopback that keeps its address and its data across restarts.
+
+    With ``secure`` it also has a SASL_SSL listener at ``secure_address``, whose certificate ``ca_file`` signs.
+    """
+
+    def __init__(self, folder, *, port=None, secure=False, heap="768m", settings=None):
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.address = f"127.0.0.1:{port or free_port()}"
+        self.process = None
+        self._java = ["java", f"-Xmx{heap}", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
+        self._java += ["-cp", str(jars() / "*")]
+        controller = f"127.0.0.1:{free_port()}"
+        listeners = f"PLAINTEXT://{self.address}"
+        properties = SINGLE_NODE | (settings or {})
+        if secure:
+            self.secure_address = f"127.0.0.1:{free_port()}"
+            self.ca_file = self.folder / "ca.pem"
+            listeners += f",SASL_SSL://{self.secure_address}"
+            properties |= self._secure_listener()
+        properties |= {
+            "process.roles": "broker,controller",
+            "node.id": 1,
+            "controller.quorum.voters": f"1@{controller}",
+            "controller.listener.names": "CONTROLLER",
+            "listeners": f"{listeners},CONTROLLER://{controller}",
+            "advertised.listeners": listeners,
+            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL",
+            "log.dirs": (self.folder / "data").as_posix(),
+            # A killed node may register again only once its session has run out.
+            "broker.session.timeout.ms": 6000,
+            "broker.heartbeat.interval.ms": 500,
+        }
+        self._properties = self.folder / "server.properties"
+        self._properties.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
+        cluster = base64.urlsafe_b64encode(b"\0" + uuid.uuid4().bytes[1:]).decode().rstrip("=")
+        storage = ["kafka.tools.StorageTool", "format", "--ignore-formatted", "-t", cluster, "-c", self._properties]
+        formatted = subprocess.run([*self._java, "-XX:TieredStopAtLevel=1", *storage], capture_output=True, text=True)
+        if formatted.returncode:
+            raise NoBroker(f"Kafka does not run on this Java: {formatted.stderr[-500:]}")
+
+    def _secure_listener(self):
+        import trustme
+        from cryptography.hazmat.primitives import serialization as pem
+
+        authority = trustme.CA()
+        authority.cert_pem.write_to_path(self.ca_file)
+        issued = authority.issue_cert("127.0.0.1")
+        key = pem.load_pem_private_key(issued.private_key_pem.bytes(), None)
+        keystore = self.folder / "broker.pem"
+        pkcs8 = key.private_bytes(pem.Encoding.PEM, pem.PrivateFormat.PKCS8, pem.NoEncryption())
+        keystore.write_bytes(pkcs8 + issued.cert_chain_pems[0].bytes())
+        login = f'org.apache.kafka.common.security.plain.PlainLoginModule required user_{USERNAME}="{PASSWORD}";'
+        return {
+            "ssl.keystore.type": "PEM",
+            "ssl.keystore.location": keystore.as_posix(),
+            "sasl.enabled.mechanisms": "PLAIN",
+            "listener.name.sasl_ssl.plain.sasl.jaas.config": login,
+        }
+
+    def start(self):
+        from confluent_kafka import KafkaException
+        from confluent_kafka.admin import AdminClient
+
+        log = self.folder / "broker.log"
+        with log.open("ab") as output:
+            self.process = subprocess.Popen(
+                [*self._java, "kafka.Kafka", self._properties], stdout=output, stderr=output
+            )
+        admin = AdminClient({"bootstrap.servers": self.address, "log_level": 0, "reconnect.backoff.max.ms": 300})
+        deadline = time.monotonic() + 180
+        while self.process.poll() is None and time.monotonic() < deadline:
+            with suppress(KafkaException):
+                if admin.list_topics(timeout=1).brokers:
+                    return self
+            time.sleep(0.2)
+        self.stop(kill=True)
+        raise NoBroker(f"Kafka did not start: {log.read_text()[-1000:]}")
+
+    def stop(self, *, kill=False):
+        if self.process is not None:
+            self.process.send_signal(signal.SIGKILL if kill else signal.SIGTERM)
+            self.process.wait()
+
+    def restart(self, *, kill=False):
+        self.stop(kill=kill)
+        self.start()
+
+
+@contextmanager
+def local_broker(**options):
+    """A running ``LocalBroker`` on a temporary folder."""
+    with tempfile.TemporaryDirectory(prefix="hedgerow-kafka-") as folder:
+        node = LocalBroker(folder, **options)
+        try:
+            yield node.start()
+        finally:
+            node.stop(kill=True)
+
+
+def docker_answers():
+    if not shutil.which("docker"):
+        return False
+    try:
+        return subprocess.run(["docker", "info"], capture_output=True, timeout=20).returncode == 0
+    except subprocess.TimeoutExpired:
+        return False
+
+
+@contextmanager
+def any_broker(port=None):
+    """The ``host:port`` of a running broker. Raises ``NoBroker`` if there is no way to get one."""
+    if address := os.environ.get("HEDGEROW_TEST_BROKER"):
+        yield address
+    elif port is None and docker_answers():
+        from testcontainers.community.kafka import KafkaContainer
+
+        container = KafkaContainer(IMAGE).with_kraft()
+        for name, value in SINGLE_NODE.items():
+            container.with_env(f"KAFKA_{name.upper().replace('.', '_')}", str(value))
+        with container:
+            yield container.get_bootstrap_server()
+    else:
+        with local_broker(port=port) as node:
+            yield node.address
+
+
+@contextmanager
+def or_skip():
+    """Skip the test where there is no broker. Continuous integration must have one."""
+    import pytest
+
+    try:
+        yield
+    except NoBroker as missing:
+        reason = f"no Kafka broker: {missing}. Install Java 17 and Maven, start Docker, or set HEDGEROW_TEST_BROKER."
+        if os.environ.get("CI", "").lower() == "true":
+            pytest.fail(reason, pytrace=False)
+        pytest.skip(reason)
+
+
+@click.command()
+@click.option("--port", type=int, help="The port on loopback.  [default: 9092 if it is free]")
+def main(port):
+    """Run a throwaway Apache Kafka in the foreground and print its address. Its data goes when it stops."""
+    if port is None:
+        with socket.socket() as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            with suppress(OSError):
+                probe.bind(("127.0.0.1", 9092))
+                port = 9092
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with suppress(KeyboardInterrupt), local_broker(port=port, heap="1g") as node:
+            print(node.address, flush=True)
+            print("Kafka is ready. Ctrl-C stops it.", file=sys.stderr)
+            node.process.wait()
+    except NoBroker as missing:
+        raise click.ClickException(str(missing)) from missing
+
+
+if __name__ == "__main__":
+    main()

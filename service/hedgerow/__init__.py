@@ -1,1 +1,27 @@
-"""Online prediction with expert advice."""
+"""Online prediction with expert advice. The names here are imported when first used, so commands start quickly."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hedgerow.errors import HedgerowError as HedgerowError
+    from hedgerow.errors import InputError as InputError
+    from hedgerow.learners.predictor import Predictor as Predictor
+    from hedgerow.learners.registry import register as register
+
+_HOMES = {
+    "HedgerowError": "errors",
+    "InputError": "errors",
+    "Predictor": "learners.predictor",
+    "register": "learners.registry",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'hedgerow' has no attribute {name!r}")
+    return getattr(import_module(f"hedgerow.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(_HOMES)

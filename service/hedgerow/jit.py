@@ -139,11 +139,11 @@ def words_at(_: Any, address: Any, length: Any) -> Any:
 
 
 def entry_point(function: Any, *argument_types: Any) -> int:
-    """Compile a kernel that returns a float, and give the address at which ``call`` reaches it."""
+    """Compile a kernel that returns a float or nothing, and give the address at which ``call`` reaches it."""
     function.compile(argument_types)
     result = function.overloads[argument_types]
-    if result.signature.return_type != types.float64:
-        raise TypeError(f"{function.__name__} must return a float, not {result.signature.return_type}")
+    if result.signature.return_type not in (types.float64, types.none):
+        raise TypeError(f"{function.__name__} must return a float or nothing, not {result.signature.return_type}")
     return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
 
 

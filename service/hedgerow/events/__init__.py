@@ -1,1 +1,1 @@
-"""Events and tenant settings."""
+"""Events and settings as pydantic models: their only definition."""

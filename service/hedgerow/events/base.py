@@ -1,0 +1,77 @@
+"""Field types that events and settings share, and the wording of validation errors."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, ValidationError
+
+from hedgerow.errors import InputError
+
+NAME_LENGTH = 256
+LARGEST = 1e50  # Learners sum squares of squared errors, which must stay finite.
+
+Name = Annotated[str, Field(min_length=1, max_length=NAME_LENGTH, strict=True)]
+Number = Annotated[float, Field(ge=-LARGEST, le=LARGEST, allow_inf_nan=False, strict=True)]
+Id = Annotated[
+    Name,
+    BeforeValidator(lambda id: str(id) if type(id) is int else id, json_schema_input_type=Name | StrictInt),
+]
+
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
+_DURATION = rf"^ *([0-9]+(?:\.[0-9]+)?) *({'|'.join(_SECONDS)}) *$"
+
+
+def _seconds(value: Any) -> Any:
+    """
+    >>> _seconds("1.5 h"), _seconds(20)
+    (5400.0, 20)
+    """
+    match = re.match(_DURATION, value.lower()) if isinstance(value, str) else None
+    return float(match[1]) * _SECONDS[match[2]] if match else value
+
+
+Duration = Annotated[
+    float,
+    Field(ge=0, le=100 * 365 * 86400),
+    BeforeValidator(
+        _seconds, json_schema_input_type=Annotated[float, Field(ge=0)] | Annotated[str, Field(pattern=_DURATION)]
+    ),
+]
+
+
+class Settings(BaseModel):
+    """Base of all settings. A misspelt name is an error."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Event(BaseModel):
+    """Base of all events. Fields that Hedgerow does not know are ignored."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    tenant: Name
+
+
+def explain(error: ValidationError) -> str:
+    """The first few faults, each after the name of its field. Values are left out, as they may be secret."""
+    faults: dict[str, list[str]] = {}
+    for fault in error.errors(include_url=False, include_input=False)[:20]:
+        path = (str(part)[:60] for part in fault["loc"] if not _UNION_MEMBER.match(str(part)))
+        faults.setdefault(".".join(path), []).append(fault["msg"].removeprefix("Value error, "))
+    return "; ".join(f"{path}: {texts[0]}" if path else texts[0] for path, texts in list(faults.items())[:3])
+
+
+_UNION_MEMBER = re.compile(r"(constrained-|function-)|(dict|list|nullable)\[|(str|int|float|bool)$")
+
+
+@contextmanager
+def explained(reason: str = "invalid") -> Iterator[None]:
+    """Turn pydantic's errors into an ``InputError``."""
+    try:
+        yield
+    except ValidationError as error:
+        malformed = error.errors(include_input=False)[0]["type"] == "json_invalid"
+        raise InputError(explain(error), "malformed" if malformed else reason) from None

@@ -1,0 +1,102 @@
+"""The events that Hedgerow reads."""
+
+from collections.abc import Mapping
+from enum import IntEnum
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, StrictBool, model_validator
+
+from hedgerow.errors import InputError
+from hedgerow.events.base import Event, Id, Name, Number
+from hedgerow.events.settings import Snapshot, TenantSettings
+
+Advice = Number | StrictBool | Name | list[Id] | dict[Name, Number] | None
+PageNumber = Annotated[int, Field(ge=-(2**63), lt=2**64, strict=True)]
+
+
+class Question(Event):
+    """A request for a prediction."""
+
+    id: Id = Field(description='Unique within the tenant. 7 and "7" are one id.')
+    advice: dict[Name, Advice] | None = Field(
+        None,
+        description="Each expert's answer: a number, a class or action, a probability for each of those, or a "
+        "ranking. An expert that is absent or null skips the round.",
+    )
+    features: dict[Name, Number | StrictBool] | None = Field(
+        None, description="For learners that hold their own hypotheses. An absent feature is 0."
+    )
+    instance: Name | Number | None = Field(None, description="A point or row of the tenant's hypothesis class.")
+
+
+class Label(Event):
+    """The truth about a question. It carries one of `label`, `losses` and `loss`."""
+
+    id: Id = Field(description="The id of the question.")
+    label: Number | StrictBool | Name | None = Field(None, description="The true number, class or chosen item.")
+    losses: dict[Name, Number] | None = Field(None, description="Choice task: the loss of each expert or action.")
+    loss: Number | None = Field(None, description="Choice task: the loss of the chosen action alone.")
+
+    @model_validator(mode="after")
+    def _has_one_outcome(self) -> Self:
+        if [self.label, self.losses, self.loss].count(None) != 2:
+            raise ValueError("label: give exactly one of label, losses and loss")
+        return self
+
+
+class Accesses(Event):
+    """A batch of page accesses, in order."""
+
+    id: Id = Field(description="Unique within the tenant, so that a repeated batch counts once.")
+    pages: list[PageNumber | Name] = Field(description="Page ids: 64-bit integers or strings.")
+
+
+class Control(Event):
+    """A change to a tenant."""
+
+    action: Literal["configure", "reset", "import", "delete"]
+    id: Id | None = Field(None, description="If given, a repeat within the dedupe window is not carried out again.")
+    settings: TenantSettings | None = Field(None, description="For configure: the settings to change.")
+    snapshot: Snapshot | None = Field(None, description="For import: an exported state.")
+
+    @model_validator(mode="after")
+    def _has_its_argument(self) -> Self:
+        for action, argument in (("configure", "settings"), ("import", "snapshot")):
+            if (self.action == action) != (getattr(self, argument) is not None):
+                raise ValueError(f"{argument}: give it with the action {action}, and with no other")
+        return self
+
+
+class Kind(IntEnum):
+    """The input streams, in the order in which events of the same millisecond are merged."""
+
+    CONTROL = 0
+    QUESTION = 1
+    LABEL = 2
+    ACCESSES = 3
+
+
+MODELS: dict[int, type[Control | Question | Label | Accesses]] = dict(
+    zip(Kind, (Control, Question, Label, Accesses), strict=True)
+)
+TOPICS: dict[int, str] = dict(zip(Kind, ("control", "questions", "labels", "accesses"), strict=True))
+
+
+def kind_of(event: Mapping[str, Any]) -> Kind:
+    """Tell an event's stream from its fields, for files that mix them.
+
+    >>> kind_of({"tenant": "acme", "id": "q1", "label": 1}).name
+    'LABEL'
+    """
+    kinds = {kind for field, kind in _TELLING_FIELDS.items() if field in event}
+    if len(kinds) > 1:
+        raise InputError("an event has fields of two kinds: give the question and its label a line each")
+    return kinds.pop() if kinds else Kind.QUESTION
+
+
+_TELLING_FIELDS = {
+    "action": Kind.CONTROL,
+    "pages": Kind.ACCESSES,
+    **dict.fromkeys(("advice", "features", "instance"), Kind.QUESTION),
+    **dict.fromkeys(("label", "losses", "loss"), Kind.LABEL),
+}

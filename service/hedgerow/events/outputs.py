@@ -1,0 +1,71 @@
+"""The events that Hedgerow publishes."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from hedgerow.events.base import Event
+
+Reason = Literal[
+    "malformed", "invalid", "limit", "conflicting_label", "orphan", "superseded", "unknown_tenant", "invalid_state"
+]
+
+
+class Prediction(Event):
+    """The answer to a question. Some learners add fields, such as an interval."""
+
+    model_config = ConfigDict(extra="allow")
+
+    id: str
+    prediction: float | str | list[str] = Field(description="A number, a class, an action or a ranking.")
+    rounds: int = Field(description="The number of labels that the learner had seen.")
+    probability: float | None = Field(None, description="With the zero-one loss: the chance of predicting 1.")
+    probabilities: dict[str, float] | None = Field(None, description="For each class or action.")
+
+
+class Regret(Event):
+    """How a tenant does against its best expert. Some learners add fields, such as their phase."""
+
+    model_config = ConfigDict(extra="allow")
+
+    learner: str
+    task: str
+    time: int = Field(description="When the tenant last changed, in milliseconds since 1970.")
+    rounds: int = Field(description="Labels learned from.")
+    loss: float = Field(description="The total loss of the published predictions.")
+    best_expert: str | None = Field(description="The expert against which the regret is largest.")
+    best_loss: float | None = Field(description="Its total loss, on the rounds where it gave advice.")
+    regret: float | None = Field(description="Our loss minus its loss, on those rounds.")
+    bound: float | None = Field(description="The guarantee: regret never exceeds it. Null where no theorem applies.")
+    delay_cost: float = Field(description="The part of the loss that is due to labels coming late.")
+    weights: dict[str, float]
+    expert_losses: dict[str, float]
+    recent_rounds: int = Field(description="The length of the recent window: one to two times the `window` setting.")
+    recent_loss: float
+    recent_regret: float | None
+    mistakes: int | None = Field(None, description="With the zero-one loss: the wrong predictions, as drawn.")
+    estimated: bool = Field(False, description="True if experts' losses, and so the regret, are estimates.")
+    questions: int = Field(description="Questions answered.")
+    pending: int = Field(description="Questions that wait for their label.")
+    early_labels: int = Field(description="Labels that wait for their question.")
+    expired: int = Field(description="Questions that got no label in time, or before a reset.")
+    orphaned: int = Field(description="Labels that met no open question.")
+    duplicates: int = Field(description="Repeated events, which were not counted again.")
+    label_delay: float | None = Field(description="The mean time from a question to its label, in seconds.")
+
+
+class Rejection(BaseModel):
+    """An input that was refused."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    reason: Reason = Field(description="A stable code.")
+    detail: str = Field(description="What is wrong, for people.")
+    tenant: str | None = Field(description="Null if the input named none.")
+    id: str | None
+    topic: str
+    partition: int
+    offset: int
+    time: int = Field(description="When it was refused, in milliseconds since 1970.")
+    original: str | None = Field(description="The input's bytes in base64. Null for a tombstone.")
+    truncated: bool = Field(description="True if `original` holds only the start of a very large input.")

@@ -1,0 +1,67 @@
+"""A tenant's settings, and its exported state."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import ConfigDict, Field
+
+from hedgerow.events.base import LARGEST, Duration, Name, Settings, explained
+from hedgerow.events.hypotheses import Hypotheses
+
+STATE_FORMAT = 1
+
+TaskName = Literal["number", "classes", "ranking", "choice", "paging"]
+LossName = Literal["square", "absolute", "log", "pinball", "zero-one"]
+
+
+class TenantSettings(Settings):
+    """How a tenant learns. Any further key is a parameter of its learner, such as `eta` or `horizon`."""
+
+    model_config = ConfigDict(extra="allow")
+
+    task: TaskName | None = Field(None, description="What is predicted. By default `number`, or the learner's task.")
+    learner: Name = "adahedge"
+    loss: LossName | None = Field(None, description="By default `square`, or the only loss that the learner has.")
+    quantile: float = Field(0.5, gt=0, lt=1, description="The quantile of the pinball loss.")
+    prior: dict[Name, Annotated[float, Field(ge=0, le=LARGEST)]] | None = Field(
+        None, description="Initial trust by expert, on any scale. An expert not named gets the smallest share."
+    )
+    hypotheses: Hypotheses | None = Field(None, description="A class whose hypotheses serve as the experts.")
+    seed: int = Field(0, ge=0, lt=2**63, description="With the tenant and the id, it fixes every random draw.")
+    window: int = Field(500, ge=1, le=10**12, description="The least number of rounds that count as recent.")
+    label_timeout: Duration = Field(86400.0, description='How long a question waits, in seconds or like "24h".')
+    dedupe_window: Duration = Field(3600.0, description="How long an id is remembered once it no longer waits.")
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+    def given(self) -> dict[str, Any]:
+        """The settings that were spelt out, as JSON values."""
+        return self.model_dump(mode="json", include=self.model_fields_set | set(self.parameters))
+
+    def changed_by(self, change: "TenantSettings") -> Self:
+        """These settings with those of ``change`` on top. Another learner starts from its own default parameters.
+
+        >>> old = TenantSettings(learner="hedge", eta=2, label_timeout="5m")
+        >>> old.changed_by(TenantSettings(learner="boa")).given()
+        {'learner': 'boa', 'label_timeout': 300.0}
+        """
+        kept, given = self.given(), change.given()
+        if given.get("learner", self.learner) != self.learner:
+            kept = {name: value for name, value in kept.items() if name not in self.parameters}
+        with explained():
+            return self.model_validate({name: value for name, value in (kept | given).items() if value is not None})
+
+    def learns_like(self, other: "TenantSettings") -> bool:
+        """Whether state learned under ``other`` still means the same under these settings."""
+        timing = {"label_timeout", "dedupe_window", "window"}
+        return self.model_dump(exclude=timing) == other.model_dump(exclude=timing)
+
+
+class Snapshot(Settings):
+    """What a tenant has learned, as `export` writes it and `import` reads it. It holds no pending questions."""
+
+    format: int = Field(STATE_FORMAT, description="The version of the state's layout.")
+    settings: TenantSettings
+    columns: list[Name] = Field(description="The experts or features, in the order of the state.")
+    state: str = Field(description="The learner's memory in base64, with a checksum.")

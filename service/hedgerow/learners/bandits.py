@@ -1,0 +1,62 @@
+"""Exp3 and Exp4 (Auer, Cesa-Bianchi, Freund and Schapire 2002): Hedge on estimated losses.
+
+Only the chosen action's loss is seen. Divided by the chance that the action had at question time, it estimates every
+expert's loss without bias. Exp3 is the case where each expert is its own action, so one rule serves both names.
+
+Losses are never negative, so a round's mixability gap is at most eta m / 2, where m is the weighted mean of the
+squared estimates. With M the sum of those and eta = sqrt(ln d / 2M), on every run
+
+    estimated regret <= ln d / eta + (the sum of eta m / 2).
+
+For K actions and losses in [0, 1], m is at most K on average, which gives a regret of the order sqrt(K T ln d).
+
+>>> from hedgerow import Predictor
+>>> exp3 = Predictor("exp3", prior={"red": 1, "blue": 1})
+>>> for visit in range(300):
+...     exp3.learn(visit, loss=float(exp3.predict(visit) == "red"))
+>>> exp3.record()["best_expert"]
+'blue'
+"""
+
+import math
+
+from hedgerow.jit import fields, kernel, record, words
+from hedgerow.learners.exponential import add_regrets, complexity, follow, log_experts
+from hedgerow.learners.interface import Learner, Round, Shape
+
+STATE = record(temperature=float, moments=float, gaps=float)
+
+
+@kernel
+def predict(r: Round) -> float:
+    return follow(r, r.experts, 1 / fields(r.state, STATE).temperature)
+
+
+@kernel
+def learn(r: Round, label: float, prediction: float) -> None:
+    state = fields(r.state, STATE)
+    spread = add_regrets(r, r.experts, label, prediction)
+    moment = 0.0
+    for i in range(len(r.losses)):
+        if r.weights[i] > 0:
+            moment += r.weights[i] * r.losses[i] ** 2
+    if moment > 0:
+        state.gaps += min(moment / (2 * state.temperature), spread)
+    state.moments += moment
+    state.temperature = max(state.temperature, math.sqrt(2 * state.moments / log_experts(r)))
+
+
+@kernel
+def bound(r: Round) -> float:
+    state = fields(r.state, STATE)
+    return complexity(r) * state.temperature + state.gaps
+
+
+BANDIT = Learner(
+    predict=predict,
+    learn=learn,
+    bound=bound,
+    shape=lambda _: Shape(state=words(STATE), expert=1),
+    tasks=("choice",),
+    bandit=True,
+)

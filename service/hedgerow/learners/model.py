@@ -1,0 +1,209 @@
+"""A model: one tenant's plan, the names of its columns, and its state."""
+
+import math
+import re
+import struct
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hedgerow.errors import InputError
+from hedgerow.events.config import Limits
+from hedgerow.events.inputs import Question
+from hedgerow.jit import Words
+from hedgerow.learners.accounts import STANDING, STANDING_WORDS, take_stock
+from hedgerow.learners.interface import ACCOUNT, Memory
+from hedgerow.learners.layout import ACCOUNT_WORDS, FAULTS, LEDGER, LEDGER_WORDS, Fault, scratch_room
+from hedgerow.learners.losses import CODES
+from hedgerow.learners.numbers import advice_fault
+from hedgerow.learners.packing import pack_offer, score_options
+from hedgerow.learners.plan import Plan
+
+_pack_feature = struct.Struct("=qd").pack
+
+
+class Model:
+    """``state`` is replaced by a longer array whenever columns are added."""
+
+    __slots__ = ("_index", "by_features", "names", "pick", "plan", "state", "width")
+
+    def __init__(self, plan: Plan, names: Sequence[str], state: Words, by_features: bool) -> None:
+        self.plan, self.names, self.state, self.by_features = plan, names, state, by_features
+        self._index: dict[str, int] | None = None
+        self._prepare()
+
+    @classmethod
+    def new(cls, plan: Plan, limits: Limits) -> "Model":
+        by_features = "advice" not in plan.learner.takes
+        check_size(plan, 0, by_features, limits)
+        model = cls(plan, (), np.zeros(plan.state_words(0, by_features)), by_features)
+        model.ledger["by_features"] = by_features
+        if plan.hypotheses:
+            model._grow(plan.hypotheses.names, limits)
+            model.ledger["columns"] = len(model.names)
+        return model
+
+    def _prepare(self) -> None:
+        """Set up the quick path: ``pick(advice)`` gives the inputs of advice that has ``width`` known experts."""
+        quick = self.plan.plain and not self.by_features and len(self.names) > 0
+        self.width = len(self.names) if quick else -1
+        self.pick = _picker(tuple(self.names) if quick else ())
+
+    @property
+    def ledger(self) -> Any:
+        return self.state[:LEDGER_WORDS].view(LEDGER)[0]
+
+    @property
+    def index(self) -> dict[str, int]:
+        if self._index is None:
+            self._index = {name: column for column, name in enumerate(self.names)}
+        return self._index
+
+    def pack(self, question: Question, limits: Limits) -> bytes:
+        """A question's inputs. New experts or features get their columns, unless the question is refused."""
+        plan = self.plan
+        if plan.hypotheses:
+            if question.advice and question.instance is None and question.features is None:
+                raise InputError("advice: this tenant holds its own hypotheses, so send an instance or features")
+            return np.array(plan.hypotheses.encode(question.instance, question.features), np.float64).tobytes()
+        first_by_features = not self.names and not question.advice and "features" in plan.learner.takes
+        if self.by_features or first_by_features:
+            return self._pack_features(question.features, limits)
+        if plan.task == "number":
+            return self._pack_advice(question.advice or {}, limits)
+        if question.advice is None and plan.task == "choice":
+            scores: dict[str, dict[str, float]] = {name: {} for name in plan.prior}
+        else:
+            scores = score_options(plan.task, question.advice or {}, limits.options)
+        if not scores:
+            raise InputError(FAULTS[Fault.NO_ADVICE])
+        cells = len(self.index.keys() | scores.keys()) * len(set().union(*scores.values()))
+        if cells > limits.event_bytes:
+            raise InputError(f"advice: experts times options is {cells}, past limits.event_bytes", "limit")
+        self.meet(scores, limits)
+        return pack_offer(self.names, scores)
+
+    def _pack_advice(self, advice: Mapping[str, Any], limits: Limits) -> bytes:
+        given = {name: value for name, value in advice.items() if value is not None}
+        for name, value in given.items():
+            if not isinstance(value, int | float):
+                raise InputError(f"advice.{name}: must be a number, as the tenant's task is number")
+        if fault := advice_fault(CODES[self.plan.loss], np.array(list(given.values()), np.float64)):
+            raise InputError(FAULTS[fault])
+        self.meet(given, limits)
+        return struct.pack(f"={len(self.names)}d", *[given.get(name, math.nan) for name in self.names])
+
+    def _pack_features(self, features: Mapping[str, float] | None, limits: Limits) -> bytes:
+        if features is None:
+            raise InputError("features: this tenant learns from features, so send them")
+        given = {name: value for name, value in features.items() if value}
+        check_size(self.plan, len(self.names) + sum(name not in self.index for name in given), True, limits)
+        if not self.by_features:
+            self.by_features = self.ledger["by_features"] = True
+        self.meet(given, limits)
+        index = self.index
+        return b"".join([_pack_feature(*pair) for pair in sorted((index[name], given[name]) for name in given)])
+
+    def meet(self, names: Iterable[str], limits: Limits) -> None:
+        """Give columns to the new names. They are sorted, so that the order of an event's keys changes nothing."""
+        index = self.index
+        if new := [name for name in names if name not in index]:
+            self._grow(_in_natural_order(tuple(new)), limits)
+
+    def _grow(self, new: Sequence[str], limits: Limits) -> None:
+        plan, known = self.plan, len(self.names)
+        check_size(plan, known + len(new), self.by_features, limits)
+        state = np.zeros(plan.state_words(known + len(new), self.by_features))
+        cut = plan.accounts_at + (0 if self.by_features else known * ACCOUNT_WORDS)
+        gap = 0 if self.by_features else len(new) * ACCOUNT_WORDS
+        state[:cut] = self.state[:cut]
+        state[cut + gap : len(self.state) + gap] = self.state[cut:]
+        if gap:
+            state[cut : cut + gap].view(ACCOUNT)["prior"] = [plan.prior.get(name, plan.least_prior) for name in new]
+        self.index.update({name: column for column, name in enumerate(new, known)})
+        self.names, self.state = (*self.names, *new), state
+        self.ledger["capacity"] = len(self.names)
+        self._prepare()
+
+    def memory(self) -> Memory:
+        plan, ledger = self.plan, self.ledger
+        columns, at = int(ledger["columns"]), plan.accounts_at
+        experts = at + (0 if self.by_features else len(self.names) * ACCOUNT_WORDS)
+        return Memory(
+            names=self.names[:columns],
+            state=self.state[LEDGER_WORDS:at],
+            experts=self.state[experts : experts + plan.state_words(columns, True) - at],
+            accounts=self.accounts(0 if self.by_features else columns),
+            rounds=int(ledger["rounds"]),
+        )
+
+    def accounts(self, count: int) -> NDArray[Any]:
+        return self.state[self.plan.accounts_at : self.plan.accounts_at + count * ACCOUNT_WORDS].view(ACCOUNT)
+
+    def spare_words(self) -> int:
+        """The learner's words, at the end of the state, for columns that it has not met yet."""
+        return self.plan.state_words(len(self.names), True) - self.plan.state_words(int(self.ledger["columns"]), True)
+
+    def report(self) -> dict[str, Any]:
+        """The learner's part of a regret record."""
+        plan, state = self.plan, self.state
+        _, columns, _, rounds, mistakes, estimated, loss, delay_cost, marks, mark_losses = self.ledger.item()
+        experts = 0 if self.by_features else columns
+        out = np.empty(STANDING_WORDS + experts)
+        take_stock(plan.words, state, np.empty(scratch_room(plan.words, state)), out)
+        best, regret, recent_regret, bound = out[:STANDING_WORDS].view(STANDING).item()
+        losses = self.accounts(experts)["loss"].tolist()
+        record = {
+            "learner": plan.settings.learner,
+            "task": plan.task,
+            "rounds": rounds,
+            "loss": loss,
+            "best_expert": self.names[best] if best >= 0 else None,
+            "best_loss": None if self.by_features else losses[best] if best >= 0 else 0.0,
+            "regret": None if self.by_features else regret,
+            "bound": bound if math.isfinite(bound) else None,
+            "delay_cost": delay_cost,
+            "weights": dict(zip(self.names, out[STANDING_WORDS:].tolist(), strict=False)),
+            "expert_losses": dict(zip(self.names, losses, strict=False)),
+            "recent_rounds": rounds - int(marks[0]),
+            "recent_loss": loss - float(mark_losses[0]),
+            "recent_regret": None if self.by_features else recent_regret,
+        }
+        if plan.loss == "zero-one" or plan.task == "classes":
+            record["mistakes"] = mistakes
+        if estimated:
+            record["estimated"] = True
+        return record | plan.learner.describe(plan.setup, self.memory()) if plan.learner.describe else record
+
+
+def check_size(plan: Plan, columns: int, by_features: bool, limits: Limits) -> None:
+    what, limit = ("features", limits.features) if by_features else ("experts", limits.experts)
+    if columns > limit:
+        raise InputError(f"the tenant would have {columns} {what}, and limits.{what} is {limit}", "limit")
+    if (size := 8 * plan.state_words(columns, by_features)) > limits.state_bytes:
+        raise InputError(
+            f"the learner would need {size} bytes, and limits.state_bytes is {limits.state_bytes}", "limit"
+        )
+
+
+@lru_cache(maxsize=64)
+def _in_natural_order(names: tuple[str, ...]) -> list[str]:
+    """
+    >>> _in_natural_order(("m10", "m9", "a"))
+    ['a', 'm9', 'm10']
+    """
+    return sorted(names, key=lambda name: (re.sub("[0-9]+", lambda digits: digits[0].zfill(20), name), name))
+
+
+@lru_cache(maxsize=256)
+def _picker(names: tuple[str, ...]) -> Callable[[Mapping[str, Any]], bytes]:
+    """Raises ``KeyError`` or ``struct.error`` if the advice lacks a number for one of the names."""
+    pack = struct.Struct(f"={len(names)}d").pack
+    if len(names) < 2:
+        return lambda advice: pack(*[advice[name] for name in names])
+    values = itemgetter(*names)
+    return lambda advice: pack(*values(advice))

@@ -1,0 +1,222 @@
+"""The Python API: one tenant's learner in your own process, on the kernels that the service runs."""
+
+import struct
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hedgerow.errors import InputError
+from hedgerow.events.base import NAME_LENGTH, explained
+from hedgerow.events.config import Limits
+from hedgerow.events.inputs import Label, Question
+from hedgerow.events.settings import Snapshot, TenantSettings
+from hedgerow.jit import Words
+from hedgerow.learners import steps
+from hedgerow.learners.draws import question_key, tenant_code
+from hedgerow.learners.layout import FAULTS, VALUE, scratch_room, ticket_room
+from hedgerow.learners.model import Model
+from hedgerow.learners.packing import pack_label, pack_value, read_answer
+from hedgerow.learners.plan import plan_for
+from hedgerow.learners.snapshots import fits, from_snapshot, to_snapshot
+
+Id = str | int
+
+
+class _Saved(msgspec.Struct):
+    snapshot: dict[str, Any]
+    tenant: str
+    pending: dict[str, bytes]
+
+
+class Predictor:
+    """Predict now, and learn by id when the label comes, in any order. It is not safe to share between threads.
+
+    Keyword arguments are tenant settings. ``tenant`` only seeds random draws, as it does in the service.
+
+    >>> predictor = Predictor("hedge", eta=1)
+    >>> predictor.predict("q1", {"gbm": 0.75, "rules": 0.25})
+    0.5
+    >>> predictor.learn("q1", 1)
+    >>> predictor.record()["best_expert"]
+    'gbm'
+    """
+
+    def __init__(
+        self, learner: str | None = None, *, tenant: str = "default", limits: Limits | None = None, **settings: Any
+    ) -> None:
+        with explained():
+            chosen = TenantSettings.model_validate(settings | ({"learner": learner} if learner else {}))
+        self._limits = limits or Limits()
+        self._tenant, self._code = tenant, tenant_code(tenant)
+        self._pending: dict[str, Words] = {}
+        self._adopt(Model.new(plan_for(chosen), self._limits))
+
+    def _adopt(self, model: Model) -> None:
+        """Size the buffers for a model, or for its new columns."""
+        plan = model.plan
+        self._model, self._plan = model, plan.words
+        self._scratch = np.empty(scratch_room(plan.words, model.state))
+        self._ticket = np.empty(ticket_room(plan.words, model.state, len(model.names)))
+        self._labelled, self._numeric = plan.learner.labelled, plan.task == "number" and plan.loss != "zero-one"
+
+    def predict(
+        self,
+        id: Id,
+        advice: Mapping[str, Any] | None = None,
+        *,
+        features: Mapping[str, float] | None = None,
+        instance: str | float | None = None,
+    ) -> Any:
+        """The prediction: a number, a class, an action or a ranking. A pending id gets its first answer again."""
+        ticket = self._ask(str(id), advice, features, instance)
+        return ticket.item(0) if self._numeric else read_answer(ticket, ())["prediction"]
+
+    def answer(
+        self,
+        id: Id,
+        advice: Mapping[str, Any] | None = None,
+        *,
+        features: Mapping[str, float] | None = None,
+        instance: str | float | None = None,
+    ) -> dict[str, Any]:
+        """Like ``predict``, with every field of the prediction event, such as probabilities or an interval."""
+        return read_answer(self._ask(str(id), advice, features, instance), self._model.plan.learner.extras)
+
+    def _ask(self, id: str, advice: Mapping[str, Any] | None, features: Any, instance: Any) -> Words:
+        if id in self._pending:
+            return self._pending[id]
+        if len(self._pending) >= self._limits.pending:
+            raise InputError(f"{len(self._pending)} questions wait, which is limits.pending: forget some", "limit")
+        model, inputs = self._model, None
+        if advice and len(advice) == model.width and 0 < len(id) <= NAME_LENGTH:
+            try:  # noqa: SIM105
+                inputs = model.pick(advice)
+            except (KeyError, struct.error):
+                pass
+        if inputs is None:
+            inputs = self._pack(id, advice, features, instance)
+        key = question_key(self._code, id)
+        size = steps.ask_packed(self._plan, model.state, inputs, self._ticket, self._scratch, self._code, key)
+        if size < 0:
+            raise InputError(FAULTS[-size])
+        ticket = self._ticket[:size].copy()
+        if self._labelled:
+            self._pending[id] = ticket
+        return ticket
+
+    def _pack(self, id: str, advice: Mapping[str, Any] | None, features: Any, instance: Any) -> bytes:
+        model, before = self._model, self._model.state
+        given = {"advice": _plain(advice), "features": _plain(features), "instance": _plain(instance)}
+        with explained():
+            inputs = model.pack(Question(tenant=self._tenant, id=id, **given), self._limits)
+        if model.state is not before:
+            self._adopt(model)
+        if (room := ticket_room(self._plan, model.state, len(inputs) // 8)) > len(self._ticket):
+            self._ticket = np.empty(room)
+        return inputs
+
+    def learn(
+        self,
+        id: Id,
+        label: float | str | None = None,
+        *,
+        losses: Mapping[str, float] | None = None,
+        loss: float | None = None,
+    ) -> None:
+        """Score the question of this id. If the label is refused, the question stays pending."""
+        id = str(id)
+        ticket = self._pending.get(id)
+        if ticket is None:
+            raise InputError(f"no question with the id {id!r} is waiting for a label", "orphan")
+        if isinstance(label, float | int) and losses is None and loss is None:
+            outcome = pack_value(VALUE, label + 0.0)
+        else:
+            with explained():
+                event = Label(tenant=self._tenant, id=id, label=_plain(label), losses=_plain(losses), loss=loss)
+            outcome = pack_label(event)
+        key = question_key(self._code, id)
+        if fault := steps.tell_packed(self._plan, self._model.state, ticket, outcome, self._scratch, self._code, key):
+            raise InputError(FAULTS[fault])
+        del self._pending[id]
+
+    def forget(self, id: Id) -> None:
+        """Drop a question whose label will never come."""
+        self._pending.pop(str(id), None)
+
+    def run(self, advice: ArrayLike, labels: ArrayLike, experts: Sequence[str] | None = None, delay: int = 0) -> Words:
+        """Predict and learn a table of numbers, a row for each round and a column for each expert, in one call.
+
+        NaN is a sleeping expert. Row t's label lands just after question t + ``delay``. Experts are named "0", "1"
+        and so on by default, and draws are those of ids that count up from the rounds learned so far.
+
+        >>> Predictor("hedge", eta=1).run([[0, 1], [0, 1], [0, 1]], [1, 1, 1], delay=1).round(2)
+        array([0.5 , 0.5 , 0.73])
+        """
+        table, truth, model = np.asarray(advice, np.float64), np.array(labels, np.float64), self._model
+        if not model.plan.plain or model.by_features:
+            raise InputError("run takes numeric advice; use predict and learn for other tasks and inputs")
+        names = list(experts) if experts is not None else [str(i) for i in range(table.shape[-1] if table.ndim else 0)]
+        if table.shape != (truth.size, len(set(names))) or truth.ndim != 1 or table.shape[1] != len(names) or delay < 0:
+            raise InputError("run takes a row of advice for each label, distinct experts, and a delay of 0 or more")
+        table = np.require(table, requirements="CW")
+        row, fault = steps.screen_table(self._plan, table, truth)
+        if fault:
+            raise InputError(f"row {row}: {FAULTS[fault]}")
+        with explained():
+            model.meet(Question(tenant=self._tenant, id="run", advice=dict.fromkeys(names)).advice or (), self._limits)
+        self._adopt(model)
+        columns = np.array([model.index[name] for name in names], np.int64)
+        keys, first = np.zeros(len(truth), np.int64), int(model.ledger["rounds"])
+        if model.plan.loss == "zero-one" or model.plan.learner.takes != ("advice",):
+            packed = b"".join([question_key(self._code, str(id)) for id in range(first, first + len(truth))])
+            keys = np.frombuffer(packed, np.int64)[::2].copy()
+        tickets, predictions = np.empty((min(delay, len(truth)) + 1, len(self._ticket))), np.empty(len(truth))
+        steps.run(self._plan, model.state, table, columns, truth, keys, tickets, self._scratch, self._code, predictions)
+        return predictions
+
+    def record(self) -> dict[str, Any]:
+        """The regret record: loss, regret, bound, weights and the rest."""
+        return {"tenant": self._tenant, **self._model.report(), "pending": len(self._pending)}
+
+    def export(self) -> Snapshot:
+        """What has been learned, which a live tenant can import."""
+        return to_snapshot(self._model)
+
+    @classmethod
+    def from_snapshot(cls, snapshot: Snapshot, *, tenant: str = "default", limits: Limits | None = None) -> Self:
+        """Go on from what a tenant, a replay or another predictor exported."""
+        predictor = cls("hedge", tenant=tenant, limits=limits)
+        predictor._adopt(from_snapshot(snapshot, predictor._limits))
+        return predictor
+
+    def save(self) -> bytes:
+        """The whole state, pending questions included, as JSON."""
+        pending = {id: ticket.tobytes() for id, ticket in self._pending.items()}
+        return msgspec.json.encode(
+            _Saved(self.export().model_dump(mode="json", exclude_unset=True), self._tenant, pending)
+        )
+
+    @classmethod
+    def load(cls, saved: bytes, *, limits: Limits | None = None) -> Self:
+        """The predictor that ``save`` wrote, bit for bit."""
+        try:
+            parts = msgspec.json.decode(saved, type=_Saved)
+            predictor = cls.from_snapshot(Snapshot.model_validate(parts.snapshot), tenant=parts.tenant, limits=limits)
+            predictor._pending = {id: np.frombuffer(ticket).copy() for id, ticket in parts.pending.items()}
+            if not all(fits(predictor._model, ticket) for ticket in predictor._pending.values()):
+                raise ValueError("a pending question is damaged")
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"not a saved predictor: {error}", "invalid_state") from None
+        return predictor
+
+
+def _plain(value: Any) -> Any:
+    """NumPy values and other containers as JSON has them. NaN, a sleeper, becomes None."""
+    if isinstance(value, Mapping):
+        return {name if type(name) is str else str(name): _plain(item) for name, item in value.items()}
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    return list(value) if isinstance(value, tuple) else None if value != value else value

@@ -1,0 +1,42 @@
+"""Learners by name. Each is imported, and compiled, only when a tenant uses it."""
+
+from functools import cache
+from importlib.metadata import entry_points
+from pkgutil import resolve_name
+
+from hedgerow.errors import InputError
+from hedgerow.learners.interface import Learner
+
+_BUILT_IN = {
+    "hedge": "hedge:HEDGE",
+    "adahedge": "adahedge:ADAHEDGE",
+    "exp3": "bandits:BANDIT",
+    "exp4": "bandits:BANDIT",
+}
+_registered: dict[str, Learner] = {}
+
+
+def register(name: str, learner: Learner) -> None:
+    """Add a learner to this process. To add it to every command, name it in a ``hedgerow.learners`` entry point."""
+    if name in names():
+        raise InputError(f"there is already a learner named {name!r}")
+    _registered[name] = learner
+
+
+def names() -> list[str]:
+    return [*_BUILT_IN, *_plugins(), *_registered]
+
+
+def find(name: str) -> Learner:
+    if name in _BUILT_IN:
+        return resolve_name(f"hedgerow.learners.{_BUILT_IN[name]}")
+    if name in _registered:
+        return _registered[name]
+    if name in _plugins():
+        return resolve_name(_plugins()[name])
+    raise InputError(f"learner: there is none named {name!r}; choose from {', '.join(names())}")
+
+
+@cache
+def _plugins() -> dict[str, str]:
+    return {entry.name: entry.value for entry in entry_points(group="hedgerow.learners")}

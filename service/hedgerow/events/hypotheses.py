@@ -1,13 +1,111 @@
-"""Hypothesis classes that a tenant can declare."""
+"""Hypothesis classes that a tenant can declare. Their hypotheses answer 0 or 1, and serve as its experts."""
 
-from typing import Literal
+from collections import Counter
+from typing import Annotated, Any, Literal, Self
 
-from hedgerow.events.base import Settings
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from hedgerow.events.base import Id, Name, Number, Settings
+
+MOST_HYPOTHESES = 65_536
+MOST_CELLS = 1 << 24
+MOST_TREE_DEPTH = 12
 
 
-class Thresholds(Settings):
+def _distinct(values: list[Any]) -> list[Any]:
+    value, count = Counter(values).most_common(1)[0]
+    if count > 1:
+        raise ValueError(f"{value!r} is there {count} times")
+    return values
+
+
+class Grid(Settings):
+    """Evenly spaced cuts, both ends included."""
+
+    low: Number
+    high: Number
+    count: int = Field(ge=2, le=MOST_HYPOTHESES)
+
+    @model_validator(mode="after")
+    def _rises(self) -> Self:
+        if self.low >= self.high:
+            raise ValueError("low must be below high")
+        return self
+
+
+Cuts = Annotated[list[Number], Field(min_length=1, max_length=MOST_HYPOTHESES), AfterValidator(_distinct)] | Grid
+
+
+class Table(Settings):
+    """Any finite class, spelt out. A question names a row as its `instance`."""
+
+    kind: Literal["table"]
+    names: Annotated[list[Name], Field(min_length=1, max_length=MOST_HYPOTHESES), AfterValidator(_distinct)]
+    rows: dict[Id, Annotated[str, Field(pattern="^[01]+$")]] = Field(
+        min_length=1, description='For each instance, the answers in the order of `names`, such as "0110".'
+    )
+
+    @model_validator(mode="after")
+    def _is_rectangular(self) -> Self:
+        if len(self.names) * len(self.rows) > MOST_CELLS:
+            raise ValueError(f"a table may have at most {MOST_CELLS} cells")
+        for instance, answers in self.rows.items():
+            if len(answers) != len(self.names):
+                raise ValueError(f"the row {instance!r} has {len(answers)} answers for {len(self.names)} names")
+        return self
+
+
+class _OnALine(Settings):
+    cuts: Cuts
+    feature: Name | None = Field(None, description="The feature that holds x. By default x is the `instance`.")
+
+
+class Thresholds(_OnALine):
+    """For each cut c, the hypothesis `x >= c`."""
+
     kind: Literal["thresholds"]
-    points: list[float]
 
 
-Hypotheses = Thresholds
+class Intervals(_OnALine):
+    """For each two cuts a < b, the hypothesis `a <= x < b`; and `never`."""
+
+    kind: Literal["intervals"]
+
+
+class Stumps(Settings):
+    """For each feature f and each of its cuts c, the hypotheses `f >= c` and `f < c`."""
+
+    kind: Literal["stumps"]
+    cuts: dict[Name, Cuts] = Field(min_length=1, max_length=MOST_HYPOTHESES // 2)
+
+
+class Split(Settings):
+    """A node of a decision tree. A leaf is 0 or 1."""
+
+    feature: Name
+    threshold: Number
+    low: "Literal[0, 1] | Split" = Field(description="Taken if the feature is at most the threshold.")
+    high: "Literal[0, 1] | Split"
+    missing: Literal["low", "high"] | None = Field(
+        None, description="Taken if the feature is absent. By default an absent feature is 0."
+    )
+
+
+class Trees(Settings):
+    """Decision trees over named features, as `hedgerow boost` writes them."""
+
+    kind: Literal["trees"]
+    trees: dict[Name, Literal[0, 1] | Split] = Field(min_length=1, max_length=MOST_HYPOTHESES)
+
+    @field_validator("trees")
+    @classmethod
+    def _are_shallow(cls, trees: dict[str, int | Split]) -> dict[str, int | Split]:
+        nodes = list(trees.values())
+        for _ in range(MOST_TREE_DEPTH + 1):
+            nodes = [child for node in nodes if isinstance(node, Split) for child in (node.low, node.high)]
+        if nodes:
+            raise ValueError(f"a tree may be at most {MOST_TREE_DEPTH} splits deep")
+        return trees
+
+
+Hypotheses = Annotated[Table | Thresholds | Intervals | Stumps | Trees, Field(discriminator="kind")]

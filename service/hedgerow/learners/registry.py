@@ -10,8 +10,25 @@ from hedgerow.learners.interface import Learner
 _BUILT_IN = {
     "hedge": "hedge:HEDGE",
     "adahedge": "adahedge:ADAHEDGE",
+    "fixed-share": "fixed_share:FIXED_SHARE",
+    "ml-poly": "ml_poly:ML_POLY",
+    "boa": "boa:BOA",
+    "squint": "squint:SQUINT",
+    "consistent": "version_space:CONSISTENT",
+    "halving": "version_space:HALVING",
+    "soa": "soa:SOA",
+    "weighted-majority": "weighted_majority:WEIGHTED_MAJORITY",
+    "randomized-weighted-majority": "randomized_majority:RANDOMIZED_WEIGHTED_MAJORITY",
+    "consistent-wm": "version_space:CONSISTENT_WM",
+    "halving-wm": "version_space:HALVING_WM",
+    "soa-wm": "soa:SOA_WM",
+    "agnostic-soa": "agnostic_soa:AGNOSTIC_SOA",
+    "perceptron": "perceptron:PERCEPTRON",
+    "winnow": "winnow:WINNOW",
     "exp3": "bandits:BANDIT",
     "exp4": "bandits:BANDIT",
+    "particle": "particle:PARTICLE_FILTER",
+    "particle-cluster": "particle_cluster:PARTICLE_CLUSTER",
 }
 _registered: dict[str, Learner] = {}
 

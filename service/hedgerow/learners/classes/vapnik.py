@@ -1,0 +1,68 @@
+"""The VC dimension of a table, by search.
+
+k instances are *shattered* if they cut the hypotheses into 2^k cells, none of them empty. On the way to k, each of
+the cells cut by the first j must keep at least 2^(k-j) members, which rules out most instances early.
+"""
+
+import numpy as np
+
+from hedgerow.jit import Ints, kernel
+from hedgerow.learners.classes.bitsets import Bits, popcount
+from hedgerow.learners.classes.littlestone import NO, TOO_HARD, YES
+
+
+@kernel
+def find_shattered(ones: Bits, space: Bits, chosen: Ints, limit: int) -> tuple[int, int]:
+    """Fill ``chosen`` with instances that ``space`` shatters. Gives YES, NO or TOO_HARD, and the steps taken.
+
+    >>> chosen = np.zeros(2, np.int64)
+    >>> find_shattered(np.array([[0b0001], [0b0011], [0b0101]], np.uint64), np.array([15], np.uint64), chosen, 999)[0]
+    1
+    >>> chosen.tolist()
+    [1, 2]
+    """
+    target, width = len(chosen), len(space)
+    cells = np.empty((1 << target, width), np.uint64)  # A heap: cell c is cut into cells 2c and 2c + 1.
+    options = np.empty((target + 1, len(ones)), np.int64)  # Row j: what may follow the first j - 1 chosen.
+    counts, places = np.zeros(target + 1, np.int64), np.zeros(target + 1, np.int64)
+    for word in range(width):
+        cells[1, word] = space[word]
+    for instance in range(len(ones)):
+        options[0, instance] = instance
+    counts[0] = len(ones)
+
+    level, steps, fresh = 0, 0, True
+    while level >= 0:
+        if steps > limit:
+            return TOO_HARD, steps
+        if fresh:
+            counts[level + 1] = places[level + 1] = 0
+            needed = 1 << (target - level - 1)
+            for place in range(places[level], counts[level]):
+                instance, cuts_all = options[level, place], True
+                for cell in range(1 << level, 2 << level):
+                    inside = outside = 0
+                    for word in range(width):
+                        inside += popcount(cells[cell, word] & ones[instance, word])
+                        outside += popcount(cells[cell, word] & ~ones[instance, word])
+                    steps += 3 + width
+                    if min(inside, outside) < needed:
+                        cuts_all = False
+                        break
+                options[level + 1, counts[level + 1]] = instance
+                counts[level + 1] += cuts_all
+        fresh = counts[level + 1] - places[level + 1] >= target - level
+        if not fresh:
+            level -= 1
+            continue
+        instance = chosen[level] = options[level + 1, places[level + 1]]
+        places[level + 1] += 1
+        if level + 1 == target:
+            return YES, steps
+        for cell in range(1 << level, 2 << level):
+            for word in range(width):
+                cells[2 * cell, word] = cells[cell, word] & ~ones[instance, word]
+                cells[2 * cell + 1, word] = cells[cell, word] & ones[instance, word]
+        steps += (3 + width) << level
+        level += 1
+    return NO, steps

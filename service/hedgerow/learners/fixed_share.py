@@ -1,0 +1,123 @@
+"""Fixed share (Herbster and Warmuth 1998): Hedge that hands a share alpha of all weight back to the prior each round.
+
+No expert falls far behind, so it follows a best expert that changes. With ``eta`` and ``alpha`` set, and V the sum of
+the squared ranges of the rounds' losses,
+
+    regret <= (ln d + T ln(1 / (1 - alpha))) / eta + eta V / 8.
+
+By default the share of round t is 1 / (t + 1) and eta = sqrt(4 ln(d t) / V). That needs no scale, and the regret is
+of order sqrt(V ln(d T)).
+
+>>> from hedgerow import Predictor
+>>> tracker = Predictor("fixed-share", eta=10, alpha=0.1)
+>>> tracker.run([[0, 1]] * 101, [1] * 100 + [0])[-1].round(3).item()
+0.95
+"""
+
+import math
+
+from pydantic import Field
+
+from hedgerow.events.base import Settings
+from hedgerow.jit import Words, fields, kernel, record, rows, span, words
+from hedgerow.learners import guard
+from hedgerow.learners.exponential import complexity, normalise
+from hedgerow.learners.interface import Learner, Round, Shape, pack
+
+
+class Parameters(Settings):
+    eta: float | None = Field(None, ge=1e-100, le=1e100, description="A fixed learning rate.")
+    alpha: float | None = Field(None, ge=0, lt=1, description="A fixed share of weight to hand back each round.")
+
+
+CONSTANTS = record(eta=float, alpha=float)
+STATE = record(
+    **guard.GUARD_FIELDS, temperature=float, squared_ranges=float, costs=float
+)  # The temperature is 1 / eta.
+EXPERT = record(**guard.WATCH_FIELDS, log_lead=float)  # ln(its weight / its prior)
+LEAST_SHARE = 1e-200  # keeps weights from underflow
+
+
+@kernel
+def share(weights: Words, losses: Words, prior: Words, eta: float, alpha: float) -> None:
+    """One step of fixed share. ``weights`` and ``prior`` are positive and sum to 1, and alpha is above 0.
+
+    >>> import numpy as np
+    >>> weights = np.array([0.5, 0.5])
+    >>> share(weights, np.array([0.0, 1e6]), np.array([0.5, 0.5]), 1.0, 0.1)
+    >>> weights
+    array([0.95, 0.05])
+    """
+    least = guard.extremes(losses)[0]
+    for i in range(len(weights)):
+        if losses[i] > least:
+            weights[i] *= math.exp(eta * (least - losses[i]))
+    normalise(weights)
+    for i in range(len(weights)):
+        weights[i] = (1 - alpha) * weights[i] + alpha * prior[i]
+
+
+@kernel
+def share_after(r: Round, rounds: int) -> float:
+    alpha = fields(r.constants, CONSTANTS).alpha
+    return 1 / (rounds + 1) if math.isnan(alpha) else max(alpha, LEAST_SHARE)
+
+
+@kernel
+def combine(r: Round) -> float:
+    experts = rows(r.experts, EXPERT)
+    for i in range(len(experts)):
+        r.weights[i] = math.exp(experts[i].log_lead)
+    return guard.mix(r)
+
+
+@kernel
+def predict(r: Round) -> float:
+    guard.screen(r)
+    return combine(r)
+
+
+@kernel
+def learn(r: Round, label: float, prediction: float) -> None:
+    if guard.review(r, label, prediction):
+        prediction = guard.amend(r, label, prediction, combine(r))
+    regrets = guard.regrets(r, label, prediction, False)
+    state, experts, d = fields(r.state, STATE), rows(r.experts, EXPERT), len(regrets)
+    low, high = math.inf, -math.inf
+    for i in range(d):
+        if r.weights[i] > 0:
+            low, high = min(low, regrets[i]), max(high, regrets[i])
+    state.squared_ranges += (high - low) ** 2
+
+    temperature, alpha = 1 / fields(r.constants, CONSTANTS).eta, share_after(r, r.rounds + 1)
+    if math.isnan(temperature):
+        temperature = max(state.temperature, math.sqrt(state.squared_ranges / (4 * math.log(d * (r.rounds + 2)))))
+        # A falling rate costs no more than this, as the last share left every expert that much of its prior.
+        state.costs -= (temperature - state.temperature) * (math.log(share_after(r, r.rounds)) if r.rounds else 0.0)
+    gap = min((high - low) ** 2 / (8 * temperature), high - low) if temperature else high - low
+    state.temperature = temperature
+    state.costs += gap - temperature * math.log1p(-alpha)
+
+    weights, prior, mass = span(r.work, 0, d), span(r.work, d, d), guard.prior_mass(r)
+    for i in range(d):
+        prior[i] = r.accounts[i].prior / mass
+        weights[i], regrets[i] = prior[i] * math.exp(experts[i].log_lead), -regrets[i]
+    share(weights, regrets, prior, 1 / temperature if temperature else 0.0, alpha)
+    for i in range(d):
+        experts[i].log_lead = math.log(weights[i] / prior[i])
+
+
+@kernel
+def bound(r: Round) -> float:
+    state = fields(r.state, STATE)
+    return complexity(r) * state.temperature + state.costs + state.allowance
+
+
+FIXED_SHARE = Learner(
+    predict=predict,
+    learn=learn,
+    bound=bound,
+    parameters=Parameters,
+    constants=lambda setup: pack(CONSTANTS, **dict(setup.parameters)),
+    shape=lambda _: Shape(state=words(STATE), expert=words(EXPERT), work_per_expert=guard.WORK_PER_EXPERT),
+)

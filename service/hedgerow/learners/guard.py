@@ -1,0 +1,261 @@
+"""The glitch guard, which stands between a learner and wild advice or wild labels.
+
+Before the label, ``screen`` mutes advice that lies far from the median, as if its expert slept. Far means many times
+the spread of this round's advice, that expert's usual error and the median expert's, and also beyond its reach: twice
+the distance at which it was last muted and right.
+
+After the label, ``review`` hears every muted expert that beat the prediction, and at least doubles its reach, so the
+learner learns from it as if it had never been muted. It also draws in a label that lies far outside the advice and
+beyond all earlier labels, and doubles how far the next may lie.
+
+An expert that stays muted did no better than the prediction, so that round adds no regret against it. What the two
+repairs can cost is summed in ``allowance``, which a learner adds to its bound. Each doubles a limit, so their number
+grows only with the logarithm of the data's range.
+
+A learner's state starts with ``GUARD_FIELDS``, each expert's row with ``WATCH_FIELDS``, and its work with 3 d words.
+"""
+
+import math
+
+from hedgerow.jit import Words, compiled, fields, kernel, record, span, words
+from hedgerow.learners.exponential import normalise, weighted_mean
+from hedgerow.learners.interface import Round
+from hedgerow.learners.losses import LINEAR, LOG, SQUARE, ZERO_ONE, loss_of, slope_of
+
+GUARD_FIELDS = {
+    "least_error": float,  # the least usual error of any expert
+    "level": float,  # the last label
+    "label_reach": float,  # the farthest that a label has been believed to lie outside the advice
+    "allowance": float,
+}
+WATCH_FIELDS = {
+    "error": float,  # its usual absolute error, glitches aside
+    "reach": float,
+    "streak": float,  # the rounds in a row that it was rightly muted
+}
+GUARD, WATCH = record(**GUARD_FIELDS), record(**WATCH_FIELDS)
+WATCH_WORDS, WORK_PER_EXPERT = words(WATCH), 3
+
+WILD_ADVICE, WILD_LABEL = 8.0, 4.0  # How many times the usual distance is wild, once that distance is well known.
+MEMORY = 50  # The rounds over which the usual error is averaged.
+OUTAGE = 3  # From this streak on, a glitch is held against its expert.
+STEEPEST = 10.0  # A linearised log regret is cut here, or at the true regret if that is more.
+
+inline = compiled(inline="always")
+
+
+@inline
+def heard(r: Round) -> Words:
+    """The advice that ``screen`` let through, with NaN for the rest."""
+    return span(r.work, 0, len(r.advice))
+
+
+@inline
+def watch(r: Round, i: int) -> Words:
+    return span(r.experts, i * (len(r.experts) // len(r.advice)), WATCH_WORDS)
+
+
+@kernel
+def extremes(values: Words) -> tuple[float, float]:
+    """The least and the greatest of the values that are not NaN."""
+    low, high = math.inf, -math.inf
+    for value in values:
+        low, high = value if value < low else low, value if value > high else high
+    return low, high
+
+
+@kernel
+def select(values: Words, rank: int) -> float:
+    """The value of this rank, by Hoare's method. It is left at that index, with none smaller after it.
+
+    >>> import numpy as np
+    >>> select(np.array([5.0, 1.0, 9.0, 3.0]), 1)
+    3.0
+    """
+    first, last = 0, len(values) - 1
+    while first < last:
+        pivot, left, right = values[rank], first, last
+        while left <= right:
+            while values[left] < pivot:
+                left += 1
+            while values[right] > pivot:
+                right -= 1
+            if left <= right:
+                values[left], values[right] = values[right], values[left]
+                left, right = left + 1, right - 1
+        first, last = left if right < rank else first, right if rank < left else last
+    return values[rank]
+
+
+@kernel
+def consensus(advice: Words, level: float, room: Words) -> tuple[float, float]:
+    """The median of the advice, and the median distance from it.
+
+    Of two middle values it is the one nearer ``level``, or their mean if that is NaN.
+    """
+    count = 0
+    for value in advice:
+        room[count] = value
+        count += not math.isnan(value)
+    values, middle = span(room, 0, count), (count - 1) // 2
+    centre = select(values, middle)
+    if count % 2 == 0:
+        upper = extremes(span(room, middle + 1, count - middle - 1))[0]
+        halfway = (centre + upper) / 2
+        centre = centre if level < halfway else upper if level > halfway else halfway
+    for i in range(count):
+        values[i] = abs(values[i] - centre)
+    return centre, select(values, middle)
+
+
+@kernel
+def mute(r: Round, level: float, times: float) -> None:
+    advice = heard(r)
+    centre, spread = consensus(r.advice, level, span(r.work, len(advice), len(advice)))
+    error = math.inf
+    for i in range(len(advice)):
+        if r.advice[i] == centre:
+            error = min(error, fields(watch(r, i), WATCH).error)
+    limit = times * max(spread, error if error < math.inf else 0.0)
+    if r.rounds == 0:
+        # With no history, only a value of another magnitude is wild, and a lone dissenter gets much more room.
+        limit = max(limit, abs(centre) * (0.99 if spread else times)) if centre else math.inf
+    for i in range(len(advice)):
+        expert = fields(watch(r, i), WATCH)
+        wild = abs(r.advice[i] - centre) > max(limit, times * expert.error, expert.reach)
+        advice[i] = math.nan if wild else r.advice[i]
+
+
+@inline
+def caution(r: Round) -> float:
+    """A factor on the limits, while they rest on few rounds."""
+    return 1 + 12 / (r.rounds + 1)
+
+
+@inline
+def screen(r: Round) -> Words:
+    """Return the advice with NaN for each glitch. At least one expert is always heard."""
+    guard, advice = fields(r.state, GUARD), heard(r)
+    low, high = extremes(r.advice)
+    if high - low <= WILD_ADVICE * guard.least_error or r.loss == LINEAR or r.loss == ZERO_ONE:
+        for i in range(len(advice)):
+            advice[i] = r.advice[i]
+    else:
+        mute(r, guard.level if r.rounds else math.nan, WILD_ADVICE * caution(r))
+    return advice
+
+
+@inline
+def review(r: Round, label: float, prediction: float) -> bool:
+    """Correct ``heard`` now that the label is known. If it changed, predict again and call ``amend``."""
+    if r.loss == LINEAR or r.loss == ZERO_ONE:
+        return False
+    advice, changed = heard(r), r.rounds == 0
+    if changed:  # The first label settles which of two experts glitched.
+        mute(r, label, WILD_ADVICE * caution(r))
+    own = loss_of(r.loss, r.quantile, prediction, label)
+    for i in range(len(advice)):
+        expert = fields(watch(r, i), WATCH)
+        if not math.isnan(advice[i]):
+            expert.streak = 0.0
+        elif r.losses[i] < own:
+            centre = consensus(r.advice, fields(r.state, GUARD).level, span(r.work, len(advice), len(advice)))[0]
+            expert.reach, expert.streak = 2 * abs(r.advice[i] - centre), 0.0
+            advice[i], changed = r.advice[i], True
+        elif not math.isnan(r.advice[i]):
+            expert.streak += 1
+    return changed
+
+
+@kernel
+def amend(r: Round, label: float, prediction: float, amended: float) -> float:
+    """Allow for learning from ``amended`` in place of ``prediction``, and return it."""
+    cost = loss_of(r.loss, r.quantile, prediction, label) - loss_of(r.loss, r.quantile, amended, label)
+    fields(r.state, GUARD).allowance += max(cost, 0.0)
+    return amended
+
+
+@inline
+def believe(r: Round, label: float) -> float:
+    """The label to learn from. Call it once for each label, after ``review``."""
+    guard, advice = fields(r.state, GUARD), heard(r)
+    if r.loss == LINEAR:
+        return label
+    low, high = extremes(advice)
+    nearest = min(max(label, low), high)
+    known, believed = max(guard.label_reach, high - low), label
+    if known > 0 and abs(label - nearest) > WILD_LABEL * caution(r) * known:
+        believed = nearest + math.copysign(2 * caution(r) * known, label - nearest)
+    guard.label_reach, guard.level = max(guard.label_reach, abs(believed - nearest)), believed
+    guard.least_error = math.inf
+    for i in range(len(advice)):
+        expert = fields(watch(r, i), WATCH)
+        if not math.isnan(advice[i]):
+            expert.error += (abs(advice[i] - believed) - expert.error) / min(r.accounts[i].rounds + 1, MEMORY)
+            guard.least_error = min(guard.least_error, expert.error)
+    if r.loss != SQUARE:  # The other losses' regrets do not grow with the label's distance.
+        return label
+    guard.allowance += 2 * abs(label - believed) * (high - low)
+    return believed
+
+
+@inline
+def tangent(loss: int, slope: float, prediction: float, advice: float, label: float) -> float:
+    """The regret of the linearised loss, which is never below the true regret."""
+    regret = slope * (prediction - advice)
+    if loss == LOG and regret > STEEPEST:
+        return max(STEEPEST, loss_of(LOG, 0.0, prediction, label) - loss_of(LOG, 0.0, advice, label))
+    return regret
+
+
+@inline
+def regrets(r: Round, label: float, prediction: float, linearised: bool) -> Words:
+    """What to add to each expert's regret. None is positive on average under the weights of ``prediction``.
+
+    A sleeper or a glitch gets 0. In an outage an expert loses about one usual error a round, so that its weight fades.
+    """
+    advice, result = heard(r), span(r.work, 2 * len(r.advice), len(r.advice))
+    own, believed = loss_of(r.loss, r.quantile, prediction, label), believe(r, label)
+    slope, rounding = slope_of(r.loss, r.quantile, prediction, believed), 0.0
+    for i in range(len(advice)):
+        if math.isnan(advice[i]):
+            out = not math.isnan(r.advice[i]) and fields(watch(r, i), WATCH).streak >= OUTAGE
+            fine = abs(slope) * fields(r.state, GUARD).least_error
+            result[i] = min(0.0, max(own - r.losses[i], -fine)) if out else 0.0
+        elif linearised:
+            result[i] = tangent(r.loss, slope, prediction, advice[i], believed)
+        elif believed == label:
+            result[i] = own - r.losses[i]
+        else:
+            result[i] = (prediction - believed) ** 2 - (advice[i] - believed) ** 2
+        rounding += r.weights[i] * result[i]
+    if rounding > 0:  # The prediction is not quite the weighted mean, which matters where the loss is steep.
+        fields(r.state, GUARD).allowance += rounding
+        for i in range(len(advice)):
+            result[i] -= 0.0 if math.isnan(advice[i]) else rounding
+    return result
+
+
+@kernel
+def mix(r: Round) -> float:
+    """Multiply ``r.weights`` by the priors of the experts heard, and return the mean of their advice.
+
+    If that leaves no weight, the priors alone decide.
+    """
+    advice, total = heard(r), 0.0
+    for i in range(len(advice)):
+        r.weights[i] = 0.0 if math.isnan(advice[i]) else r.weights[i] * r.accounts[i].prior
+        total += r.weights[i]
+    if total == 0:
+        for i in range(len(advice)):
+            r.weights[i] = 0.0 if math.isnan(advice[i]) else r.accounts[i].prior
+    normalise(r.weights)
+    return weighted_mean(r.weights, advice)
+
+
+@kernel
+def prior_mass(r: Round) -> float:
+    total = 0.0
+    for account in r.accounts:
+        total += account.prior
+    return total

@@ -1,0 +1,99 @@
+"""Squint (Koolen and van Erven 2015), with the improper prior on rates, for an unknown range (Mhammedi et al. 2019).
+
+It runs on linearised losses. Expert i gets weight in proportion to prior_i times the integral of
+exp(eta R_i - eta^2 V_i) over eta from 0 to 1 / 2B, where R_i sums its regrets, V_i sums their squares, and B is the
+largest regret of any round. With L = ln((2 + ln T + ln(B / the first B)) / (prior_i ln 2)),
+
+    regret against i <= 2 L / eta + eta V_i / 2 + B,  for eta = min(1 / 2B, sqrt(2 L / V_i)),
+
+which is about 2.1 sqrt(V_i ln(d ln T)).
+
+>>> from hedgerow import Predictor
+>>> Predictor("squint").run([[60_000, 70_000]] * 200, [67_500] * 200)[-1].round().item()
+67500.0
+"""
+
+import math
+
+from hedgerow.jit import fields, kernel, record, rows, words
+from hedgerow.learners import guard
+from hedgerow.learners.interface import Learner, Round, Shape
+from hedgerow.learners.ranges import fit_within
+
+STATE = record(**guard.GUARD_FIELDS, peak=float, first_peak=float)
+EXPERT = record(**guard.WATCH_FIELDS, regret=float, squares=float)
+
+
+@kernel
+def erfcx(x: float) -> float:
+    """exp(x^2) erfc(x), by its asymptotic series where erfc would underflow."""
+    if x < 25:
+        return math.exp(x * x) * math.erfc(x)
+    small = 0.5 / (x * x)
+    return (1 - small * (1 - 3 * small * (1 - 5 * small * (1 - 7 * small)))) / (x * math.sqrt(math.pi))
+
+
+@kernel
+def evidence(a: float, b: float) -> float:
+    """The integral of exp(a x - b x^2) over x from 0 to 1.
+
+    >>> evidence(0.0, 0.0), round(evidence(1.0, 1.0), 6), round(evidence(-1e6, 1e3) * 1e6, 6)
+    (1.0, 1.184593, 1.0)
+    """
+    if b < 1e-10:
+        return math.expm1(a) / a if a else 1.0
+    root = math.sqrt(b)
+    start = -a / (2 * root)
+    end, unit = start + root, math.sqrt(math.pi) / (2 * root)
+    if end < 0:  # Mirror it, so as not to subtract two huge numbers.
+        return unit * (math.exp(a - b) * erfcx(-end) - erfcx(-start))
+    return unit * (erfcx(start) - math.exp(a - b) * erfcx(end))
+
+
+@kernel
+def combine(r: Round) -> float:
+    peak, experts = fields(r.state, STATE).peak, rows(r.experts, EXPERT)
+    for i in range(len(experts)):
+        r.weights[i] = evidence(experts[i].regret / (2 * peak), experts[i].squares / peak / (4 * peak)) if peak else 1.0
+    return guard.mix(r)
+
+
+@kernel
+def predict(r: Round) -> float:
+    guard.screen(r)
+    return combine(r)
+
+
+@kernel
+def learn(r: Round, label: float, prediction: float) -> None:
+    if guard.review(r, label, prediction):
+        prediction = guard.amend(r, label, prediction, combine(r))
+    regrets = guard.regrets(r, label, prediction, True)
+    state, experts = fields(r.state, STATE), rows(r.experts, EXPERT)
+    state.peak = fit_within(regrets, state.peak)
+    state.first_peak = state.first_peak or state.peak
+    for i in range(len(experts)):
+        experts[i].regret += regrets[i]
+        experts[i].squares += regrets[i] ** 2
+
+
+@kernel
+def bound(r: Round) -> float:
+    state, experts, worst = fields(r.state, STATE), rows(r.experts, EXPERT), 0.0
+    if state.peak == 0:
+        return state.allowance
+    potential = guard.prior_mass(r) * (2 + math.log(r.rounds) + math.log(state.peak) - math.log(state.first_peak))
+    for i in range(len(experts)):
+        cost = math.log(potential / (r.accounts[i].prior * math.log(2)))
+        temperature = max(2 * state.peak, math.sqrt(experts[i].squares / (2 * cost)))
+        worst = max(worst, 2 * cost * temperature + experts[i].squares / (2 * temperature))
+    return worst + state.peak + state.allowance
+
+
+SQUINT = Learner(
+    predict=predict,
+    learn=learn,
+    bound=bound,
+    shape=lambda _: Shape(state=words(STATE), expert=words(EXPERT), work_per_expert=guard.WORK_PER_EXPERT),
+    linearises=True,
+)

@@ -14,4 +14,8 @@ class InputError(HedgerowError, ValueError):
 
 
 class StateError(HedgerowError):
-    """Stored state that is damaged, or that a newer release wrote."""
+    """Stored state that this release cannot use."""
+
+
+class DamagedStateError(StateError):
+    """Stored state that is unreadable. Where a changelog holds another copy, it can be restored from there."""

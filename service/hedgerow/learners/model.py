@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow.errors import InputError
+from hedgerow.events.base import NAME_LENGTH
 from hedgerow.events.config import Limits
 from hedgerow.events.inputs import Question
 from hedgerow.jit import Words
@@ -43,7 +44,8 @@ class Model:
         model = cls(plan, (), np.zeros(plan.state_words(0, by_features)), by_features)
         model.ledger["by_features"] = by_features
         if plan.hypotheses:
-            model._grow(plan.hypotheses.names, limits)
+            check_size(plan, len(plan.hypotheses.names), False, limits)
+            model._grow(plan.hypotheses.names)
             model.ledger["columns"] = len(model.names)
         return model
 
@@ -62,6 +64,15 @@ class Model:
         if self._index is None:
             self._index = {name: column for column, name in enumerate(self.names)}
         return self._index
+
+    @property
+    def nbytes(self) -> int:
+        return self.state.nbytes + (100 * len(self.names) if self.by_features else 40 * len(self.names))
+
+    def would_grow(self, question: Question) -> bool:
+        """Whether the question brings an expert that has no column."""
+        advice = {} if self.by_features or self.plan.hypotheses else question.advice or {}
+        return any(advice[name] is not None for name in advice.keys() - self.index.keys())
 
     def pack(self, question: Question, limits: Limits) -> bytes:
         """A question's inputs. New experts or features get their columns, unless the question is refused."""
@@ -101,8 +112,8 @@ class Model:
         if features is None:
             raise InputError("features: this tenant learns from features, so send them")
         given = {name: value for name, value in features.items() if value}
-        check_size(self.plan, len(self.names) + sum(name not in self.index for name in given), True, limits)
         if not self.by_features:
+            self._screen(list(given), True, limits)
             self.by_features = self.ledger["by_features"] = True
         self.meet(given, limits)
         index = self.index
@@ -112,11 +123,16 @@ class Model:
         """Give columns to the new names. They are sorted, so that the order of an event's keys changes nothing."""
         index = self.index
         if new := [name for name in names if name not in index]:
-            self._grow(_in_natural_order(tuple(new)), limits)
+            self._screen(new, self.by_features, limits)
+            self._grow(_in_natural_order(tuple(new)))
 
-    def _grow(self, new: Sequence[str], limits: Limits) -> None:
+    def _screen(self, new: Sequence[str], by_features: bool, limits: Limits) -> None:
+        if not all(0 < len(name) <= NAME_LENGTH for name in new):
+            raise InputError(f"the name of an expert or a feature must have 1 to {NAME_LENGTH} characters")
+        check_size(self.plan, len(self.names) + len(new), by_features, limits)
+
+    def _grow(self, new: Sequence[str]) -> None:
         plan, known = self.plan, len(self.names)
-        check_size(plan, known + len(new), self.by_features, limits)
         state = np.zeros(plan.state_words(known + len(new), self.by_features))
         cut = plan.accounts_at + (0 if self.by_features else known * ACCOUNT_WORDS)
         gap = 0 if self.by_features else len(new) * ACCOUNT_WORDS

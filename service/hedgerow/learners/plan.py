@@ -20,10 +20,11 @@ LEAST_PRIOR = 1e-30  # of the largest, so that no expert is ruled out for good
 
 
 class Plan:
-    """Checking the settings compiles nothing; ``words`` does."""
+    """Built from settings as JSON, with the defaults spelt out. That compiles nothing; ``words`` does."""
 
-    def __init__(self, settings: TenantSettings) -> None:
-        self.settings = settings
+    def __init__(self, text: bytes) -> None:
+        self.text = text
+        self.settings = settings = TenantSettings.model_validate_json(text)
         self.learner = learner = registry.find(settings.learner)
         self.task = settings.task or learner.tasks[0]
         self.loss = settings.loss or learner.losses[0]
@@ -67,6 +68,10 @@ class Plan:
         return self.accounts_at + each * columns + self.shape.pair * (columns * (columns + 1) // 2)
 
     @cached_property
+    def address(self) -> int:
+        return self.words.ctypes.data
+
+    @cached_property
     def words(self) -> Words:
         """The plan as kernels read it."""
         learner, settings = self.learner, self.settings
@@ -108,9 +113,7 @@ def _round_type() -> Any:
 
 def plan_for(settings: TenantSettings) -> Plan:
     """Raises ``InputError`` if the settings do not go together."""
-    return _cached_plan(settings.model_dump_json(exclude_unset=True))
+    return _cached_plan(settings.model_dump_json(exclude_none=True).encode())
 
 
-@lru_cache(maxsize=256)
-def _cached_plan(settings: str) -> Plan:
-    return Plan(TenantSettings.model_validate_json(settings))
+_cached_plan = lru_cache(maxsize=256)(Plan)

@@ -1,0 +1,47 @@
+"""What a driver gives the engine, and what it gets back."""
+
+from collections import Counter
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+Origin = tuple[str, int, int]
+"""A topic, a partition and an offset. Other drivers give the name of a route or file, 0, and a count."""
+
+Status = Literal["answered", "applied", "waiting", "duplicate", "rejected"]
+Keyed = tuple[bytes, bytes]
+
+
+class Inputs(NamedTuple):
+    """Events in order, as parallel lists."""
+
+    kinds: Sequence[int] = ()  # events.inputs.Kind
+    values: Sequence[bytes | None] = ()
+    times: Sequence[int] = ()  # milliseconds since 1970
+    origin: Callable[[int], Origin] = lambda position: ("input", 0, position)
+    replies: Container[int] = ()  # the positions that someone waits for
+
+
+class Reply(NamedTuple):
+    """What became of one input."""
+
+    status: Status
+    body: bytes
+    """JSON: for a question its prediction, the first if it is a duplicate; for a rejection its record without the
+    original; for accesses the policy record; for a control event the tenant's settings; else the tenant, the id and
+    the status."""
+
+
+@dataclass
+class Result:
+    """The outputs are (key, value) pairs. All of them and ``changes`` must be committed together."""
+
+    predictions: list[Keyed] = field(default_factory=list)
+    regret: list[tuple[bytes, bytes | None]] = field(default_factory=list)
+    policies: list[tuple[bytes, bytes | None]] = field(default_factory=list)
+    rejected: list[tuple[bytes | None, bytes]] = field(default_factory=list)
+    forwards: list[tuple[int, str, int]] = field(default_factory=list)  # a position, its tenant and their partition
+    changes: dict[bytes, bytes | None] = field(default_factory=dict)
+    replies: dict[int, Reply] = field(default_factory=dict)
+    statuses: Counter[str] = field(default_factory=Counter)  # inputs by what became of them, but for rejections
+    reasons: Counter[str] = field(default_factory=Counter)  # rejections

@@ -1,0 +1,57 @@
+"""What the HTTP layer asks of a driver. The embedded runner and the Kafka worker both provide it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from hedgerow.engine.batches import Reply, Result
+from hedgerow.errors import HedgerowError
+from hedgerow.runtime.queries import Query
+
+
+class UnavailableError(HedgerowError):
+    """The driver cannot answer now. The events may or may not have been taken, and sending them again is safe."""
+
+
+@dataclass
+class Stats:
+    """This process's share of the work, from committed batches only."""
+
+    statuses: Counter[str] = field(default_factory=Counter)
+    reasons: Counter[str] = field(default_factory=Counter)
+    forwarded: int = 0
+    commits: int = 0
+    tenants: dict[int, int] = field(default_factory=dict)  # by partition, like those below
+    pending: dict[int, int] = field(default_factory=dict)
+    lag: dict[int, int] = field(default_factory=dict)  # input records not yet committed
+    restoring: dict[int, int] = field(default_factory=dict)  # changelog records still to read
+
+    def count(self, result: Result) -> None:
+        self.statuses.update(result.statuses)
+        self.reasons.update(result.reasons)
+        self.forwarded += len(result.forwards)
+        self.commits += 1
+
+
+class Observer(Protocol):
+    def committed(self, result: Result, times: Sequence[int], now: float) -> None:
+        """Called after each commit, with its inputs' times and the present time, in milliseconds since 1970."""
+
+    def released(self) -> None:
+        """Called when a partition has gone to another worker."""
+
+
+class Backend(Protocol):
+    stats: Stats
+    observers: list[Observer]
+
+    @property
+    def ready(self) -> bool:
+        """Whether it takes events: it has started, and is restoring no partition."""
+
+    async def submit(self, kind: int, events: Sequence[tuple[str, bytes]]) -> list[Reply]:
+        """Take (tenant, JSON) pairs in order, and say what became of each, once that is durable."""
+
+    async def query(self, query: Query) -> list[Any]:
+        """The answer of the tenant's partition, or of every partition if the query names no tenant."""

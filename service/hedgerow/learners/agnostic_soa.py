@@ -113,11 +113,15 @@ def bound(r: Round) -> float:
     return given.bound if r.rounds <= given.horizon else math.nan
 
 
-@lru_cache(maxsize=1)  # The shape is asked for next.
 def constants(setup: Setup) -> Words:
-    outline, horizon = outline_of(setup.hypotheses), setup.parameters.horizon
+    return _constants(cast(TableClass, setup.hypotheses), setup.parameters.horizon)
+
+
+@lru_cache(maxsize=1)  # The shape is asked for next.
+def _constants(hypotheses: TableClass, horizon: int) -> Words:
+    outline = outline_of(hypotheses)
     ldim = ldim_in(outline)
-    instances, moves = automaton_of(cast(TableClass, setup.hypotheses), outline, min(ldim, horizon))
+    instances, moves = automaton_of(hypotheses, outline, min(ldim, horizon))
     log_copies = math.log(sum(math.comb(horizon, k) for k in range(ldim + 1)))
     head = pack(
         CONSTANTS,

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from hedgerow.jit import record
 from hedgerow.learners.interface import Learner, Memory, Setup
 
 
@@ -23,5 +24,10 @@ def is_finite(setup: Setup, memory: Memory) -> bool:
 
 
 def binary_learner(**parts: Any) -> Learner:
-    shared = {"losses": ("zero-one",), "tasks": ("number",), "describe": standings, "check": is_finite}
-    return Learner(**shared | parts)
+    parts = {"describe": standings, "check": is_finite, **parts}
+    return Learner(losses=("zero-one",), tasks=("number",), **parts)
+
+
+def extend(layout: np.dtype[Any], **members: Any) -> np.dtype[Any]:
+    """A record that starts as ``layout`` does, so that the kernels of that one can run on it as they are."""
+    return record(**{name: layout[name] for name in layout.names or ()}, **members)

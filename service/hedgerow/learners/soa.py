@@ -25,7 +25,7 @@ import numpy as np
 from hedgerow.events.base import Settings
 from hedgerow.jit import Words, fields, kernel, record, rows, span, words
 from hedgerow.learners import randomized_majority, version_space
-from hedgerow.learners.binary import binary_learner, is_finite
+from hedgerow.learners.binary import binary_learner, extend, is_finite
 from hedgerow.learners.classes.bitsets import BITS, Bits, where, width_of
 from hedgerow.learners.classes.littlestone import TOO_HARD
 from hedgerow.learners.classes.subclasses import deeper_side, ldim_in, outline_of, safe_side
@@ -34,8 +34,8 @@ from hedgerow.learners.interface import Learner, Memory, Round, Setup, Shape, pa
 QUESTION_STEPS = 5_000_000
 
 # The constants are followed by the class's outline, and the state by a word for each hypothesis: 0 if in the anchor.
-CONSTANTS = record(**dict(version_space.CONSTANTS.descr), steps=int)
-STATE = record(**dict(version_space.STATE.descr), lowered=float)  # The anchor's Ldim is at most Ldim(H) less this.
+CONSTANTS = extend(version_space.CONSTANTS, steps=int)
+STATE = extend(version_space.STATE, lowered=float)  # The anchor's Ldim is at most Ldim(H) less this.
 CONSTANTS_WORDS, STATE_WORDS = words(CONSTANTS), words(STATE)
 
 

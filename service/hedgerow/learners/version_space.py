@@ -30,18 +30,17 @@ from typing import Any
 import numpy as np
 
 from hedgerow.events.base import Settings
-from hedgerow.jit import Words, fields, kernel, record, words
+from hedgerow.jit import Words, fields, kernel, words
 from hedgerow.learners import randomized_majority
-from hedgerow.learners.binary import binary_learner, standings
+from hedgerow.learners.binary import binary_learner, extend, standings
 from hedgerow.learners.exponential import add_regrets
 from hedgerow.learners.interface import Learner, Memory, Round, Setup, Shape, pack
 
 CONSISTENT_RULE, HALVING_RULE, SOA_RULE = range(3)
 
-# Both records start with those of randomized weighted majority, whose kernels thus run on them as they are.
-CONSTANTS = record(**dict(randomized_majority.CONSTANTS.descr), rule=int, hybrid=int, ldim=int)
-STATE = record(
-    **dict(randomized_majority.STATE.descr),
+CONSTANTS = extend(randomized_majority.CONSTANTS, rule=int, hybrid=int, ldim=int)
+STATE = extend(
+    randomized_majority.STATE,
     emptied_at=float,  # the label that emptied V, counting from 1, or 0
     halvings=float,  # Halving's B
     blind=float,  # rounds in which all of V slept

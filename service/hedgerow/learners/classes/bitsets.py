@@ -24,7 +24,7 @@ def pack(flags: NDArray[Any]) -> Bits:
     return np.packbits(padded, axis=-1, bitorder="little").view(np.uint64)
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def popcount(_: Any, word: Any) -> Any:
     """In kernels: the number of bits set in a word."""
     return types.int64(types.uint64), lambda context, builder, signature, values: builder.ctpop(values[0])

@@ -2,6 +2,7 @@
 
 k instances are *shattered* if they cut the hypotheses into 2^k cells, none of them empty. On the way to k, each of
 the cells cut by the first j must keep at least 2^(k-j) members, which rules out most instances early.
+Of those that are left, the one that cuts the cells most evenly is tried first.
 """
 
 import numpy as np
@@ -24,6 +25,7 @@ def find_shattered(ones: Bits, space: Bits, chosen: Ints, limit: int) -> tuple[i
     target, width = len(chosen), len(space)
     cells = np.empty((1 << target, width), np.uint64)  # A heap: cell c is cut into cells 2c and 2c + 1.
     options = np.empty((target + 1, len(ones)), np.int64)  # Row j: what may follow the first j - 1 chosen.
+    skews = np.empty((target + 1, len(ones)), np.int64)
     counts, places = np.zeros(target + 1, np.int64), np.zeros(target + 1, np.int64)
     for word in range(width):
         cells[1, word] = space[word]
@@ -39,23 +41,28 @@ def find_shattered(ones: Bits, space: Bits, chosen: Ints, limit: int) -> tuple[i
             counts[level + 1] = places[level + 1] = 0
             needed = 1 << (target - level - 1)
             for place in range(places[level], counts[level]):
-                instance, cuts_all = options[level, place], True
+                instance, cuts_all, skew = options[level, place], True, 0
                 for cell in range(1 << level, 2 << level):
                     inside = outside = 0
                     for word in range(width):
                         inside += popcount(cells[cell, word] & ones[instance, word])
                         outside += popcount(cells[cell, word] & ~ones[instance, word])
-                    steps += 3 + width
+                    steps, skew = steps + 3 + width, skew + (inside - outside) ** 2
                     if min(inside, outside) < needed:
                         cuts_all = False
                         break
-                options[level + 1, counts[level + 1]] = instance
+                options[level + 1, counts[level + 1]], skews[level + 1, counts[level + 1]] = instance, skew
                 counts[level + 1] += cuts_all
         fresh = counts[level + 1] - places[level + 1] >= target - level
         if not fresh:
             level -= 1
             continue
-        instance = chosen[level] = options[level + 1, places[level + 1]]
+        first = best = places[level + 1]
+        for place in range(first, counts[level + 1]):
+            best = place if skews[level + 1, place] < skews[level + 1, best] else best
+        steps += counts[level + 1] - first
+        instance = chosen[level] = options[level + 1, best]
+        options[level + 1, best], skews[level + 1, best] = options[level + 1, first], skews[level + 1, first]
         places[level + 1] += 1
         if level + 1 == target:
             return YES, steps

@@ -1,0 +1,202 @@
+"""The Faust app: it keeps the consumer group, assigns the shards, runs the agent and holds the table.
+
+Three stock parts are replaced, because they lose or repeat events:
+
+- The consumer hands the agent one event for each fetch, not for each record, and commits nothing.
+- The table's store is written by `state` alone, and only after a transaction has committed.
+- The table is restored shard by shard after fencing, so Faust's recovery, which stops everything, is left out.
+"""
+
+import asyncio
+import logging
+import ssl
+from collections.abc import Awaitable, Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import faust
+from aiokafka.errors import KafkaError
+from faust.stores import rocksdb
+from faust.tables import TableManager
+from faust.transport.drivers import aiokafka as driver
+from faust.types import TP, Message
+from mode import Service
+
+from hedgerow.errors import HedgerowError
+from hedgerow.runtime.kafka.settings import KafkaSettings
+from hedgerow.runtime.kafka.topics import Topics
+
+log = logging.getLogger(__name__)
+log.setLevel(logging.WARNING)  # The subclasses below narrate their starts and stops to it.
+
+
+class _Membership(driver.AIOKafkaConsumerThread):
+    """aiokafka's consumer on Faust's thread. It keeps up the heartbeat and fetches nothing."""
+
+    async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
+        consumer = self._ensure_consumer()
+        consumer.pause(*consumer.assignment())
+        await super().on_partitions_assigned(assigned, generation_id)
+
+    async def poll(self) -> None:
+        """Show that the worker's own loop lives. The group also stands still until its errors are collected."""
+        await self.call_thread(self._ensure_consumer().getmany)
+
+    def verify_event_path(self, now: float, tp: TP) -> None:
+        """Faust would warn that records are not fetched or acknowledged in its way."""
+
+
+class _ChunkedConsumer(driver.Consumer):
+    def _new_consumer_thread(self) -> _Membership:
+        return _Membership(self, loop=self.loop, beacon=self.beacon)
+
+    async def hand_over(self, tp: TP, chunks: object) -> None:
+        message = Message(tp.topic, tp.partition, 0, 0.0, 0, None, None, chunks, None, 0, 0, tp)
+        message.generation_id = self.app.consumer_generation_id  # A stream drops the events of other generations.
+        await self.callback(message)
+
+    @Service.task  # type: ignore[untyped-decorator]
+    async def _stay_in_group(self) -> None:
+        while not self.should_stop:
+            await self.sleep(1.0)
+            try:
+                if not self.should_stop:
+                    await self._thread.poll()
+            except KafkaError as error:
+                log.warning("trouble with the consumer group: %r", error)
+                if getattr(error, "errno", None) in _REFUSALS:
+                    raise HedgerowError(f"Kafka refuses this worker a place in its group: {error!r}") from None
+
+
+_REFUSALS = {23, 24, 26, 29, 30}  # Another program's group, a bad name or session timeout, or no permission.
+
+
+class _Transport(driver.Transport):
+    Consumer = _ChunkedConsumer
+
+
+class _Undecoded(faust.Schema):
+    def loads_key(self, app: Any, message: Any, **_: Any) -> None:
+        return None
+
+    def loads_value(self, app: Any, message: Any, **_: Any) -> Any:
+        return message.value
+
+
+class _Store(rocksdb.Store):
+    async def on_rebalance(self, *_: Any) -> None:
+        """A shard's database stays open while its lane runs."""
+
+
+class _Table(faust.Table):
+    def _new_store(self) -> _Store:
+        return _Store("rocksdb://", self.app, self, table_name=self.name, loop=self.loop, driver="rocksdict")
+
+
+class _Tables(TableManager):
+    async def on_start(self) -> None:
+        await self._update_channels()
+
+    def on_partitions_revoked(self, revoked: set[TP]) -> None:
+        """Lanes run on through a rebalance. If one moves, its new owner fences it."""
+
+    async def on_rebalance(self, *_: Any) -> None:
+        self.app.flow_control.resume()
+        self.app.consumer.resume_flow()
+
+
+class _App(faust.App):
+    class BootStrategy(faust.App.BootStrategy):
+        enable_kafka_producer = False
+        enable_sensors = False
+        enable_web = False
+
+    def on_rebalance_return(self) -> None:
+        self.on_rebalance_end()
+
+    def _new_transport(self) -> _Transport:
+        return _Transport(self.conf.broker_consumer, self, loop=self.loop)
+
+
+class Group:
+    """This worker's place in the consumer group.
+
+    `assign` is told the shards after each rebalance, and whether the worker may have been away since the last.
+    `receive` is the agent's body. It gets what `hand_over` was given, unless a rebalance drops that on the way.
+    """
+
+    def __init__(
+        self,
+        brokers: str,
+        settings: KafkaSettings,
+        topics: Topics,
+        folder: Path,
+        assign: Callable[[set[int], bool], Awaitable[None]],
+        receive: Callable[[Any], None],
+    ) -> None:
+        self._topics, self._assign, self._receive = topics, assign, receive
+        self._generation = -1
+        self._forwarded = topics.name("forwarded")
+        self._app = app = _App(
+            settings.prefix,
+            loop=asyncio.get_running_loop(),
+            broker=[f"kafka://{broker.strip()}" for broker in brokers.split(",")],
+            broker_client_id="hedgerow",
+            broker_credentials=_credentials(settings),
+            broker_session_timeout=settings.session_timeout,
+            broker_heartbeat_interval=min(1.0, settings.session_timeout / 4),
+            broker_request_timeout=settings.session_timeout + 35,
+            broker_rebalance_timeout=settings.session_timeout + 30,
+            broker_max_poll_interval=300,
+            datadir=folder,
+            tabledir=folder / "tables",
+            stream_wait_empty=False,
+            table_standby_replicas=0,
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            web_enabled=False,
+            Table=_Table,
+            TableManager=_Tables,
+        )
+        self._table = app.Table("state", changelog_topic=app.topic(topics.name("changelog"), acks=False))
+        inputs = sorted({place.topic for place in topics.inputs(0)})
+        app.agent(app.topic(*inputs, self._forwarded, schema=_Undecoded(), acks=False), name="events")(self._agent)
+        app.on_partitions_assigned.connect(self._assigned)
+
+    async def _agent(self, stream: Any) -> None:
+        async for chunks in stream:
+            self._receive(chunks)
+
+    async def _assigned(self, _: Any, assigned: Iterable[TP], **__: Any) -> None:
+        previous, self._generation = self._generation, self._app.consumer_generation_id
+        shards = {tp.partition for tp in assigned if tp.topic == self._forwarded and tp.partition < self._topics.shards}
+        await self._assign(shards, self._generation != previous + 1)
+
+    async def hand_over(self, shard: int, chunks: object) -> None:
+        await self._app.consumer.hand_over(TP(self._forwarded, shard), chunks)
+
+    def database_path(self, shard: int) -> Path:
+        """Where the table keeps a shard's RocksDB."""
+        return self._table.data.partition_path(shard)
+
+    async def run(self) -> None:
+        """Stay in the group until cancelled, then leave it. Raises whatever makes Faust crash."""
+        try:
+            await self._app.start()
+            await self._app.wait_until_stopped()
+            raise self._app.crash_reason or RuntimeError("Faust stopped")
+        finally:
+            await self._app.stop()
+
+
+def _credentials(settings: KafkaSettings) -> Any:
+    connection = settings.connection()
+    tls: ssl.SSLContext | None = connection["ssl_context"]
+    if "SASL" not in settings.security_protocol:
+        return faust.SSLCredentials(tls) if tls else None
+    return faust.SASLCredentials(
+        username=settings.sasl_username,
+        password=connection["sasl_plain_password"],
+        mechanism=settings.sasl_mechanism,
+        ssl_context=tls,
+    )

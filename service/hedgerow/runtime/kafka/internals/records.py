@@ -1,0 +1,97 @@
+"""Kafka's record batches, read and written whole by aiokafka's compiled codec."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from aiokafka.errors import CorruptRecordException
+from aiokafka.record import MemoryRecords
+from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
+from aiokafka.record.default_records import DefaultRecordBatchBuilder
+
+Pair = tuple[bytes, bytes | None]
+
+TICKET = "hedgerow-ticket"  # The header by which a worker asks to be told what became of a record.
+BATCH_BYTES = 1_000_000  # What a topic with Kafka's default limit takes.
+_MOST_RECORDS = 200_000  # Compressed batches can hold far more than their size suggests.
+
+
+@dataclass(slots=True)
+class Chunk:
+    """The committed records of one partition from offset `start` up to `end`, as parallel lists."""
+
+    start: int
+    end: int
+    stable_end: int = 0
+    """How far a reader could go when this was fetched: the start of the oldest open transaction."""
+    log_end: int = 0
+    offsets: list[int] = field(default_factory=list)
+    times: list[int] = field(default_factory=list)
+    keys: list[bytes] = field(default_factory=list)
+    values: list[bytes | None] = field(default_factory=list)
+    tickets: list[tuple[int, bytes]] = field(default_factory=list)
+    client_clock: bool = False
+    """Whether some of the times are the producer's rather than the broker's."""
+
+
+def read_chunk(data: bytes, start: int, aborted: Iterable[tuple[int, int]], *, keys: bool) -> Chunk:
+    """Decode a fetched partition. `aborted` lists the producer and first offset of each aborted transaction in it."""
+    chunk = Chunk(start, start)
+    coming = sorted(aborted, key=lambda transaction: -transaction[1])
+    aborting: set[int] = set()
+    batches = MemoryRecords(data)
+    while batches.has_next() and len(chunk.values) < _MOST_RECORDS:
+        batch = batches.next_batch()
+        if not batch.validate_crc():
+            raise CorruptRecordException(f"the batch after offset {chunk.end} fails its checksum")
+        while coming and coming[-1][1] <= batch.base_offset:
+            aborting.add(coming.pop()[0])
+        if batch.is_control_batch:
+            if aborting and any(ControlRecord.parse(record.key) == ABORT_MARKER for record in batch):
+                aborting.discard(batch.producer_id)
+        elif not (aborting and batch.is_transactional and batch.producer_id in aborting):
+            _add_batch(chunk, batch, keys)
+        chunk.end = max(chunk.end, batch.next_offset)
+    return chunk
+
+
+def _add_batch(chunk: Chunk, batch: Any, keys: bool) -> None:
+    records = list(batch)
+    if batch.base_offset < chunk.start:
+        records = [record for record in records if record.offset >= chunk.start]
+    if not records:
+        return
+    span = range(records[0].offset, records[-1].offset + 1)
+    chunk.offsets += span if len(span) == len(records) else [record.offset for record in records]
+    chunk.values += [record.value for record in records]
+    if keys:
+        chunk.keys += [record.key or b"" for record in records]
+    if batch.timestamp_type:
+        chunk.times += [batch.max_timestamp] * len(records)
+    else:
+        chunk.times += [record.timestamp or 0 for record in records]
+        chunk.client_clock = True
+    if (headers := records[0].headers) and headers[0][0] == TICKET:  # A worker's batches hold tickets throughout.
+        chunk.tickets += [
+            (record.offset, ticket)
+            for record in records
+            for name, ticket in record.headers
+            if name == TICKET and ticket
+        ]
+
+
+def write_batches(
+    pairs: Sequence[Pair], time: int, producer: int, epoch: int, sequence: int
+) -> Iterator[tuple[bytes, int]]:
+    """Transactional batches that hold `pairs`, each with its number of records."""
+    no_headers: list[Any] = []
+    done = 0
+    while done < len(pairs):
+        builder = DefaultRecordBatchBuilder(2, 0, True, producer, epoch, (sequence + done) % 2**31, BATCH_BYTES)
+        append, count = builder.append, 0
+        for key, value in pairs[done:] if done else pairs:
+            if append(count, time, key, value, no_headers) is None:  # Full. The first record always fits.
+                break
+            count += 1
+        done += count
+        yield builder.build(), count

@@ -1,0 +1,211 @@
+"""One shard's input partitions as a single stream in order of time. No I/O.
+
+Two questions are kept apart.
+
+*What may be processed next?* A record waits while some partition may still deliver an earlier one. A partition that
+was read to its end a moment ago holds nothing back, so live traffic does not wait and a backlog is merged exactly.
+
+*What may expire?* Only what is older than the `watermark`: the time before which everything has been processed,
+including whatever other shards had to forward. They report their progress on the topic that carries the forwarded
+records, so a report never overtakes the records that it covers. A shard that lags or is down thus delays expiry
+everywhere, and delays no prediction but its own.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from operator import itemgetter
+
+import numpy as np
+
+from hedgerow.errors import StateError
+from hedgerow.jit import Ints
+from hedgerow.runtime.kafka.clocks import arrival_times
+from hedgerow.runtime.kafka.internals.cluster import Place
+from hedgerow.runtime.kafka.internals.records import Chunk, Pair
+
+FRESH = 2000  # For this many milliseconds after a partition was seen to be empty, it is taken to be empty still.
+LOOKAHEAD = 64  # Records that must follow a producer's stamp before it is judged, unless the log ends first.
+
+# A buffered record's columns. The first five are also the key of a record on the topic of forwarded records.
+FORMAT, KIND, TIME, PARTITION, OFFSET, POSITION, ORDER = range(7)
+_KEY = np.dtype((">i8", 5))
+_FORMAT = 1
+FORWARDED = 4  # As the kind of a source: it holds records of every kind. As the kind of a record: a progress report.
+_RANKS = 8  # ORDER is time * _RANKS + the source's kind.
+
+
+@dataclass(slots=True)
+class Batch:
+    """Records in the order of processing. PARTITION and OFFSET tell where their producers put them."""
+
+    rows: Ints
+    values: list[bytes | None]
+    tickets: dict[int, bytes] = field(default_factory=dict)
+
+    def forward(self, indices: list[int]) -> list[Pair]:
+        """Some of the records, as they are written to another shard."""
+        keys = self.rows[indices, :POSITION].astype(_KEY.base).view(f"V{_KEY.itemsize}").ravel().tolist()
+        return list(zip(keys, [self.values[index] for index in indices], strict=True))
+
+
+def report(shard: int, time: int) -> Pair:
+    """The record which says that `shard` has forwarded all it had from before `time`."""
+    return np.array([_FORMAT, FORWARDED, time, shard, 0], _KEY.base).tobytes(), b""
+
+
+class Source:
+    """The records of one partition that are fetched and not yet taken."""
+
+    def __init__(self, place: Place, kind: int, offset: int, time: int) -> None:
+        self.place = place
+        self.kind = kind
+        self.end = offset
+        """Where the next fetch starts."""
+        self.stable_end = offset
+        self.rows: Ints = np.empty((0, 7), np.int64)
+        self.values: list[bytes | None] = []
+        self.tickets: deque[tuple[int, bytes]] = deque()
+        self.reports: deque[tuple[int, int, int]] = deque()
+        self._floor = time  # No record that is still to be fetched is older.
+        self.horizon = -1  # The ORDER up to which other sources may go ahead.
+        self._refill_at = 0
+
+    @property
+    def position(self) -> int:
+        """The offset of the next record to process."""
+        return int(self.rows[0, POSITION]) if self.values else self.end
+
+    @property
+    def time(self) -> int:
+        """No record that is still to be processed is older."""
+        return int(self.rows[0, TIME]) if self.values else self._floor
+
+    @property
+    def has_room(self) -> bool:
+        return len(self.values) <= self._refill_at
+
+    def add(self, chunk: Chunk, asked: int, answered: int) -> None:
+        """Take a chunk fetched between two of the brokers' times. One that does not follow on is dropped."""
+        if chunk.start != self.end:
+            return
+        self.end, self.stable_end = chunk.end, chunk.stable_end
+        if chunk.values:
+            rows, values = self._unwrap(chunk) if self.kind == FORWARDED else self._tabulate(chunk, answered)
+            if values:
+                times = np.maximum.accumulate(rows[:, TIME]).clip(self._floor)
+                rows[:, ORDER] = times * _RANKS + self.kind
+                self._floor = int(times[-1])
+                self.rows = np.concatenate([self.rows, rows]) if self.values else rows
+                self.values += values
+                self._refill_at = max(len(values) // 2, 16)
+        self.horizon = self._floor * _RANKS + self.kind
+        if self.end >= chunk.stable_end:
+            self.horizon = max(self.horizon, (asked + FRESH) * _RANKS)
+        if self.end >= chunk.log_end and self.kind != FORWARDED:
+            self._floor = max(self._floor, asked)
+
+    def _tabulate(self, chunk: Chunk, answered: int) -> tuple[Ints, list[bytes | None]]:
+        count = len(chunk.values)
+        times = np.fromiter(chunk.times, np.int64, count)
+        if chunk.client_clock:
+            ends_log = chunk.end >= chunk.stable_end
+            times = arrival_times(times, self._floor, answered, ends_log=ends_log)
+            if not ends_log and count > 1:
+                count -= min(LOOKAHEAD, count // 2)
+                self.end = chunk.offsets[count]
+        rows = np.empty((count, 7), np.int64)
+        rows[:] = _FORMAT, self.kind, 0, self.place.partition, 0, 0, 0
+        rows[:, TIME] = times[:count]
+        rows[:, OFFSET] = rows[:, POSITION] = np.fromiter(chunk.offsets, np.int64, count)
+        self.tickets += (ticket for ticket in chunk.tickets if ticket[0] < self.end)
+        return rows, chunk.values[:count]
+
+    def _unwrap(self, chunk: Chunk) -> tuple[Ints, list[bytes | None]]:
+        rows = np.zeros((len(chunk.values), 7), np.int64)
+        if set(map(len, chunk.keys)) == {_KEY.itemsize}:
+            rows[:, :POSITION] = np.frombuffer(b"".join(chunk.keys), _KEY)
+        if (rows[:, FORMAT] != _FORMAT).any():
+            raise StateError(f"{self.place.topic} holds records that this release did not write and cannot read")
+        rows[:, POSITION] = chunk.offsets
+        is_report = rows[:, KIND] == FORWARDED
+        self.reports += map(tuple, rows[is_report][:, [POSITION, PARTITION, TIME]].tolist())
+        kept = np.flatnonzero(~is_report)
+        return rows[kept], _pick(chunk.values, kept)
+
+    def skip_to(self, offset: int) -> None:
+        """Pass over records that the broker no longer has."""
+        self.end = offset
+
+    def take(self, count: int) -> Batch:
+        batch = Batch(self.rows[:count], self.values[:count])
+        self.rows = self.rows[count:]
+        del self.values[:count]
+        while self.tickets and self.tickets[0][0] < self.position:
+            offset, ticket = self.tickets.popleft()
+            batch.tickets[int(batch.rows[:, POSITION].searchsorted(offset))] = ticket
+        return batch
+
+
+class Merge:
+    """All the sources of one shard. `peers` holds the last progress report of each other shard."""
+
+    def __init__(self, sources: Iterable[Source], peers: Mapping[int, int]) -> None:
+        self.sources = {source.place: source for source in sources}
+        self.peers = dict(peers)
+
+    @property
+    def progress(self) -> int:
+        """The time before which this shard's own input partitions are processed."""
+        return min((source.time for source in self.sources.values() if source.kind != FORWARDED), default=2**62)
+
+    @property
+    def watermark(self) -> int:
+        return min([self.progress, *self.peers.values()])
+
+    @property
+    def lag(self) -> int:
+        """Offsets still to process."""
+        return sum(max(source.stable_end - source.position, 0) for source in self.sources.values())
+
+    @property
+    def unfetched(self) -> bool:
+        """Whether the last fetch of some source left records behind."""
+        return any(source.end < source.stable_end for source in self.sources.values())
+
+    def take(self, most: int) -> Batch:
+        """Up to `most` records, none of which has a predecessor still to come."""
+        horizon = min(source.horizon for source in self.sources.values())
+        waiting = [source for source in self.sources.values() if source.values]
+        orders = [source.rows[:most, ORDER] for source in waiting]
+        orders = [order[: order.searchsorted(horizon, "right")] for order in orders]
+        batch = Batch(np.empty((0, 7), np.int64), [])
+        if len(waiting) == 1:
+            batch = waiting[0].take(len(orders[0]))
+        elif waiting:
+            owners = np.repeat(np.arange(len(waiting)), [len(order) for order in orders])
+            counts = np.bincount(owners[np.concatenate(orders).argsort(kind="stable")[:most]], minlength=len(waiting))
+            batch = _interleave([source.take(count) for source, count in zip(waiting, counts.tolist(), strict=True)])
+        for source in self.sources.values():
+            while source.reports and source.reports[0][0] < source.position:
+                _, shard, time = source.reports.popleft()
+                self.peers[shard] = max(time, self.peers.get(shard, 0))
+        return batch
+
+
+def _interleave(parts: list[Batch]) -> Batch:
+    rows = np.concatenate([part.rows for part in parts])
+    values: list[bytes | None] = []
+    tickets: dict[int, bytes] = {}
+    for part in parts:
+        tickets |= {len(values) + index: ticket for index, ticket in part.tickets.items()}
+        values += part.values
+    order = rows[:, ORDER].argsort(kind="stable")
+    if tickets:
+        tickets = dict(zip(order.argsort()[list(tickets)].tolist(), tickets.values(), strict=True))
+    return Batch(rows.take(order, axis=0), _pick(values, order), tickets)
+
+
+def _pick(values: list[bytes | None], indices: Ints) -> list[bytes | None]:
+    chosen = indices.tolist()
+    return list(itemgetter(*chosen)(values)) if len(chosen) > 1 else [values[index] for index in chosen]

@@ -1,0 +1,131 @@
+"""The merge and the repair of clients' clocks, without a broker."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hedgerow.errors import StateError
+from hedgerow.events.inputs import Kind
+from hedgerow.runtime.kafka.clocks import arrival_times
+from hedgerow.runtime.kafka.internals.cluster import Place
+from hedgerow.runtime.kafka.internals.records import Chunk
+from hedgerow.runtime.kafka.merge import FORWARDED, FRESH, KIND, OFFSET, PARTITION, TIME, Merge, Source, report
+
+DAY, NOW = 86_400_000, 1_800_000_000_000
+THEN = NOW - 3 * DAY
+
+
+def source(kind, partition=0):
+    return Source(Place(f"topic-{kind}", partition), kind, 0, 0)
+
+
+def feed(source, times, size=10**9, at=NOW, open_transaction=False, **more):
+    """Give a source its next records from a log with these times."""
+    start, end = source.end, min(source.end + size, len(times))
+    offsets = list(range(start, end))
+    values = [f"{source.kind}:{offset}".encode() for offset in offsets]
+    fields = {"offsets": offsets, "times": list(times[start:end]), "values": values} | more
+    source.add(Chunk(start, end, len(times), len(times) + open_transaction, **fields), at, at)
+
+
+@given(
+    st.lists(st.lists(st.integers(0, 30), max_size=40).map(sorted), min_size=3, max_size=3),
+    st.lists(st.tuples(st.integers(0, 2), st.integers(1, 9), st.integers(1, 9)), max_size=60),
+)
+def test_a_backlog_comes_out_in_order_of_time_however_it_is_fetched(logs, steps):
+    logs = [[THEN + time for time in log] for log in logs]
+    sources = [source(kind) for kind in range(3)]
+    merge, taken = Merge(sources, {}), []
+    expected = sorted((time, kind, offset) for kind, log in enumerate(logs) for offset, time in enumerate(log))
+    for kind, size, most in [*steps, (0, 99, 1), (1, 99, 1), (2, 99, 999)]:
+        feed(sources[kind], logs[kind], size)
+        batch = merge.take(most)
+        assert len(batch.values) <= most
+        assert batch.values == [f"{kind}:{offset}".encode() for kind, offset in batch.rows[:, [KIND, OFFSET]]]
+        taken += map(tuple, batch.rows[:, [TIME, KIND, OFFSET]].tolist())
+        assert all(time >= merge.watermark for time, _, _ in expected[len(taken) :])
+    assert taken == expected
+    assert (merge.watermark, merge.lag) == (NOW, 0)
+
+
+def test_a_partition_holds_others_back_only_when_it_has_not_been_heard_from():
+    questions, labels = source(Kind.QUESTION), source(Kind.LABEL)
+    merge = Merge([questions, labels], {})
+    feed(labels, [])
+    feed(questions, [NOW + 5, NOW + FRESH + 5], at=NOW + FRESH + 9)
+    assert len(merge.take(9).values) == 1
+    assert merge.watermark == NOW
+    feed(labels, [], at=NOW + FRESH)
+    assert len(merge.take(9).values) == 1
+
+
+def test_an_open_transaction_delays_expiry_but_no_answer():
+    questions, labels = source(Kind.QUESTION), source(Kind.LABEL)
+    merge = Merge([questions, labels], {})
+    feed(labels, [THEN], open_transaction=True)
+    feed(questions, [NOW])
+    assert len(merge.take(9).values) == 2
+    assert merge.watermark == THEN
+
+
+def test_a_chunk_that_repeats_or_leaves_a_hole_is_dropped():
+    questions = source(Kind.QUESTION)
+    feed(questions, [NOW, NOW], size=1)
+    for start in (0, 2):
+        questions.add(Chunk(start, start + 1, 3, 3, [start], [NOW], [], [b"x"]), NOW, NOW)
+    assert (questions.end, questions.values) == (1, [b"1:0"])
+
+
+def test_forwarded_records_keep_time_and_origin_and_come_before_the_report_that_covers_them():
+    stray = source(Kind.LABEL, partition=2)
+    feed(stray, [THEN, THEN + 1])
+    keys, values = map(list, zip(*Merge([stray], {}).take(9).forward([0, 1]), report(2, NOW - 5), strict=True))
+    own, forwarded = source(Kind.QUESTION), source(FORWARDED)
+    merge = Merge([own, forwarded], {2: 0})
+    feed(own, [])
+    feed(forwarded, [NOW] * 3, keys=keys, values=values)
+    assert merge.take(1).rows[:, [KIND, TIME, PARTITION, OFFSET]].tolist() == [[Kind.LABEL, THEN, 2, 0]]
+    assert merge.watermark == 0
+    assert merge.take(1).values == [b"2:1"]
+    assert merge.watermark == NOW - 5
+
+
+def test_forwarded_records_of_another_format_are_refused():
+    with pytest.raises(StateError, match="did not write"):
+        feed(source(FORWARDED), [NOW], keys=[b"\x02" * 40])
+
+
+def test_tickets_follow_their_records():
+    questions, labels = source(Kind.QUESTION), source(Kind.LABEL)
+    merge = Merge([questions, labels], {})
+    feed(questions, [THEN + 1, THEN + 3, THEN + 5], tickets=[(1, b"1:1"), (2, b"1:2")])
+    feed(labels, [THEN, THEN + 2], tickets=[(1, b"2:1")])
+    for count in (2, 1):
+        batch = merge.take(4)
+        assert [batch.values[index] for index in batch.tickets] == list(batch.tickets.values())
+        assert len(batch.tickets) == count
+
+
+WRONG = {"a day ahead": DAY, "a year ahead": 365 * DAY, "a day behind": -DAY, "in seconds": THEN // 1000 - THEN}
+
+
+@pytest.mark.parametrize("error", WRONG.values(), ids=WRONG)
+@given(st.sets(st.integers(0, 49), max_size=8), st.integers(130, 400))
+def test_a_few_wrong_clocks_move_no_other_record(error, wrong, size):
+    times = THEN + 1000 * np.arange(500)
+    wrong = [size - 1, *(10 * place + 3 for place in wrong)]
+    stamps = times.copy()
+    stamps[wrong] += error
+    questions = source(Kind.QUESTION)
+    while questions.end < len(times):
+        feed(questions, stamps.tolist(), size, client_clock=True)
+    right = np.delete(np.arange(500), wrong)
+    assert (questions.rows[right, TIME] == times[right]).all()
+    assert (np.diff(questions.rows[:, TIME]) >= 0).all()
+
+
+@pytest.mark.parametrize("error", WRONG.values(), ids=WRONG)
+def test_live_records_get_their_time_of_arrival_even_if_every_stamp_is_wrong(error):
+    times = arrival_times(np.full(5, NOW + error), NOW - 500, NOW, ends_log=True)
+    assert times.tolist() == [NOW] * 5

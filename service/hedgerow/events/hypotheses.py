@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Discriminator, Field, Tag, field_validator, model_validator
 
 from hedgerow.events.base import Id, Name, Number, Settings
 
@@ -33,7 +33,17 @@ class Grid(Settings):
         return self
 
 
-Cuts = Annotated[list[Number], Field(min_length=1, max_length=MOST_HYPOTHESES), AfterValidator(_distinct)] | Grid
+def _form(value: Any) -> str:
+    """Which member of a union a value is meant as, so that an error speaks of that one alone."""
+    return "dict[]" if isinstance(value, dict | Settings) else "list[]"
+
+
+_OBJECT, _OTHER = Tag("dict[]"), Tag("list[]")  # Error messages leave out tags of this form.
+Cuts = Annotated[
+    Annotated[list[Number], Field(min_length=1, max_length=MOST_HYPOTHESES), AfterValidator(_distinct), _OTHER]
+    | Annotated[Grid, _OBJECT],
+    Discriminator(_form),
+]
 
 
 class Table(Settings):
@@ -84,18 +94,21 @@ class Split(Settings):
 
     feature: Name
     threshold: Number
-    low: "Literal[0, 1] | Split" = Field(description="Taken if the feature is at most the threshold.")
-    high: "Literal[0, 1] | Split"
+    low: "Node" = Field(description="Taken if the feature is at most the threshold.")
+    high: "Node"
     missing: Literal["low", "high"] | None = Field(
         None, description="Taken if the feature is absent. By default an absent feature is 0."
     )
+
+
+Node = Annotated[Annotated[Literal[0, 1], _OTHER] | Annotated[Split, _OBJECT], Discriminator(_form)]
 
 
 class Trees(Settings):
     """Decision trees over named features, as `hedgerow boost` writes them."""
 
     kind: Literal["trees"]
-    trees: dict[Name, Literal[0, 1] | Split] = Field(min_length=1, max_length=MOST_HYPOTHESES)
+    trees: dict[Name, Node] = Field(min_length=1, max_length=MOST_HYPOTHESES)
 
     @field_validator("trees")
     @classmethod

@@ -3,9 +3,19 @@
 from typing import Any
 
 import numpy as np
+from pydantic import Field
 
+from hedgerow.events.base import Settings
 from hedgerow.jit import record
 from hedgerow.learners.interface import Learner, Memory, Setup
+
+
+class Parameters(Settings):
+    """All take a horizon, so that one set of settings serves to compare them."""
+
+    horizon: int | None = Field(
+        None, ge=1, le=10**15, description="The number of rounds. Only the randomized learners and hybrids use it."
+    )
 
 
 def standings(setup: Setup, memory: Memory) -> dict[str, Any]:
@@ -24,7 +34,7 @@ def is_finite(setup: Setup, memory: Memory) -> bool:
 
 
 def binary_learner(**parts: Any) -> Learner:
-    parts = {"describe": standings, "check": is_finite, **parts}
+    parts = {"parameters": Parameters, "describe": standings, "check": is_finite, **parts}
     return Learner(losses=("zero-one",), tasks=("number",), **parts)
 
 

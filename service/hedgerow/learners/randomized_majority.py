@@ -18,18 +18,10 @@ The bound that is published is the one of ``exponential``, which also covers pri
 
 import math
 
-from pydantic import Field
-
-from hedgerow.events.base import Settings
 from hedgerow.jit import fields, kernel, record, words
 from hedgerow.learners.binary import binary_learner
 from hedgerow.learners.exponential import add_regrets, complexity, follow, log_experts
 from hedgerow.learners.interface import Round, Shape, pack
-
-
-class Parameters(Settings):
-    horizon: int | None = Field(None, ge=1, le=10**15, description="The number of rounds to tune a fixed rate for.")
-
 
 CONSTANTS = record(horizon=float)
 STATE = record(
@@ -76,7 +68,6 @@ RANDOMIZED_WEIGHTED_MAJORITY = binary_learner(
     predict=predict,
     learn=learn,
     bound=bound,
-    parameters=Parameters,
     constants=lambda setup: pack(CONSTANTS, horizon=setup.parameters.horizon),
     shape=lambda _: Shape(state=words(STATE), expert=1),
 )

@@ -20,11 +20,12 @@ that, which was found in time, holds an answer for every instance that keeps the
 {'mistakes': 1, 'bound': 4.0, 'best_hypotheses': ['x >= 11']}
 """
 
+from functools import partial
+
 import numpy as np
 
-from hedgerow.events.base import Settings
 from hedgerow.jit import Words, fields, kernel, record, rows, span, words
-from hedgerow.learners import randomized_majority, version_space
+from hedgerow.learners import version_space
 from hedgerow.learners.binary import binary_learner, extend, is_finite
 from hedgerow.learners.classes.bitsets import BITS, Bits, where, width_of
 from hedgerow.learners.classes.littlestone import TOO_HARD
@@ -91,9 +92,9 @@ def learn(r: Round, label: float, prediction: float) -> None:
     version_space.learn(r, label, prediction)
 
 
-def constants(setup: Setup, steps: int = QUESTION_STEPS) -> Words:
+def constants(hybrid: bool, setup: Setup, steps: int = QUESTION_STEPS) -> Words:
     outline = outline_of(setup.hypotheses)
-    shared = version_space.constants(version_space.SOA_RULE, setup, ldim_in(outline))
+    shared = version_space.constants(version_space.SOA_RULE, hybrid, setup, ldim_in(outline))
     return np.concatenate([shared, pack(record(steps=int), steps=steps), outline])
 
 
@@ -106,18 +107,17 @@ def check(setup: Setup, memory: Memory) -> bool:
     return is_finite(setup, memory) and 0 <= np.frombuffer(memory.state, STATE, 1)["lowered"][0] <= 64
 
 
-def _learner(parameters: type[Settings]) -> Learner:
+def _learner(hybrid: bool) -> Learner:
     return binary_learner(
         predict=predict,
         learn=learn,
         bound=version_space.bound,
-        parameters=parameters,
-        constants=constants,
+        constants=partial(constants, hybrid),
         shape=shape,
-        describe=version_space.describe,
+        describe=partial(version_space.describe, hybrid),
         check=check,
     )
 
 
-SOA = _learner(Settings)
-SOA_WM = _learner(randomized_majority.Parameters)
+SOA = _learner(hybrid=False)
+SOA_WM = _learner(hybrid=True)

@@ -29,7 +29,6 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.events.base import Settings
 from hedgerow.jit import Words, fields, kernel, words
 from hedgerow.learners import randomized_majority
 from hedgerow.learners.binary import binary_learner, extend, standings
@@ -126,32 +125,30 @@ def bound(r: Round) -> float:
     return max(proved, stated + math.sqrt(max(0.0, given.horizon - stated) * math.log(d) / 2))
 
 
-def constants(rule: int, setup: Setup, ldim: int = 0) -> Words:
-    hybrid = isinstance(setup.parameters, randomized_majority.Parameters)
-    return pack(CONSTANTS, horizon=setup.parameters.horizon if hybrid else None, rule=rule, hybrid=hybrid, ldim=ldim)
+def constants(rule: int, hybrid: bool, setup: Setup, ldim: int = 0) -> Words:
+    return pack(CONSTANTS, horizon=setup.parameters.horizon, rule=rule, hybrid=hybrid, ldim=ldim)
 
 
-def describe(setup: Setup, memory: Memory) -> dict[str, Any]:
+def describe(hybrid: bool, setup: Setup, memory: Memory) -> dict[str, Any]:
     emptied_at = int(np.frombuffer(memory.state, STATE, 1)["emptied_at"][0])
     if not emptied_at:
         return {"phase": "realizable", "emptied_at": None, **standings(setup, memory)}
-    phase = "agnostic" if isinstance(setup.parameters, randomized_majority.Parameters) else "failed"
+    phase = "agnostic" if hybrid else "failed"
     return {"phase": phase, "emptied_at": emptied_at, **standings(setup, memory), "version_space": 0}
 
 
-def _learner(rule: int, parameters: type[Settings]) -> Learner:
+def _learner(rule: int, hybrid: bool) -> Learner:
     return binary_learner(
         predict=predict,
         learn=learn,
         bound=bound,
-        parameters=parameters,
-        constants=partial(constants, rule),
+        constants=partial(constants, rule, hybrid),
         shape=lambda _: Shape(state=words(STATE), expert=1),
-        describe=describe,
+        describe=partial(describe, hybrid),
     )
 
 
-CONSISTENT = _learner(CONSISTENT_RULE, Settings)
-HALVING = _learner(HALVING_RULE, Settings)
-CONSISTENT_WM = _learner(CONSISTENT_RULE, randomized_majority.Parameters)
-HALVING_WM = _learner(HALVING_RULE, randomized_majority.Parameters)
+CONSISTENT = _learner(CONSISTENT_RULE, hybrid=False)
+HALVING = _learner(HALVING_RULE, hybrid=False)
+CONSISTENT_WM = _learner(CONSISTENT_RULE, hybrid=True)
+HALVING_WM = _learner(HALVING_RULE, hybrid=True)

@@ -20,14 +20,13 @@ import math
 
 from pydantic import Field
 
-from hedgerow.events.base import Settings
 from hedgerow.jit import fields, kernel, record, rows, words
-from hedgerow.learners.binary import binary_learner
+from hedgerow.learners import binary
 from hedgerow.learners.exponential import normalise
 from hedgerow.learners.interface import Round, Shape, pack
 
 
-class Parameters(Settings):
+class Parameters(binary.Parameters):
     beta: float = Field(0.5, ge=1e-12, le=1 - 1e-12, description="What a mistake multiplies an expert's weight by.")
     conservative: bool = Field(False, description="Change weights only when the vote itself is wrong.")
 
@@ -80,7 +79,7 @@ def bound(r: Round) -> float:
     return least / -math.log1p((beta - 1) / 2) - fewest if priors else 0.0
 
 
-WEIGHTED_MAJORITY = binary_learner(
+WEIGHTED_MAJORITY = binary.binary_learner(
     predict=predict,
     learn=learn,
     bound=bound,

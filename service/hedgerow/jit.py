@@ -24,15 +24,24 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def kernel(function: F) -> F:
-    """Compile ``function`` on first use and cache it on disk. Division follows IEEE rules and never raises."""
-    return compiled()(function)
+    """Compile ``function`` on first use and cache it on disk. Division follows IEEE rules and never raises.
+
+    Kernels are inlined into their callers, as passing a tuple of arrays costs more than most of them do.
+    """
+    borrowed = any(getattr(kind, "borrowed", False) for kind in function.__annotations__.values())
+    return inner(function) if borrowed else compiled(forceinline=True)(function)
+
+
+def inner(function: F) -> F:
+    """A kernel that only kernels may call, which compiles faster. So is any that takes a type marked ``borrowed``."""
+    return compiled(forceinline=True, no_cpython_wrapper=True)(function)
 
 
 def compiled(**options: Any) -> Callable[[F], F]:
     """``kernel`` with further numba options, such as ``inline="always"``."""
 
     def decorate(function: F) -> F:
-        dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+        dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
         if os.path.isfile(function.__code__.co_filename):  # Code typed at a prompt has nowhere to be cached.
             dispatcher.enable_caching()
             # numba watches a kernel's own file only, and would keep stale copies of the kernels that it calls.

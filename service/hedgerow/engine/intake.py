@@ -15,6 +15,7 @@ from hedgerow.engine.feeds import pack_pages
 from hedgerow.engine.joiner import Joiner
 from hedgerow.engine.outbox import Outbox
 from hedgerow.engine.tenants import Tenant, Tenants
+from hedgerow.engine.work import ASK, TELL
 from hedgerow.errors import InputError
 from hedgerow.events.config import Limits
 from hedgerow.events.inputs import Kind
@@ -27,8 +28,9 @@ QUESTION, LABEL = int(Kind.QUESTION), int(Kind.LABEL)
 _NOT_QUICK = (*DECLINED, KeyError, TypeError, AttributeError, struct.error)
 _REFUSED = np.array((0, 0, 0, -1, work.REFUSED, 0, 0), work.OUT)
 
-# An operation: its kind, the position of its event, its tenant, the id, the id's key, and its data.
-Op = tuple[int, int, Tenant, str, bytes, bytes]
+# An operation is six items of one flat list, which spares the garbage collector: its kind, the position of its
+# event, its tenant, the id, the id's key, and its data.
+OP = 6
 
 
 class Intake:
@@ -47,13 +49,13 @@ class Intake:
         self.inputs, self.outbox, self.tenants, self.joiner, self.limits = inputs, outbox, tenants, joiner, limits
         self._controller, self._route = controller, route
         self._times = np.asarray(inputs.times, np.int64)
-        self._queue: list[Op] = []
+        self._queue: list[Any] = []
         self._outs = np.zeros(0, work.OUT)  # of the last flush
         self._accesses: dict[int, Any] = {}  # page ids by place in the queue
 
     def take_all(self) -> None:
         """The usual events are packed here, as ``take`` would pack them: this loop is most of a worker's time."""
-        resident, most, add = self.tenants.resident, self.limits.event_bytes, self._queue.append
+        resident, most, add = self.tenants.resident, self.limits.event_bytes, self._queue.extend
         values: Any = self.inputs.values
         for position, (kind, value) in enumerate(zip(self.inputs.kinds, values, strict=True)):
             event = None
@@ -66,7 +68,7 @@ class Intake:
                         if len(event.advice) == model.width:
                             id = str(event.id)
                             key = xxh3_128_digest(id.encode(), tenant.code)
-                            add((work.ASK, position, tenant, id, key, model.pick(event.advice)))
+                            add((ASK, position, tenant, id, key, model.pick(event.advice)))
                             continue
                     elif kind == LABEL:
                         event = quick_label(value)
@@ -74,7 +76,7 @@ class Intake:
                         if tenant.model:
                             id = str(event.id)
                             key = xxh3_128_digest(id.encode(), tenant.code)
-                            add((work.TELL, position, tenant, id, key, pack_value(VALUE, event.label + 0.0)))
+                            add((TELL, position, tenant, id, key, pack_value(VALUE, event.label + 0.0)))
                             continue
             except _NOT_QUICK:
                 pass
@@ -103,12 +105,12 @@ class Intake:
         if model is None:
             raise InputError("tenant: its task is paging, so it takes accesses only")
         if kind == LABEL:
-            self._queue.append((work.TELL, position, tenant, id, key, pack_label(event)))
+            self._queue.extend((TELL, position, tenant, id, key, pack_label(event)))
             return
         # A question that turns out to be a duplicate must not bring in new experts.
         if model.names and model.would_grow(event) and not self._is_fresh(position, tenant, id, key):
             return
-        self._queue.append((work.ASK, position, tenant, id, key, self._pack(position, tenant, model, event)))
+        self._queue.extend((ASK, position, tenant, id, key, self._pack(position, tenant, model, event)))
 
     def _pack(self, position: int, tenant: Tenant, model: Model, question: Any) -> bytes:
         state, by_features = model.state, model.by_features
@@ -139,11 +141,11 @@ class Intake:
     def _take_accesses(self, position: int, event: Any) -> None:
         pages, tenant, id = pack_pages(event.pages), self.tenants.open(event.tenant), str(event.id)
         if tenant.feed is None:
-            if tenant.exists or any(op[2] is tenant for op in self._queue):
+            if tenant.exists or tenant in self._queue[2::OP]:
                 self.flush()
             self._controller.turn_to_paging(tenant)
-        self._accesses[len(self._queue)] = pages
-        self._queue.append((work.REMEMBER, position, tenant, id, question_key(tenant.code ^ Kind.ACCESSES, id), b""))
+        self._accesses[len(self._queue) // OP] = pages
+        self._queue.extend((work.REMEMBER, position, tenant, id, question_key(tenant.code ^ Kind.ACCESSES, id), b""))
 
     def _take_control(self, position: int, event: Any) -> None:
         """Its id belongs to no tenant, so that a repeated delete is known for one after the tenant has gone."""
@@ -156,7 +158,7 @@ class Intake:
             if event.id is None:
                 self.outbox.result.statuses["applied"] += 1
             else:
-                self._queue.append((work.REMEMBER, position, nobody, event.id, key, b""))
+                self._queue.extend((work.REMEMBER, position, nobody, event.id, key, b""))
                 self.flush()
         tenant = self.tenants.find(event.tenant)
         body = {"tenant": event.tenant, "settings": tenant.settings.given() if tenant else None}
@@ -164,7 +166,7 @@ class Intake:
 
     def _is_fresh(self, position: int, tenant: Tenant, id: str, key: bytes) -> bool:
         """If not, the event has been dealt with."""
-        self._queue.append((work.PROBE, position, tenant, id, key, b""))
+        self._queue.extend((work.PROBE, position, tenant, id, key, b""))
         self.flush()
         return bool(self._outs[-1]["status"] == work.FRESH)
 
@@ -172,7 +174,7 @@ class Intake:
         """Carry out the queue."""
         if not self._queue:
             return
-        kinds, positions, tenants, ids, keys, data = zip(*self._queue, strict=True)
+        kinds, positions, tenants, ids, keys, data = (self._queue[item::OP] for item in range(OP))
         self._queue.clear()
         count, starts = len(kinds), np.zeros(len(kinds) + 1, np.int64)
         np.cumsum(np.fromiter(map(len, data), np.int64, count) >> 3, out=starts[1:])

@@ -67,7 +67,7 @@ from hedgerow.engine.work import (
     WAITING,
     Ops,
 )
-from hedgerow.jit import Ints, Words, fields, kernel, record, rows, span, words_at
+from hedgerow.jit import Ints, Words, fields, inner, kernel, record, rows, span, words_at
 from hedgerow.learners.draws import scramble
 from hedgerow.learners.layout import NUMBER, PLAN, TICKET, TICKET_WORDS, copy, scratch_room, ticket_room
 from hedgerow.learners.options import INT
@@ -88,7 +88,7 @@ class Desk(NamedTuple):
     scratch: Words
 
 
-@kernel
+@inner
 def digest_of(outcome: Words) -> float:
     digest = 0
     for word in rows(outcome, INT):
@@ -96,7 +96,7 @@ def digest_of(outcome: Words) -> float:
     return float(digest >> 11)
 
 
-@kernel
+@inner
 def note_ending(desk: Desk, book: Book, place: int, status: int, fault: int, time: int) -> None:
     tally, row = fields(desk.tally, TALLY), row_at(book, place)
     ending = desk.endings[tally.endings]
@@ -106,7 +106,7 @@ def note_ending(desk: Desk, book: Book, place: int, status: int, fault: int, tim
     tally.endings += 1
 
 
-@kernel
+@inner
 def settle(book: Book, place: int, state: int, deadline: int, window: int, digest: float) -> int:
     """Replace a PENDING row by one that only remembers the id, and return its place. With no window, just end it."""
     old, ticket = row_at(book, place), body_at(book, place)
@@ -123,7 +123,7 @@ def settle(book: Book, place: int, state: int, deadline: int, window: int, diges
     return place
 
 
-@kernel
+@inner
 def age(desk: Desk, book: Book, place: int, waiting_until: int) -> int:
     """Apply the deadlines of a row. Returns the id's place afterwards, or 0 if it is now unknown."""
     row = row_at(book, place)
@@ -140,7 +140,7 @@ def age(desk: Desk, book: Book, place: int, waiting_until: int) -> int:
     return place
 
 
-@kernel
+@inner
 def fill_row(book: Book, place: int, head: Any, key: Ints, time: int, wait: int) -> None:
     row = row_at(book, place)
     row.key[0], row.key[1], row.tenant, row.epoch = key[0], key[1], head.code, head.epoch
@@ -148,7 +148,7 @@ def fill_row(book: Book, place: int, head: Any, key: Ints, time: int, wait: int)
     end_row(book, place)
 
 
-@kernel
+@inner
 def learn(desk: Desk, book: Book, head: Any, place: int, outcome: Words, time: int) -> int:
     """Apply a label to a PENDING row. Returns a fault, or 0."""
     row, plan, state = row_at(book, place), words_at(head.plan, head.plan_size), words_at(head.state, head.state_size)
@@ -161,7 +161,7 @@ def learn(desk: Desk, book: Book, head: Any, place: int, outcome: Words, time: i
     return fault
 
 
-@kernel
+@inner
 def on_question(desk: Desk, book: Book, head: Any, early: int, key: Ints, time: int, inputs: Words, out: Any) -> int:
     plan, state = words_at(head.plan, head.plan_size), words_at(head.state, head.state_size)
     place = begin_row(book, PENDING, ticket_room(plan, state, len(inputs)))
@@ -186,7 +186,7 @@ def on_question(desk: Desk, book: Book, head: Any, early: int, key: Ints, time: 
     return ANSWERED
 
 
-@kernel
+@inner
 def on_label(desk: Desk, book: Book, head: Any, place: int, key: Ints, time: int, outcome: Words, out: Any) -> int:
     if not place:
         tally, place = fields(desk.tally, TALLY), begin_row(book, EARLY, 1 + len(outcome))
@@ -207,7 +207,7 @@ def on_label(desk: Desk, book: Book, head: Any, place: int, key: Ints, time: int
     return SUPERSEDED if row.state == PENDING else ORPHAN
 
 
-@kernel
+@inner
 def on_event(
     desk: Desk, book: Book, head: Any, op: int, place: int, key: Ints, time: int, data: Words, out: Any
 ) -> int:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow.jit import Ints, Words, fields, kernel, record, span, words
+from hedgerow.jit import Ints, Words, fields, inner, kernel, record, span, words
 from hedgerow.learners.draws import scramble
 
 ROWS_PER_PAGE = 64
@@ -60,7 +60,7 @@ class Book(NamedTuple):
     free: Ints  # a stack of unused page numbers
 
 
-@kernel
+@inner
 def borrow(book: Book) -> Book:
     """The same book, to pass around without reference counting."""
     return Book(
@@ -75,35 +75,35 @@ def borrow(book: Book) -> Book:
     )
 
 
-@kernel
+@inner
 def start_of(book: Book, place: int) -> int:
     """Where a row starts in the arena."""
     at = book.at[place // ROWS_PER_PAGE]
     return at + fields(span(book.arena, at, PAGE_HEAD), PAGE).starts[place % ROWS_PER_PAGE]
 
 
-@kernel
+@inner
 def row_at(book: Book, place: int) -> Any:
     return fields(span(book.arena, start_of(book, place), ROW_HEAD), ROW)
 
 
-@kernel
+@inner
 def body_at(book: Book, place: int) -> Words:
     return span(book.arena, start_of(book, place) + ROW_HEAD, row_at(book, place).size)
 
 
-@kernel
+@inner
 def tag_of(book: Book, high: int, low: int) -> int:
     """The upper half of a slot."""
     return scramble(high ^ fields(book.cursor, CURSOR).salt, low) & ~PLACE
 
 
-@kernel
+@inner
 def home_of(slots: Ints, slot: int) -> int:
     return (slot >> 32) & (len(slots) - 1)
 
 
-@kernel
+@inner
 def insert(slots: Ints, slot: int) -> None:
     at = home_of(slots, slot)
     while slots[at]:
@@ -118,7 +118,7 @@ def rehash(old: Ints, new: Ints) -> None:
             insert(new, slot)
 
 
-@kernel
+@inner
 def find(book: Book, high: int, low: int, tenant: int) -> int:
     """The place of a key's row, or 0. ``want_pages`` has seen to it that every candidate is in the arena."""
     tag = tag_of(book, high, low)
@@ -149,7 +149,7 @@ def want_pages(book: Book, keys: Ints) -> Ints:
     return np.array(wanted)
 
 
-@kernel
+@inner
 def has_room(book: Book, size: int) -> bool:
     """Whether three more rows of up to ``size`` words are sure to fit."""
     cursor = fields(book.cursor, CURSOR)
@@ -157,7 +157,7 @@ def has_room(book: Book, size: int) -> bool:
     return in_arena and cursor.free >= 3 and 4 * (cursor.rows + 3) < 3 * len(book.slots)
 
 
-@kernel
+@inner
 def begin_row(book: Book, state: int, room: int) -> int:
     """A place with room for a body of ``room`` words. It is not taken until ``end_row``."""
     cursor, lane = fields(book.cursor, CURSOR), 0 if state <= EARLY else 1
@@ -178,7 +178,7 @@ def begin_row(book: Book, state: int, room: int) -> int:
     return place
 
 
-@kernel
+@inner
 def end_row(book: Book, place: int) -> None:
     """Take the place of a row whose fields, size included, are now filled in."""
     number = place // ROWS_PER_PAGE
@@ -190,7 +190,7 @@ def end_row(book: Book, place: int) -> None:
     enter(book, place)
 
 
-@kernel
+@inner
 def enter(book: Book, place: int) -> None:
     cursor, row, number = fields(book.cursor, CURSOR), row_at(book, place), place // ROWS_PER_PAGE
     insert(book.slots, tag_of(book, row.key[0], row.key[1]) | place)
@@ -198,7 +198,7 @@ def enter(book: Book, place: int) -> None:
     cursor.due, cursor.rows = min(cursor.due, row.deadline), cursor.rows + 1
 
 
-@kernel
+@inner
 def remove(book: Book, place: int) -> None:
     """End a row. Its words stay readable until the batch ends."""
     row, slots, last, number = row_at(book, place), book.slots, len(book.slots) - 1, place // ROWS_PER_PAGE
@@ -216,7 +216,7 @@ def remove(book: Book, place: int) -> None:
     slots[hole] = 0
 
 
-@kernel
+@inner
 def is_live(book: Book, place: int) -> bool:
     return book.live[place // ROWS_PER_PAGE] >> place % ROWS_PER_PAGE & 1 == 1
 

@@ -7,7 +7,7 @@ share than the total, so the bound adds the largest share. With no sleepers that
 
 import math
 
-from hedgerow.jit import Words, call, fields, kernel, record, span, words
+from hedgerow.jit import Words, call, fields, inner, kernel, record, span, words
 from hedgerow.learners.layout import LEDGER, NUMBER, PLAN, accounts_of, copy, open_round
 from hedgerow.learners.losses import LINEAR, as_advice
 
@@ -15,7 +15,7 @@ STANDING = record(best=int, regret=float, recent_regret=float, bound=float)
 STANDING_WORDS = words(STANDING)
 
 
-@kernel
+@inner
 def book(plan: Words, state: Words, losses: Words, published: float, undelayed: float) -> None:
     """Count one round, given each expert's loss, the published answer's loss, and the loss without delay."""
     ledger, accounts = fields(state, LEDGER), accounts_of(plan, state)

@@ -45,6 +45,8 @@ class Round(NamedTuple):
     tenant_seed: int  # fixed by the seed setting and the tenant
     seed: int  # fixed by the seed setting, the tenant and the id; see learners.draws
 
+    borrowed = True  # type: ignore[misc]  # It exists only inside kernels.
+
 
 class Shape(NamedTuple):
     """The words of memory that a learner needs."""

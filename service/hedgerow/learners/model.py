@@ -4,6 +4,7 @@ import math
 import re
 import struct
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from operator import itemgetter
 from typing import Any
@@ -100,6 +101,9 @@ class Model:
 
     def _pack_advice(self, advice: Mapping[str, Any], limits: Limits) -> bytes:
         given = {name: value for name, value in advice.items() if value is not None}
+        if self.names and given.keys() <= self.index.keys():
+            with suppress(struct.error):  # The kernels will screen the values.
+                return self.pick(dict.fromkeys(self.names, math.nan) | given)
         for name, value in given.items():
             if not isinstance(value, int | float):
                 raise InputError(f"advice.{name}: must be a number, as the tenant's task is number")

@@ -6,7 +6,7 @@ class made of it.
 
 import math
 
-from hedgerow.jit import Words, call, fields, kernel, rows, span
+from hedgerow.jit import Words, call, fields, inner, kernel, rows, span
 from hedgerow.learners.accounts import book
 from hedgerow.learners.draws import uniform
 from hedgerow.learners.interface import FEATURE
@@ -26,7 +26,7 @@ from hedgerow.learners.layout import (
 from hedgerow.learners.losses import ZERO_ONE, admits, as_advice, loss_of
 
 
-@kernel
+@inner
 def read_inputs(plan: Words, state: Words, inputs: Words, scratch: Words) -> Words:
     """Put the advice at the start of ``scratch``, and return the features."""
     shape, ledger = fields(plan, PLAN), fields(state, LEDGER)
@@ -51,7 +51,7 @@ def read_inputs(plan: Words, state: Words, inputs: Words, scratch: Words) -> Wor
     return span(room, 0, 2 * awake)
 
 
-@kernel
+@inner
 def ask(plan: Words, state: Words, inputs: Words, ticket: Words, scratch: Words, tenant: int, key: int) -> float:
     """Write the ticket of a question, and return its length."""
     shape, ledger, head = fields(plan, PLAN), fields(state, LEDGER), fields(ticket, TICKET)
@@ -74,7 +74,7 @@ def ask(plan: Words, state: Words, inputs: Words, ticket: Words, scratch: Words,
     return float(copy(r.memo, ticket, copy(inputs, ticket, end)))
 
 
-@kernel
+@inner
 def tell(plan: Words, state: Words, ticket: Words, outcome: Words, scratch: Words, tenant: int, key: int) -> float:
     """Learn from the label of a ticket."""
     shape, head, label = fields(plan, PLAN), fields(ticket, TICKET), fields(outcome, OUTCOME).value
@@ -103,7 +103,7 @@ def advice_fault(loss: int, advice: Words) -> int:
     return fault
 
 
-@kernel
+@inner
 def label_fault(loss: int, label: float) -> int:
     fits = label * (1 - label) == 0 if loss == ZERO_ONE else admits(loss, label)
     return 0 if fits else Fault.LABEL_RANGE.value

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.jit import Ints, Words, call, fields, kernel, record, rows, span, words
+from hedgerow.jit import Ints, Words, call, fields, inner, record, rows, span, words
 from hedgerow.learners.accounts import book
 from hedgerow.learners.draws import choose, uniform
 from hedgerow.learners.interface import Round
@@ -52,8 +52,10 @@ class Offer(NamedTuple):
     scores: Words
     direct: bool  # The experts are the options.
 
+    borrowed = True  # type: ignore[misc]
 
-@kernel
+
+@inner
 def read_offer(inputs: Words) -> Offer:
     head = fields(inputs, CHOICES)
     codes = CHOICES_WORDS + head.text
@@ -67,13 +69,13 @@ def read_offer(inputs: Words) -> Offer:
     )
 
 
-@kernel
+@inner
 def awake(offer: Offer, expert: int) -> bool:
     width = 1 if offer.direct else len(offer.options)
     return expert < len(offer.experts) and not math.isnan(offer.scores[expert * width])
 
 
-@kernel
+@inner
 def score(offer: Offer, expert: int, option: int) -> float:
     if option < 0 or not awake(offer, expert):
         return 0.0
@@ -82,7 +84,7 @@ def score(offer: Offer, expert: int, option: int) -> float:
     return offer.scores[expert * len(offer.options) + option]
 
 
-@kernel
+@inner
 def mixed(offer: Offer, weights: Words, option: int) -> float:
     """The weighted mean score of an option."""
     if offer.direct:
@@ -93,14 +95,14 @@ def mixed(offer: Offer, weights: Words, option: int) -> float:
     return total
 
 
-@kernel
+@inner
 def weigh(plan: Words, r: Round, offer: Offer) -> None:
     for expert in range(len(r.advice)):
         r.advice[expert] = 0.0 if awake(offer, expert) else math.nan
     call(fields(plan, PLAN).predict, (r,))
 
 
-@kernel
+@inner
 def ask(plan: Words, state: Words, inputs: Words, ticket: Words, scratch: Words, tenant: int, key: int) -> float:
     """Write the ticket of a question, and return its length. The ticket's memo is the weights."""
     shape, ledger, head, offer = fields(plan, PLAN), fields(state, LEDGER), fields(ticket, TICKET), read_offer(inputs)
@@ -123,7 +125,7 @@ def ask(plan: Words, state: Words, inputs: Words, ticket: Words, scratch: Words,
     return float(copy(r.weights, ticket, copy(inputs, ticket, head.answer)))
 
 
-@kernel
+@inner
 def price_of(outcome: Words, code: int) -> float:
     """The loss that a label gives for a name, or NaN. Its pairs are sorted by code."""
     prices = rows(span(outcome, OUTCOME_WORDS, len(outcome) - OUTCOME_WORDS), PRICE)
@@ -134,7 +136,7 @@ def price_of(outcome: Words, code: int) -> float:
     return prices[low].loss if low < len(prices) and prices[low].code == code else math.nan
 
 
-@kernel
+@inner
 def given_losses(offer: Offer, outcome: Words, losses: Words) -> bool:
     """Read each awake expert's loss from a label: its own, or else that of the actions it advised."""
     for expert in range(len(offer.experts)):
@@ -150,7 +152,7 @@ def given_losses(offer: Offer, outcome: Words, losses: Words) -> bool:
     return True
 
 
-@kernel
+@inner
 def class_loss(loss: int, offer: Offer, weights: Words, expert: int, truth: int) -> float:
     """The square (Brier) or log loss of one expert, or, if ``expert`` is negative, of the mix under ``weights``."""
     total = 0.0
@@ -165,7 +167,7 @@ def class_loss(loss: int, offer: Offer, weights: Words, expert: int, truth: int)
     return total + (truth < 0)
 
 
-@kernel
+@inner
 def show_gradient(r: Round, loss: int, offer: Offer, truth: int) -> None:
     """Replace the advice by the derivative of the mix's loss in each weight."""
     if loss == LOG:
@@ -179,7 +181,7 @@ def show_gradient(r: Round, loss: int, offer: Offer, truth: int) -> None:
             r.advice[expert] += slope * score(offer, expert, option)
 
 
-@kernel
+@inner
 def mean_loss(weights: Words, losses: Words) -> float:
     total, low, high = 0.0, math.inf, -math.inf
     for expert in range(len(weights)):
@@ -189,7 +191,7 @@ def mean_loss(weights: Words, losses: Words) -> float:
     return min(max(total, low), high)
 
 
-@kernel
+@inner
 def tell(plan: Words, state: Words, ticket: Words, outcome: Words, scratch: Words, tenant: int, key: int) -> float:
     """Learn from the label of a ticket. Returns a fault, or 0."""
     shape, ledger, head = fields(plan, PLAN), fields(state, LEDGER), fields(ticket, TICKET)

@@ -5,7 +5,7 @@
 
 import numpy as np
 
-from hedgerow.jit import Ints, Words, call, fields, kernel, rows, span
+from hedgerow.jit import Ints, Words, call, fields, inner, kernel, rows, span
 from hedgerow.learners.layout import (
     CHOICE,
     CHOSEN_LOSS,
@@ -26,7 +26,7 @@ from hedgerow.learners.options import INT, PRICE
 WORD = np.dtype(np.float64)
 
 
-@kernel
+@inner
 def screen_question(plan: Words, state: Words, inputs: Words) -> int:
     """Advice is screened here, as it comes in bulk. Other inputs were checked when they were packed."""
     shape = fields(plan, PLAN)
@@ -35,7 +35,7 @@ def screen_question(plan: Words, state: Words, inputs: Words) -> int:
     return advice_fault(shape.loss, inputs)
 
 
-@kernel
+@inner
 def screen_label(plan: Words, outcome: Words) -> int:
     shape, label = fields(plan, PLAN), fields(outcome, OUTCOME)
     if shape.task == NUMBER:
@@ -50,7 +50,7 @@ def screen_label(plan: Words, outcome: Words) -> int:
     return Fault.LOSS_NEGATIVE.value if shape.bandit and least < 0 else 0
 
 
-@kernel
+@inner
 def ask(plan: Words, state: Words, inputs: Words, ticket: Words, scratch: Words, tenant: int, key: int) -> int:
     """Answer a question into ``ticket``. Returns the ticket's length, or minus a fault."""
     fault = screen_question(plan, state, inputs)
@@ -59,7 +59,7 @@ def ask(plan: Words, state: Words, inputs: Words, ticket: Words, scratch: Words,
     return int(call(fields(plan, PLAN).ask, (plan, state, inputs, ticket, scratch, tenant, key)))
 
 
-@kernel
+@inner
 def tell(plan: Words, state: Words, ticket: Words, outcome: Words, scratch: Words, tenant: int, key: int) -> int:
     """Learn from the label of a ticket. Returns a fault, or 0."""
     fault = screen_label(plan, outcome)

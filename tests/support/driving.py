@@ -1,0 +1,74 @@
+"""Drives an engine in memory, and keeps what it publishes."""
+
+import json
+
+from hedgerow.engine.batches import Inputs
+from hedgerow.engine.core import Engine
+from hedgerow.engine.store import MemoryStore
+from hedgerow.events.config import EngineConfig
+from hedgerow.events.inputs import kind_of
+
+SECOND, HOUR, DAY = 1000, 3_600_000, 86_400_000
+START = 1_700_000_000_000
+
+
+def question(id, advice=None, tenant="acme", **more):
+    return {"tenant": tenant, "id": id, "advice": {"a": 0.0, "b": 1.0} if advice is None else advice, **more}
+
+
+def label(id, value=1, tenant="acme"):
+    return {"tenant": tenant, "id": id, "label": value}
+
+
+def control(action, tenant="acme", **more):
+    return {"tenant": tenant, "action": action, **more}
+
+
+class Driver:
+    """An event is a dict, or a (kind, bytes) pair for what a dict cannot spell."""
+
+    def __init__(self, store=None, **config):
+        self.config, self.store, self.now = EngineConfig(**config), store or MemoryStore(), START
+        self.predictions, self.rejected, self.regret, self.policies = [], [], {}, {}
+        self.offset = 0
+        self.restart()
+
+    def restart(self):
+        self.engine = Engine(self.store, self.config)
+
+    def send(self, *events, times=None, now=None, publish=True):
+        """Process one batch, and return the (status, body) of each event."""
+        times = [self.now] * len(events) if times is None else times
+        self.now = max([self.now, *times]) if now is None else now
+        pairs = [
+            event if isinstance(event, tuple) else (kind_of(event), json.dumps(event).encode()) for event in events
+        ]
+        first, self.offset = self.offset, self.offset + len(events)
+        kinds, values = [kind for kind, _ in pairs], [value for _, value in pairs]
+        inputs = Inputs(kinds, values, times, lambda position: ("in", 0, first + position), range(len(events)))
+        replies = self._commit(self.engine.process(inputs, self.now, publish)).replies
+        while self.engine.overdue:
+            self._commit(self.engine.process(Inputs(), self.now, publish))
+        return [(replies[position].status, json.loads(replies[position].body)) for position in range(len(events))]
+
+    def wait(self, milliseconds):
+        self.send(now=self.now + milliseconds)
+
+    def record(self, tenant="acme"):
+        return self.engine.record(tenant)
+
+    def counts(self, *names, tenant="acme"):
+        return tuple(self.record(tenant)[name] for name in names)
+
+    @property
+    def reasons(self):
+        return [rejection["reason"] for rejection in self.rejected]
+
+    def _commit(self, result):
+        self.result = result
+        self.store.write(result.changes)
+        self.predictions += [json.loads(value) for _, value in result.predictions]
+        self.rejected += [json.loads(value) for _, value in result.rejected]
+        for topic, records in ((self.regret, result.regret), (self.policies, result.policies)):
+            topic.update({key.decode(): value and json.loads(value) for key, value in records})
+        return result

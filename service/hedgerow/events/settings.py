@@ -6,6 +6,7 @@ from pydantic import ConfigDict, Field
 
 from hedgerow.events.base import LARGEST, Duration, Name, Settings, explained
 from hedgerow.events.hypotheses import Hypotheses
+from hedgerow.events.paging import PagingSettings
 
 STATE_FORMAT = 1
 
@@ -13,7 +14,7 @@ TaskName = Literal["number", "classes", "ranking", "choice", "paging"]
 LossName = Literal["square", "absolute", "log", "pinball", "zero-one"]
 
 
-class TenantSettings(Settings):
+class TenantSettings(PagingSettings):
     """How a tenant learns. Any further key is a parameter of its learner, such as `eta` or `horizon`."""
 
     model_config = ConfigDict(extra="allow")

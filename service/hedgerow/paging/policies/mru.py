@@ -1,0 +1,21 @@
+"""MRU: evict the page used last. It suits loops that are longer than the cache."""
+
+from hedgerow.jit import Ints, Words
+from hedgerow.paging import cache as c
+
+
+@c.lean
+def run(state: Words, pages: Ints) -> float:
+    cache = c.parts(state)
+    for page in pages:
+        node = c.find(cache, page)
+        if node:
+            c.move(cache, node, c.RESIDENT)
+        else:
+            if c.is_full(cache):
+                c.evict(cache, c.newest(cache, c.RESIDENT))
+            c.admit(cache, page, c.RESIDENT)
+    return 0.0
+
+
+POLICY = c.Policy("MRU", run)

@@ -1,0 +1,162 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hedgerow.engine import feeds
+from hedgerow.engine.batches import Inputs
+from hedgerow.engine.core import Engine
+from hedgerow.engine.store import MemoryStore
+from hedgerow.errors import DamagedStateError, StateError
+from hedgerow.events.config import EngineConfig
+from hedgerow.events.inputs import kind_of
+from hedgerow.events.outputs import Regret
+from hedgerow.events.paging import PolicyRecord
+from hedgerow.paging.records import policy_record
+from hedgerow.paging.shadows import Shadows
+from tests.support import workloads
+
+
+class Service:
+    def __init__(self, **config):
+        self.store, self.config = MemoryStore(), EngineConfig.model_validate(config)
+        self.restart()
+
+    def restart(self):
+        self.engine = Engine(self.store, self.config)
+
+    def send(self, *events):
+        values = [json.dumps(event).encode() for event in events]
+        result = self.engine.process(Inputs([kind_of(event) for event in events], values, [1] * len(events)), 1, True)
+        self.store.write(result.changes)
+        return result
+
+    def policy(self, tenant="db"):
+        return {name: value for name, value in self.engine.policy(tenant).items() if name not in ("tenant", "time")}
+
+    def feed_keys(self):
+        return [key for key in self.store.entries if key.startswith((b"g", b"+g"))]
+
+
+def accesses(id, pages, tenant="db"):
+    return {"tenant": tenant, "id": id, "pages": np.asarray(pages, object).tolist()}
+
+
+def configure(tenant="db", **settings):
+    return {"tenant": tenant, "action": "configure", "settings": settings}
+
+
+def expected(trace, *sizes):
+    shadows = Shadows(*sizes)
+    shadows.run(trace)
+    return policy_record(shadows)
+
+
+def test_accesses_make_a_tenant_and_both_records():
+    result = Service().send(accesses("b7", [17, 4, 17]))
+    policy = PolicyRecord.model_validate_json(result.policies[0][1])
+    regret = Regret.model_validate_json(result.regret[0][1])
+    assert (policy.accesses, policy.cache_size, policy.miss_ratios["LRU"]) == (3, 1000, 2 / 3)
+    assert json.loads(result.policies[0][1]).keys() == PolicyRecord.model_fields.keys()
+    assert (regret.task, regret.rounds, regret.loss, regret.regret) == ("paging", 3, 2, 0)
+
+
+def test_a_repeated_batch_counts_once_even_after_a_restart():
+    service = Service()
+    service.send(accesses(7, [1, 2]), accesses("7", [1, 2]))
+    service.restart()
+    service.send(accesses(7, [1, 2]))
+    assert (service.policy()["accesses"], service.engine.record("db")["duplicates"]) == (2, 2)
+
+
+@settings(max_examples=15)
+@given(st.lists(st.tuples(st.integers(0, 24_000), st.booleans()), max_size=25), st.sampled_from([20, 400]))
+def test_restarts_and_batch_cuts_change_nothing(cuts, size):
+    trace, service, start = workloads.phases(size, 6000), Service(), 0
+    service.send(configure(cache_size=size, shadow_size=100))
+    for number, (end, restart) in enumerate([*sorted(cuts), (len(trace), True)]):
+        service.send(accesses(number, trace[start:end]))
+        start = end
+        if restart:
+            service.restart()
+    assert service.policy() == expected(trace, size, 100)
+
+
+def test_batches_write_little_and_the_store_stays_bounded():
+    trace, service = workloads.skewed(600_000, 50_000), Service(defaults={"cache_size": 2000})
+    written, stored = [], []
+    for number, batch in enumerate(np.split(trace, 300)):
+        written.append(sum(len(value or b"") for value in service.send(accesses(number, batch)).changes.values()))
+        stored.append(sum(len(service.store.entries[key]) for key in service.feed_keys()))
+        if number % 140 == 0:
+            service.restart()
+    assert np.median(written) < 3 * 8 * 2000
+    assert 1 <= sum(size > 500_000 for size in written) <= 3
+    assert max(stored) < 2 * Shadows(2000).nbytes
+    assert service.policy() == expected(trace, 2000)
+    service.restart()
+    assert service.send({"tenant": "db", "action": "delete"}).policies == [(b"db", None)]
+    assert not service.feed_keys()
+
+
+def test_shadows_that_do_not_fit_in_memory_are_rebuilt(monkeypatch):
+    monkeypatch.setattr(feeds, "SHADOW_BYTES", 1)
+    trace, service = workloads.phases(30, 4000), Service(defaults={"cache_size": 30})
+    for turn, batch in enumerate(np.split(trace, 4)):
+        halves = enumerate(np.split(batch, 2))
+        service.send(*(accesses(f"{turn}.{half}", pages, tenant) for half, pages in halves for tenant in "ab"))
+    assert service.policy("a") == service.policy("b") == expected(trace, 30)
+
+
+def test_a_new_size_or_a_reset_starts_afresh_and_a_new_timeout_does_not():
+    service = Service()
+    service.send(accesses(1, range(50)), configure(dedupe_window=5))
+    assert service.policy()["accesses"] == 50
+    service.send(accesses(2, range(9)), configure(cache_size=3), accesses(3, [1, 2]))
+    service.restart()
+    service.send(accesses(4, [1]))
+    assert service.policy() == expected(np.array([1, 2, 1]), 3)
+    service.send({"tenant": "db", "action": "reset"})
+    assert (service.policy()["accesses"], len(service.feed_keys())) == (0, 1)
+
+
+def test_every_kind_of_page_id():
+    service = Service()
+    service.send(accesses(1, [7, "7", 2**64 - 1, -(2**63), "/a", "/a", "租户"]), accesses(2, []))
+    assert service.engine.record("db")["expert_losses"]["LRU"] == 5
+
+
+@pytest.mark.parametrize(
+    ("event", "reason", "word"),
+    [
+        (accesses(9, [1, 2**64]), "invalid", "pages"),
+        (accesses(9, [1, 1.5]), "invalid", "pages"),
+        (accesses(9, [1, None]), "invalid", "pages"),
+        (accesses(9, [True]), "invalid", "pages"),
+        (configure(cache_size=0), "invalid", "cache_size"),
+        (configure(cachesize=10), "invalid", "cachesize"),
+        (configure(cache_size=10**7, shadow_size=10**7), "limit", "state_bytes"),
+    ],
+)
+def test_a_bad_event_is_rejected_and_changes_nothing(event, reason, word):
+    service = Service()
+    service.send(accesses(1, [1, 2]))
+    ((_, rejection),) = service.send(event, accesses(2, [1])).rejected
+    assert json.loads(rejection)["reason"] == reason
+    assert word in json.loads(rejection)["detail"]
+    assert service.policy() == expected(np.array([1, 2, 1]), 1000)
+
+
+def test_a_lost_journal_entry_or_another_format_is_noticed(monkeypatch):
+    service = Service()
+    service.send(accesses(1, [1, 2]))
+    del service.store.entries[max(service.feed_keys())]
+    service.restart()
+    with pytest.raises(DamagedStateError):
+        service.send(accesses(2, [3]))
+    monkeypatch.setattr(feeds, "FORMAT", feeds.FORMAT + 1)
+    service.restart()
+    with pytest.raises(StateError, match="format"):
+        service.policy()

@@ -43,6 +43,8 @@ class Observer(Protocol):
 
 
 class Backend(Protocol):
+    """It runs inside ``async with``, which on the way out commits what it has taken."""
+
     stats: Stats
     observers: list[Observer]
 
@@ -50,8 +52,14 @@ class Backend(Protocol):
     def ready(self) -> bool:
         """Whether it takes events: it has started, and is restoring no partition."""
 
+    async def wait(self) -> None:
+        """Ends only if the driver cannot go on, with the error that says why. It may be cancelled."""
+
     async def submit(self, kind: int, events: Sequence[tuple[str, bytes]]) -> list[Reply]:
-        """Take (tenant, JSON) pairs in order, and say what became of each, once that is durable."""
+        """Take (tenant, JSON) pairs in order, and say what became of each, once that is durable.
+
+        The tenant is "" for an event that names none, which the engine will reject.
+        """
 
     async def query(self, query: Query) -> list[Any]:
         """The answer of the tenant's partition, or of every partition if the query names no tenant."""

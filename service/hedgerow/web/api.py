@@ -1,0 +1,200 @@
+"""The handlers of the HTTP API."""
+
+from typing import Any
+
+import msgspec
+from aiohttp import web
+
+from hedgerow.engine.batches import Reply
+from hedgerow.errors import InputError
+from hedgerow.events.base import NAME_LENGTH
+from hedgerow.events.config import Limits
+from hedgerow.events.inputs import Kind
+from hedgerow.runtime.backend import Backend, UnavailableError
+from hedgerow.runtime.queries import Query
+from hedgerow.web.access import CALLER, public, scoped
+from hedgerow.web.bodies import BodyReader, is_list, one_value, split, tenant_of
+from hedgerow.web.queueing import Queue
+from hedgerow.web.replies import STATUSES, reply, reply_with
+from hedgerow.web.settings import HttpSettings
+
+PAGE, LONGEST_PAGE = 100, 1000
+
+
+class Api:
+    def __init__(self, backend: Backend, settings: HttpSettings, limits: Limits) -> None:
+        self._backend, self._settings, self._limits = backend, settings, limits
+        self._bodies, self._queue = BodyReader(settings.read_timeout), Queue(backend, settings.queue_bytes)
+
+    @scoped
+    async def ask(self, request: web.Request) -> web.Response:
+        """Answer a question, or a list of them. A repeated id gets its first answer."""
+        return await self._take(request, Kind.QUESTION)
+
+    @scoped
+    async def label(self, request: web.Request) -> web.Response:
+        """Learn from a label, or a list of them. A label that comes before its question waits for it."""
+        return await self._take(request, Kind.LABEL)
+
+    @scoped
+    async def access(self, request: web.Request) -> web.Response:
+        """Take a batch of page accesses, or a list of them, and return the policy to use now."""
+        return await self._take(request, Kind.ACCESSES)
+
+    @scoped
+    async def tenants(self, request: web.Request) -> web.Response:
+        """List the regret records of the tenants that the key reaches, in order of name."""
+        most, scope = _limit(request), request[CALLER].scope_under(_text(request, "prefix"))
+        query = Query("tenants", after=_text(request, "after"), most=most + 1, scope=scope)
+        records = sorted(await self._gather(query), key=lambda record: record["tenant"])
+        more = len(records) > most
+        return reply_with({"tenants": records[:most], "next": records[most - 1]["tenant"] if more else None})
+
+    @scoped
+    async def record(self, request: web.Request) -> web.Response:
+        """Show a tenant's regret record."""
+        return reply_with(await self._read(Query("record", _tenant(request))))
+
+    @scoped
+    async def settings(self, request: web.Request) -> web.Response:
+        """Show the settings that a tenant has been given."""
+        return reply_with(await self._read(Query("settings", _tenant(request))))
+
+    @scoped
+    async def policy(self, request: web.Request) -> web.Response:
+        """Show a paging tenant's policy record."""
+        missing = InputError("tenant: there is no paging tenant with this name", "not_found")
+        return reply_with(await self._read(Query("policy", _tenant(request)), missing))
+
+    @scoped
+    async def history(self, request: web.Request) -> web.Response:
+        """Show a tenant's regret records over time, oldest first."""
+        return reply_with({"history": await self._read(Query("history", _tenant(request)))})
+
+    @scoped
+    async def question(self, request: web.Request) -> web.Response:
+        """Show what has become of a question."""
+        missing = InputError("id: the tenant has no such question, or its dedupe_window has passed", "not_found")
+        return reply_with(await self._read(Query("question", _tenant(request), _name(request, "id")), missing))
+
+    @scoped
+    async def rejections(self, request: web.Request) -> web.Response:
+        """List the recent rejections, newest first."""
+        tenant, most = _tenant(request) if "tenant" in request.match_info else None, _limit(request)
+        found = await self._gather(Query("rejections", tenant, most=most, scope=request[CALLER].scope))
+        return reply_with({"rejections": sorted(found, key=lambda record: -record["time"])[:most]})
+
+    @scoped
+    async def export(self, request: web.Request) -> web.Response:
+        """Export what a tenant has learned."""
+        return reply_with(await self._read(Query("export", _tenant(request))))
+
+    @scoped
+    async def configure(self, request: web.Request) -> web.Response:
+        """Create a tenant, or change the settings that the body names."""
+        return await self._control(request, "configure", "settings")
+
+    @scoped
+    async def reset(self, request: web.Request) -> web.Response:
+        """Make a tenant forget what it has learned. It keeps its settings."""
+        return await self._control(request, "reset")
+
+    @scoped
+    async def restore(self, request: web.Request) -> web.Response:
+        """Import an exported state, in place of what the tenant has learned."""
+        return await self._control(request, "import", "snapshot")
+
+    @scoped
+    async def delete(self, request: web.Request) -> web.Response:
+        """Delete a tenant, with its pending questions, history and rejections."""
+        return await self._control(request, "delete")
+
+    @public
+    async def health(self, request: web.Request) -> web.Response:
+        """Say that the process is alive."""
+        return reply_with({"status": "ok"})
+
+    @public
+    async def readiness(self, request: web.Request) -> web.Response:
+        """Say whether the service takes events."""
+        if not self._backend.ready:
+            raise UnavailableError("the service is starting, restoring its state, or cannot reach its storage")
+        return reply_with({"status": "ok"})
+
+    async def _take(self, request: web.Request, kind: Kind) -> web.Response:
+        caller, event_bytes = request[CALLER], self._limits.event_bytes
+        body = await self._bodies.read(request, max(self._settings.request_bytes, event_bytes), "http.request_bytes")
+        many = is_list(body)
+        if not many and len(body) > event_bytes:
+            raise InputError(f"the event has {len(body)} bytes, and limits.event_bytes is {event_bytes}", "too_large")
+        values = split(body, self._settings.request_events) if many else [body]
+        events = [(tenant_of(value, event_bytes), value) for value in values]
+        if not caller.admin:
+            for tenant in {tenant for tenant, _ in events if tenant}:
+                caller.require(tenant)
+        replies = await self._queue.submit(caller, kind, events) if events else []
+        if not many:
+            return _reply_to_one(replies[0])
+        response = reply(b"[%b]" % b",".join(map(_body, replies)))
+        response.headers["Hedgerow-Rejected"] = str(sum(status == "rejected" for status, _ in replies))
+        return response
+
+    async def _control(self, request: web.Request, action: str, argument: str | None = None) -> web.Response:
+        tenant = _tenant(request)
+        event: dict[str, Any] = {"tenant": tenant, "action": action}
+        if (id := request.headers.get("Idempotency-Key")) is not None:
+            event["id"] = _checked("Idempotency-Key", id, 1)
+        if argument:
+            body = await self._bodies.read(request, self._limits.control_bytes, "limits.control_bytes")
+            event[argument] = one_value(body)
+        (answer,) = await self._queue.submit(request[CALLER], Kind.CONTROL, [(tenant, msgspec.json.encode(event))])
+        return _reply_to_one(answer)
+
+    async def _read(self, query: Query, missing: InputError | None = None) -> Any:
+        (answer,) = await self._backend.query(query)
+        if answer is None:
+            raise missing or InputError("tenant: there is none with this name", "unknown_tenant")
+        return answer
+
+    async def _gather(self, query: Query) -> list[Any]:
+        return [member for answer in await self._backend.query(query) for member in answer]
+
+
+def _body(answer: Reply) -> bytes:
+    return b'{"status":"rejected",' + answer.body[1:] if answer.status == "rejected" else answer.body
+
+
+def _reply_to_one(answer: Reply) -> web.Response:
+    status = STATUSES.get(msgspec.json.decode(answer.body)["reason"], 422) if answer.status == "rejected" else 200
+    response = reply(_body(answer), status)
+    response.headers["Hedgerow-Status"] = answer.status
+    return response
+
+
+def _tenant(request: web.Request) -> str:
+    tenant = _name(request, "tenant")
+    request[CALLER].require(tenant)
+    return tenant
+
+
+def _name(request: web.Request, field: str) -> str:
+    """Clients drop "." and ".." from paths however they are escaped, so "-" defers to the query: ``/-?tenant=..``."""
+    name = request.match_info[field]
+    return _checked(field, request.query.get(field, name) if name == "-" else name, 1)
+
+
+def _text(request: web.Request, field: str) -> str:
+    return _checked(field, request.query.get(field, ""), 0)
+
+
+def _checked(field: str, text: str, shortest: int) -> str:
+    if not shortest <= len(text) <= NAME_LENGTH or text.encode(errors="replace").decode() != text:
+        raise InputError(f"{field}: give {shortest} to {NAME_LENGTH} characters, in UTF-8")
+    return text
+
+
+def _limit(request: web.Request) -> int:
+    text = request.query.get("limit", str(PAGE))
+    if not (text.isdecimal() and len(text) < 10 and 1 <= int(text) <= LONGEST_PAGE):
+        raise InputError(f"limit: give a whole number from 1 to {LONGEST_PAGE}")
+    return int(text)

@@ -1,0 +1,47 @@
+"""Back-pressure: a bound on the memory of the requests that await their commit."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from hedgerow.engine.batches import Reply
+from hedgerow.errors import InputError
+from hedgerow.runtime.backend import Backend
+from hedgerow.web.access import Caller
+
+EVENT_OVERHEAD = 1000  # bytes for an event's objects and its reply
+LIGHT = 2**16  # bytes
+
+
+class Queue:
+    """A tenant, or a scoped key, may fill a quarter of it. When it is full, those with next to nothing queued still
+    get in, until it holds twice its size. So a flood is refused before it costs anyone else an event."""
+
+    def __init__(self, backend: Backend, size: int) -> None:
+        self._backend, self._size = backend, size
+        self._held: Counter[str | Caller] = Counter()
+        self._total = 0
+
+    async def submit(self, caller: Caller, kind: int, events: Sequence[tuple[str, bytes]]) -> list[Reply]:
+        held, shares = self._held, dict[str | Caller, int]()
+        for tenant, event in events:
+            shares[tenant] = shares.get(tenant, 0) + len(event) + EVENT_OVERHEAD
+        size = sum(shares.values())
+        if not caller.admin:
+            shares[caller] = size
+        if self._total > self._size // 4:
+            self._require_room(max((held[owner] for owner in shares), default=0), size)
+        held.update(shares)
+        self._total += size
+        try:
+            return await self._backend.submit(kind, events)
+        finally:
+            self._total -= size
+            for owner, share in shares.items():
+                held[owner] -= share
+                if not held[owner]:
+                    held.pop(owner)
+
+    def _require_room(self, held: int, size: int) -> None:
+        room = 2 * self._size if held + size <= LIGHT else self._size
+        if held > self._size // 4 or self._total > room:
+            raise InputError("too many events await their commit (http.queue_bytes): send these again shortly", "busy")

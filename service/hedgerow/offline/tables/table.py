@@ -1,0 +1,233 @@
+"""A table in a file."""
+
+import codecs
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from hedgerow.errors import InputError
+from hedgerow.jit import Ints
+from hedgerow.offline.tables.chunks import Chunk
+from hedgerow.offline.tables.files import open_bytes, read_start, translated
+from hedgerow.offline.tables.kinds import ColumnKind, kinds_of
+from hedgerow.offline.tables.layout import Layout, find_layout, plain_name
+
+MB = 2**20
+MOST_COLUMNS = 100_000
+SAMPLE_ROWS = 500
+_TOTALS = ("total", "totals", "total:", "grand total", "sum")
+
+Advance = Callable[[float], None]
+
+
+def open_table(path: Path, expect: str | None = None, header: bool | None = True) -> "Table":
+    """``expect`` is a name, in lower case, that marks the header if it is there.
+
+    With ``header=False`` there is none and every name is empty. With None there is one unless it would be all numbers.
+    """
+    start = read_start(path, MB)
+    with translated(path):
+        if start.startswith(b"PAR1"):
+            return Table(path, None, _parquet(path).schema_arrow.names)
+        text = codecs.getincrementaldecoder("utf-8-sig")().decode(start)
+    if len(start) == MB:
+        text = text[: max(text.rfind("\n"), text.rfind("\r")) + 1] or text
+    try:
+        layout = find_layout(text, expect, header)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return Table(path, layout, layout.names)
+
+
+class Table:
+    """It can be read any number of times. ``notes`` tell the user what was passed over."""
+
+    def __init__(self, path: Path, layout: Layout | None, names: Sequence[str]) -> None:
+        if len(names) > MOST_COLUMNS:
+            raise InputError(f"{path} has {len(names)} columns, and the limit is {MOST_COLUMNS}", "limit")
+        self.path, self._layout, self.size = path, layout, path.stat().st_size
+        self.names = [unicodedata.normalize("NFC", name.strip()) for name in names]
+        self.notes: list[str] = []
+        if layout and layout.titles:
+            self.notes.append(f"passed over {layout.titles} line(s) of text above the table")
+
+    def find(self, name: str) -> int | None:
+        """The place of a column, whatever its case and spacing."""
+        wanted = plain_name(name)
+        places = [place for place, own in enumerate(self._plain_names) if own == wanted]
+        if len(places) > 1:
+            raise InputError(f"{self.path} has {len(places)} columns named {name!r}: rename or remove all but one")
+        return places[0] if places else None
+
+    @cached_property
+    def _plain_names(self) -> list[str]:
+        return [plain_name(name) for name in self.names]
+
+    @cached_property
+    def sample(self) -> Chunk:
+        """The first rows."""
+        with closing(self._chunks(True, lambda _: None)) as chunks:
+            first = next((chunk for chunk in chunks if len(chunk)), None) or self._joined([], True)
+        return first.take(np.arange(min(len(first), SAMPLE_ROWS)))
+
+    @cached_property
+    def kinds(self) -> list[ColumnKind]:
+        """By column. An ``empty`` one may have values further down."""
+        return kinds_of(self.sample)
+
+    def chunks(self, lenient: bool = False, advance: Advance = lambda _: None) -> Iterator[Chunk]:
+        """The rows that are not blank. ``advance`` is told of bytes read, which add up to ``size``."""
+        held, named = None, False
+        for chunk in self._chunks(lenient, advance):
+            if held and not chunk:
+                held.faults |= chunk.faults
+                continue
+            if held is not None:
+                named = named or bool(self._totals(held))
+                yield held
+            held = chunk
+        if held and not named and self._totals(held) == [len(held) - 1] and len(held) > 1:
+            if (note := f"passed over line {held.lines[-1]}, which holds totals") not in self.notes:
+                self.notes.append(note)
+            held = held.take(np.arange(len(held) - 1))
+        if held is not None:
+            yield held
+
+    def read(self, lenient: bool = False) -> Chunk:
+        """All the rows at once."""
+        return self._joined(list(self.chunks(lenient=lenient)), lenient)
+
+    def _joined(self, chunks: list[Chunk], lenient: bool) -> Chunk:
+        places = [str(place) for place in range(len(self.names))]
+        batches = [chunk.cells for chunk in chunks]
+        empty = pa.RecordBatch.from_arrays([pa.nulls(0, pa.string())] * len(places), places)
+        lines = np.concatenate([np.empty(0, np.int64), *(chunk.lines for chunk in chunks)])
+        joined = self._chunk(pa.concat_batches(batches) if batches else empty, lines, lenient)
+        joined.faults = {line: fault for chunk in chunks for line, fault in chunk.faults.items()}
+        return joined
+
+    def _chunk(self, cells: Any, lines: Ints, lenient: bool) -> Chunk:
+        return Chunk(self.path, self.names, cells, lines, bool(self._layout and self._layout.decimal_comma), lenient)
+
+    def _totals(self, chunk: Chunk) -> list[int]:
+        """The rows whose first cell is a word like Total. Only a sole one, at the end, is taken for a sum."""
+        if not self._layout or _has_no_letters(chunk.column(0)):
+            return []
+        words = pc.match_substring_regex(chunk.column(0), f"^ *({'|'.join(_TOTALS)}) *$", ignore_case=True)
+        return pc.indices_nonzero(words).to_pylist()
+
+    def _chunks(self, lenient: bool, advance: Advance) -> Any:
+        with translated(self.path):
+            if self._layout:
+                yield from self._text_chunks(self._layout, lenient, advance)
+                return
+            file, done = _parquet(self.path), 0
+            names = [str(place) for place in range(len(self.names))]
+            for cells in file.iter_batches(max(2**18 // len(names), 256), use_threads=False):
+                yield self._chunk(cells.rename_columns(names), np.arange(len(cells)) + done + 1, lenient)
+                done += len(cells)
+                advance(self.size * len(cells) / file.metadata.num_rows)
+
+    def _text_chunks(self, layout: Layout, lenient: bool, advance: Advance) -> Iterator[Chunk]:
+        """Every cell is read as text, so that one bad cell costs one row. Arrow counts records; users count lines."""
+        names = [str(place) for place in range(len(self.names))]
+        ragged: list[Any] = []
+
+        def set_aside(row: Any) -> str:
+            ragged.append(row)
+            return "skip"
+
+        stream, file = open_bytes(self.path)
+        try:
+            reader = pyarrow.csv.open_csv(
+                stream,
+                pyarrow.csv.ReadOptions(
+                    use_threads=False,
+                    block_size=min(max(MB, 2**14 * len(names)), 4 * MB),
+                    skip_rows=layout.skipped,
+                    column_names=names,
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=layout.separator,
+                    newlines_in_values=True,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=set_aside,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.string()),
+                    strings_can_be_null=True,
+                    null_values=[""],
+                ),
+            )
+        except pa.ArrowInvalid as error:
+            if "Empty CSV file" in str(error) or "Could not skip" in str(error):
+                return
+            raise
+        record, breaks, told = layout.skipped + 1, 0, 0
+        for cells in _and_nothing(reader):
+            records = np.arange(record, record + len(cells) + len(ragged))
+            records = records[~np.isin(records, [row.number for row in ragged])][: len(cells)]
+            record = int(records[-1]) + 1 if len(records) else record
+            inside = _line_breaks(cells)
+            chunk = self._chunk(cells, records + breaks + inside.cumsum() - inside, lenient)
+            while ragged and (ragged[0].number < record or not len(cells)):
+                row = ragged.pop(0)
+                record = max(record, row.number + 1)
+                line, more = row.number + breaks + int(inside[records < row.number].sum()), row.text.count("\n")
+                chunk.lines[records > row.number] += more
+                breaks += more
+                if row.text.strip(f' \t"{layout.separator}'):
+                    hint = f", and runs on for {more} more line(s): is a quotation mark left open?" if more else ""
+                    chunk.fault(line, f"the row has {row.actual_columns} cells, not {row.expected_columns}{hint}")
+            breaks += int(inside.sum())
+            advance(file.tell() - told)
+            told = file.tell()
+            yield _without_blanks(chunk)
+
+
+def _parquet(path: Path) -> Any:
+    import pyarrow.parquet
+
+    return pyarrow.parquet.ParquetFile(path, buffer_size=MB, pre_buffer=False)
+
+
+def _and_nothing(reader: Any) -> Iterator[Any]:
+    """The batches and then an empty one, which carries the faults of the last lines."""
+    yield from reader
+    yield pa.RecordBatch.from_arrays([pa.nulls(0, pa.string())] * len(reader.schema), schema=reader.schema)
+
+
+def _bytes_of(column: Any) -> Any:
+    return np.frombuffer(column.buffers()[2] or b"", np.uint8)
+
+
+def _has_no_letters(column: Any) -> bool:
+    return bool(_bytes_of(column).max(initial=0) < ord("A"))
+
+
+def _line_breaks(cells: Any) -> Ints:
+    """By row: the line breaks inside its quoted cells."""
+    counts = np.zeros(len(cells), np.int64)
+    for column in cells.columns:
+        if _bytes_of(column).min(initial=255) <= ord("\n"):
+            counts += np.array([count or 0 for count in pc.count_substring(column, "\n").to_pylist()], np.int64)
+    return counts
+
+
+def _without_blanks(chunk: Chunk) -> Chunk:
+    if not chunk.column(0).null_count:
+        return chunk
+    filled = np.zeros(len(chunk), bool)
+    for column in chunk.cells.columns:
+        filled |= np.from_dlpack(column.is_valid().cast(pa.uint8())).view(bool)
+        if filled.all():
+            return chunk
+    return chunk.take(np.flatnonzero(filled))

@@ -20,7 +20,7 @@ class TenantSettings(PagingSettings):
     model_config = ConfigDict(extra="allow")
 
     task: TaskName | None = Field(None, description="What is predicted. By default `number`, or the learner's task.")
-    learner: Name = "adahedge"
+    learner: Name = "auto"
     loss: LossName | None = Field(None, description="By default `square`, or the only loss that the learner has.")
     quantile: float = Field(0.5, gt=0, lt=1, description="The quantile of the pinball loss.")
     prior: dict[Name, Annotated[float, Field(ge=0, le=LARGEST)]] | None = Field(

@@ -50,7 +50,7 @@ def predict(r: Round) -> float:
 def learn(r: Round, label: float, prediction: float) -> None:
     if guard.review(r, label, prediction):
         prediction = guard.amend(r, label, prediction, combine(r))
-    regrets = guard.regrets(r, label, prediction, True)
+    regrets = guard.balance(r, guard.regrets(r, label, prediction, True))
     state, experts, log_d = fields(r.state, STATE), rows(r.experts, EXPERT), log_experts(r)
     peak = fit_within(regrets, state.peak)
     if peak == 0:

@@ -81,7 +81,7 @@ def predict(r: Round) -> float:
 def learn(r: Round, label: float, prediction: float) -> None:
     if guard.review(r, label, prediction):
         prediction = guard.amend(r, label, prediction, combine(r))
-    regrets = guard.regrets(r, label, prediction, False)
+    regrets = guard.balance(r, guard.regrets(r, label, prediction, False))
     state, experts, d = fields(r.state, STATE), rows(r.experts, EXPERT), len(regrets)
     low, high = math.inf, -math.inf
     for i in range(d):

@@ -39,6 +39,7 @@ WATCH_WORDS, WORK_PER_EXPERT = words(WATCH), 3
 WILD_ADVICE, WILD_LABEL = 8.0, 4.0  # How many times the usual distance is wild, once that distance is well known.
 MEMORY = 50  # The rounds over which the usual error is averaged.
 OUTAGE = 3  # From this streak on, a glitch is held against its expert.
+ROUNDING = 1e-13  # of a wild label's losses, whose differences are what the regret counts
 STEEPEST = 10.0  # A linearised log regret is cut here, or at the true regret if that is more.
 
 inline = compiled(inline="always")
@@ -195,7 +196,8 @@ def believe(r: Round, label: float) -> float:
             guard.least_error = min(guard.least_error, expert.error)
     if r.loss != SQUARE:  # The other losses' regrets do not grow with the label's distance.
         return label
-    guard.allowance += 2 * abs(label - believed) * (high - low)
+    if believed != label:
+        guard.allowance += 2 * abs(label - believed) * (high - low) + ROUNDING * (label - nearest) ** 2
     return believed
 
 
@@ -210,13 +212,13 @@ def tangent(loss: int, slope: float, prediction: float, advice: float, label: fl
 
 @inline
 def regrets(r: Round, label: float, prediction: float, linearised: bool) -> Words:
-    """What to add to each expert's regret. None is positive on average under the weights of ``prediction``.
+    """What to add to each expert's regret. With the allowance, it is never below the true regret.
 
     A sleeper or a glitch gets 0. In an outage an expert loses about one usual error a round, so that its weight fades.
     """
     advice, result = heard(r), span(r.work, 2 * len(r.advice), len(r.advice))
     own, believed = loss_of(r.loss, r.quantile, prediction, label), believe(r, label)
-    slope, rounding = slope_of(r.loss, r.quantile, prediction, believed), 0.0
+    slope = slope_of(r.loss, r.quantile, prediction, believed)
     for i in range(len(advice)):
         if math.isnan(advice[i]):
             out = not math.isnan(r.advice[i]) and fields(watch(r, i), WATCH).streak >= OUTAGE
@@ -228,12 +230,23 @@ def regrets(r: Round, label: float, prediction: float, linearised: bool) -> Word
             result[i] = own - r.losses[i]
         else:
             result[i] = (prediction - believed) ** 2 - (advice[i] - believed) ** 2
-        rounding += r.weights[i] * result[i]
-    if rounding > 0:  # The prediction is not quite the weighted mean, which matters where the loss is steep.
-        fields(r.state, GUARD).allowance += rounding
-        for i in range(len(advice)):
-            result[i] -= 0.0 if math.isnan(advice[i]) else rounding
     return result
+
+
+@inline
+def balance(r: Round, regrets: Words) -> Words:
+    """Make sure that the regrets' weighted mean is not above 0, which every theorem here rests on.
+
+    Convexity sees to that, but for rounding in the prediction, which matters where the loss is steep.
+    """
+    excess = 0.0
+    for i in range(len(regrets)):
+        excess += r.weights[i] * regrets[i]
+    if excess > 0:
+        fields(r.state, GUARD).allowance += excess
+        for i in range(len(regrets)):
+            regrets[i] -= excess if r.weights[i] > 0 else 0.0
+    return regrets
 
 
 @kernel

@@ -42,7 +42,7 @@ def predict(r: Round) -> float:
 def learn(r: Round, label: float, prediction: float) -> None:
     if guard.review(r, label, prediction):
         prediction = guard.amend(r, label, prediction, combine(r))
-    regrets = guard.regrets(r, label, prediction, True)
+    regrets = guard.balance(r, guard.regrets(r, label, prediction, True))
     state, experts = fields(r.state, STATE), rows(r.experts, EXPERT)
     low, high = guard.extremes(regrets)
     peak = max(state.peak, low**2, high**2)

@@ -8,6 +8,7 @@ from hedgerow.errors import InputError
 from hedgerow.learners.interface import Learner
 
 _BUILT_IN = {
+    "auto": "auto:AUTO",
     "hedge": "hedge:HEDGE",
     "adahedge": "adahedge:ADAHEDGE",
     "fixed-share": "fixed_share:FIXED_SHARE",

@@ -68,7 +68,7 @@ def predict(r: Round) -> float:
 def learn(r: Round, label: float, prediction: float) -> None:
     if guard.review(r, label, prediction):
         prediction = guard.amend(r, label, prediction, combine(r))
-    regrets = guard.regrets(r, label, prediction, True)
+    regrets = guard.balance(r, guard.regrets(r, label, prediction, True))
     state, experts = fields(r.state, STATE), rows(r.experts, EXPERT)
     state.peak = fit_within(regrets, state.peak)
     state.first_peak = state.first_peak or state.peak

@@ -9,7 +9,7 @@ from hedgerow.errors import StateError
 from hedgerow.events.inputs import Kind
 from hedgerow.runtime.kafka.clocks import arrival_times
 from hedgerow.runtime.kafka.internals.cluster import Place
-from hedgerow.runtime.kafka.internals.records import Chunk
+from hedgerow.runtime.kafka.internals.records import KIND_HEADER, TICKET, Chunk
 from hedgerow.runtime.kafka.merge import FORWARDED, FRESH, KIND, OFFSET, PARTITION, TIME, Merge, Source, report
 
 DAY, NOW = 86_400_000, 1_800_000_000_000
@@ -93,14 +93,14 @@ def test_forwarded_records_keep_time_and_origin_and_come_before_the_report_that_
 
 def test_forwarded_records_of_another_format_are_refused():
     with pytest.raises(StateError, match="did not write"):
-        feed(source(FORWARDED), [NOW], keys=[b"\x02" * 40])
+        feed(source(FORWARDED), [NOW], keys=[b"\x02" * 48])
 
 
 def test_tickets_follow_their_records():
     questions, labels = source(Kind.QUESTION), source(Kind.LABEL)
     merge = Merge([questions, labels], {})
-    feed(questions, [THEN + 1, THEN + 3, THEN + 5], tickets=[(1, b"1:1"), (2, b"1:2")])
-    feed(labels, [THEN, THEN + 2], tickets=[(1, b"2:1")])
+    feed(questions, [THEN + 1, THEN + 3, THEN + 5], headers={TICKET: {1: b"1:1", 2: b"1:2"}, KIND_HEADER: {}})
+    feed(labels, [THEN, THEN + 2], headers={TICKET: {1: b"2:1"}, KIND_HEADER: {}})
     for count in (2, 1):
         batch = merge.take(4)
         assert [batch.values[index] for index in batch.tickets] == list(batch.tickets.values())

@@ -18,7 +18,7 @@ from hedgerow.runtime.backend import Observer, Stats
 from hedgerow.runtime.kafka.fetcher import Delivery, Fetcher
 from hedgerow.runtime.kafka.internals.cluster import TROUBLE, Cluster, Place
 from hedgerow.runtime.kafka.internals.records import Pair
-from hedgerow.runtime.kafka.merge import FORWARDED, KIND, OFFSET, PARTITION, TIME, Batch, Merge, Source, report
+from hedgerow.runtime.kafka.merge import FORWARDED, KIND, OFFSET, PARTITION, TIME, TOPIC, Batch, Merge, Source, report
 from hedgerow.runtime.kafka.state import State
 from hedgerow.runtime.kafka.topics import Topics, shard_of
 from hedgerow.runtime.queries import Query, Reader
@@ -221,6 +221,6 @@ class Lane:
     def _origin(self, batch: Batch) -> Callable[[int], Origin]:
         def origin(index: int) -> Origin:
             row = batch.rows[index].tolist()
-            return self._topics.name(TOPICS[row[KIND]]), row[PARTITION], row[OFFSET]
+            return self._topics.name(TOPICS[row[TOPIC]]), row[PARTITION], row[OFFSET]
 
         return origin

@@ -19,17 +19,20 @@ from operator import itemgetter
 import numpy as np
 
 from hedgerow.errors import StateError
+from hedgerow.events.inputs import TOPICS
 from hedgerow.jit import Ints
 from hedgerow.runtime.kafka.clocks import arrival_times
 from hedgerow.runtime.kafka.internals.cluster import Place
-from hedgerow.runtime.kafka.internals.records import Chunk, Pair
+from hedgerow.runtime.kafka.internals.records import KIND_HEADER, TICKET, Chunk, Pair
 
 FRESH = 2000  # For this many milliseconds after a partition was seen to be empty, it is taken to be empty still.
 LOOKAHEAD = 64  # Records that must follow a producer's stamp before it is judged, unless the log ends first.
 
-# A buffered record's columns. The first five are also the key of a record on the topic of forwarded records.
-FORMAT, KIND, TIME, PARTITION, OFFSET, POSITION, ORDER = range(7)
-_KEY = np.dtype((">i8", 5))
+# A buffered record's columns. TOPIC (as a kind), PARTITION and OFFSET tell where its producer put it, and POSITION
+# where it was read. Those before POSITION are also its key on the topic of forwarded records.
+FORMAT, KIND, TIME, TOPIC, PARTITION, OFFSET, POSITION, ORDER = range(_COLUMNS := 8)
+_KEY = np.dtype((">i8", POSITION))
+_KINDS = {name.encode(): kind for kind, name in TOPICS.items()}
 _FORMAT = 1
 FORWARDED = 4  # As the kind of a source: it holds records of every kind. As the kind of a record: a progress report.
 _RANKS = 8  # ORDER is time * _RANKS + the source's kind.
@@ -37,7 +40,7 @@ _RANKS = 8  # ORDER is time * _RANKS + the source's kind.
 
 @dataclass(slots=True)
 class Batch:
-    """Records in the order of processing. PARTITION and OFFSET tell where their producers put them."""
+    """Records in the order of processing."""
 
     rows: Ints
     values: list[bytes | None]
@@ -51,7 +54,7 @@ class Batch:
 
 def report(shard: int, time: int) -> Pair:
     """The record which says that `shard` has forwarded all it had from before `time`."""
-    return np.array([_FORMAT, FORWARDED, time, shard, 0], _KEY.base).tobytes(), b""
+    return np.array([_FORMAT, FORWARDED, time, FORWARDED, shard, 0], _KEY.base).tobytes(), b""
 
 
 class Source:
@@ -63,7 +66,7 @@ class Source:
         self.end = offset
         """Where the next fetch starts."""
         self.stable_end = offset
-        self.rows: Ints = np.empty((0, 7), np.int64)
+        self.rows: Ints = np.empty((0, _COLUMNS), np.int64)
         self.values: list[bytes | None] = []
         self.tickets: deque[tuple[int, bytes]] = deque()
         self.reports: deque[tuple[int, int, int]] = deque()
@@ -114,15 +117,17 @@ class Source:
             if not ends_log and count > 1:
                 count -= min(LOOKAHEAD, count // 2)
                 self.end = chunk.offsets[count]
-        rows = np.empty((count, 7), np.int64)
-        rows[:] = _FORMAT, self.kind, 0, self.place.partition, 0, 0, 0
+        rows = np.empty((count, _COLUMNS), np.int64)
+        rows[:] = _FORMAT, self.kind, 0, self.kind, self.place.partition, 0, 0, 0
         rows[:, TIME] = times[:count]
         rows[:, OFFSET] = rows[:, POSITION] = np.fromiter(chunk.offsets, np.int64, count)
-        self.tickets += (ticket for ticket in chunk.tickets if ticket[0] < self.end)
+        self.tickets += (ticket for ticket in chunk.headers[TICKET].items() if ticket[0] < self.end)
+        if named := chunk.headers[KIND_HEADER]:
+            rows[:, KIND] = [_KINDS.get(named.get(offset, b""), self.kind) for offset in chunk.offsets[:count]]
         return rows, chunk.values[:count]
 
     def _unwrap(self, chunk: Chunk) -> tuple[Ints, list[bytes | None]]:
-        rows = np.zeros((len(chunk.values), 7), np.int64)
+        rows = np.zeros((len(chunk.values), _COLUMNS), np.int64)
         if set(map(len, chunk.keys)) == {_KEY.itemsize}:
             rows[:, :POSITION] = np.frombuffer(b"".join(chunk.keys), _KEY)
         if (rows[:, FORMAT] != _FORMAT).any():
@@ -179,7 +184,7 @@ class Merge:
         waiting = [source for source in self.sources.values() if source.values]
         orders = [source.rows[:most, ORDER] for source in waiting]
         orders = [order[: order.searchsorted(horizon, "right")] for order in orders]
-        batch = Batch(np.empty((0, 7), np.int64), [])
+        batch = Batch(np.empty((0, _COLUMNS), np.int64), [])
         if len(waiting) == 1:
             batch = waiting[0].take(len(orders[0]))
         elif waiting:

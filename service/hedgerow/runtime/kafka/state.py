@@ -97,6 +97,8 @@ class State:
         await self._transactor.fence()
         self.has_fenced = True
         offsets = await self._cluster.log_range(self._changelog)
+        if not offsets:
+            await self._check_first_start()  # Before RocksDB, now the only copy, could be discarded.
         if checkpoint is None:
             self.from_scratch, checkpoint = True, _Checkpoint(offsets.start, self._cluster.now())
         elif position is None or checkpoint.offset not in offsets:
@@ -105,7 +107,9 @@ class State:
         latest = await self._restore(checkpoint, offsets.stop, progress)
         if position and (latest is None or latest.lineage != position.lineage):
             raise _Unusable("it belongs to another changelog")
-        self.position = latest or await self._first_position()
+        if latest is None:
+            await self._check_first_start()
+        self.position = latest or Position(os.urandom(16), self._topics.shards)
         if self.position.shards != self._topics.shards:
             raise StateError(
                 f"the state has {self.position.shards} shards, not {self._topics.shards}, and tenants cannot move "
@@ -167,14 +171,13 @@ class State:
                 raise HedgerowError(f"a restore outlasted delete.retention.ms of {self._changelog.topic}: raise that")
             raise _Unusable("it is so old that the changelog may have forgotten deletions since")
 
-    async def _first_position(self) -> Position:
+    async def _check_first_start(self) -> None:
         group = self._topics.prefix
         if await self._cluster.group_offset(group, self._topics.place("forwarded", self._shard)):
             raise StateError(
                 f"partition {self._shard} of {self._changelog.topic} is empty, although this service has run. Starting "
                 f"would answer old questions again. To start afresh all the same, delete the consumer group {group}."
             )
-        return Position(os.urandom(16), self._topics.shards)
 
     def _forwarded_offset(self) -> int:
         topic = self._topics.name("forwarded")

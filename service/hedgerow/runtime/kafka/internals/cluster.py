@@ -1,6 +1,7 @@
 """Requests to the brokers, sent over aiokafka's connections without its per-record consumer and producer."""
 
 import asyncio
+import re
 import ssl
 import time
 from collections import defaultdict
@@ -38,6 +39,7 @@ _LASTING = (
     errors.PolicyViolationError,
 )
 _TOPIC_RESOURCE = 2
+_ADDRESS = re.compile(r"([\w.-]+|\[[0-9a-fA-F:]+\])(:(?P<port>[0-9]+))?")
 
 
 class Place(NamedTuple):
@@ -76,10 +78,10 @@ class Cluster:
 
     async def connect(self, patience: float) -> None:
         """Reach a broker, or say why not. aiokafka's own bootstrap only logs the cause."""
-        try:
-            hosts = collect_hosts(self.brokers)
-        except ValueError:
-            raise HedgerowError(f"{self.brokers!r} is not a broker's address: give HOST:PORT") from None
+        found = [_ADDRESS.fullmatch(address.strip()) for address in self.brokers.split(",")]
+        if not all(match and int(match["port"] or 0) < 2**16 for match in found):
+            raise HedgerowError(f"{self.brokers!r} is not a broker's address: give HOST:PORT, or several with commas")
+        hosts = collect_hosts(self.brokers)
         deadline = time.monotonic() + patience
         while True:
             for host, port, _ in hosts:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
 from aiokafka.errors import CorruptRecordException
@@ -12,8 +13,10 @@ from aiokafka.record.default_records import DefaultRecordBatchBuilder
 Pair = tuple[bytes, bytes | None]
 
 TICKET = "hedgerow-ticket"  # The header by which a worker asks to be told what became of a record.
+KIND_HEADER = "hedgerow-kind"  # Names a record's stream, so that one topic can hold several kinds in exact order.
 BATCH_BYTES = 1_000_000  # What a topic with Kafka's default limit takes.
 _MOST_RECORDS = 200_000  # Compressed batches can hold far more than their size suggests.
+_headers = attrgetter("headers")
 
 
 @dataclass(slots=True)
@@ -29,7 +32,8 @@ class Chunk:
     times: list[int] = field(default_factory=list)
     keys: list[bytes] = field(default_factory=list)
     values: list[bytes | None] = field(default_factory=list)
-    tickets: list[tuple[int, bytes]] = field(default_factory=list)
+    headers: dict[str, dict[int, bytes]] = field(default_factory=lambda: {TICKET: {}, KIND_HEADER: {}})
+    """The values of Hedgerow's own headers, by offset."""
     client_clock: bool = False
     """Whether some of the times are the producer's rather than the broker's."""
 
@@ -71,13 +75,11 @@ def _add_batch(chunk: Chunk, batch: Any, keys: bool) -> None:
     else:
         chunk.times += [record.timestamp or 0 for record in records]
         chunk.client_clock = True
-    if (headers := records[0].headers) and headers[0][0] == TICKET:  # A worker's batches hold tickets throughout.
-        chunk.tickets += [
-            (record.offset, ticket)
-            for record in records
-            for name, ticket in record.headers
-            if name == TICKET and ticket
-        ]
+    if any(map(_headers, records)):
+        for record in records:
+            for name, value in record.headers:
+                if name in chunk.headers and value:
+                    chunk.headers[name][record.offset] = value
 
 
 def write_batches(

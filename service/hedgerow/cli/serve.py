@@ -5,6 +5,7 @@ import gc
 import logging
 import socket
 import sys
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Any
@@ -35,7 +36,7 @@ class ServiceConfig(EngineConfig):
         return [*(key.secret() for key in self.http.all_keys()), password.get_secret_value() if password else ""]
 
 
-def _option(name: str, **details: Any) -> Any:
+def _option(name: str, **details: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Kubernetes sets HEDGEROW_PORT for a service named hedgerow, so these variables have a longer prefix."""
     variable = "HEDGEROW_SERVE_" + name.upper().replace("-", "_")
     return click.option(f"--{name}", envvar=variable, show_envvar=True, **details)

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from itertools import takewhile
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
 from hedgerow.engine.batches import Result
-from hedgerow.engine.core import Engine
 from hedgerow.runtime.recent import History, Rejections
+
+if TYPE_CHECKING:  # Clients import this module, and have no need of numba.
+    from hedgerow.engine.core import Engine
 
 
 class Query(msgspec.Struct, frozen=True):
@@ -32,7 +34,7 @@ def in_scope(scope: tuple[str, ...], tenant: str) -> bool:
 class Reader:
     """Answers queries between batches. Answers are JSON values, with None for what does not exist."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: "Engine") -> None:
         self.engine = engine
         self._history, self._rejections = History(), Rejections()
 

@@ -42,6 +42,11 @@ class Api:
         return await self._take(request, Kind.ACCESSES)
 
     @scoped
+    async def control(self, request: web.Request) -> web.Response:
+        """Carry out a control event, or a list of them, as the control topic does."""
+        return await self._take(request, Kind.CONTROL)
+
+    @scoped
     async def tenants(self, request: web.Request) -> web.Response:
         """List the regret records of the tenants that the key reaches, in order of name."""
         most, scope = _limit(request), request[CALLER].scope_under(_text(request, "prefix"))
@@ -122,11 +127,13 @@ class Api:
         return reply_with({"status": "ok"})
 
     async def _take(self, request: web.Request, kind: Kind) -> web.Response:
-        caller, event_bytes = request[CALLER], self._limits.event_bytes
-        body = await self._bodies.read(request, max(self._settings.request_bytes, event_bytes), "http.request_bytes")
+        caller, limit = request[CALLER], "control_bytes" if kind == Kind.CONTROL else "event_bytes"
+        event_bytes = getattr(self._limits, limit)
+        most = max((self._settings.request_bytes, "http.request_bytes"), (event_bytes, f"limits.{limit}"))
+        body = await self._bodies.read(request, *most)
         many = is_list(body)
         if not many and len(body) > event_bytes:
-            raise InputError(f"the event has {len(body)} bytes, and limits.event_bytes is {event_bytes}", "too_large")
+            raise InputError(f"the event has {len(body)} bytes, and limits.{limit} is {event_bytes}", "too_large")
         values = split(body, self._settings.request_events) if many else [body]
         events = [(tenant_of(value, event_bytes), value) for value in values]
         if not caller.admin:

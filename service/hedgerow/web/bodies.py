@@ -120,7 +120,7 @@ def _malformed(error: Exception) -> InputError:
 
 
 def tenant_of(event: bytes, most: int) -> str:
-    """The tenant that the engine will find in an event, or "" if it will find none, as in one of over ``most`` bytes."""
+    """The tenant that the engine will find in an event, or "" for none. It reads no more than ``most`` bytes."""
     if tenant := address_of(event)[0]:
         return tenant
     try:

@@ -14,6 +14,7 @@ ROUTES = (
     Route("POST", "/v1/questions", "ask"),
     Route("POST", "/v1/labels", "label"),
     Route("POST", "/v1/accesses", "access"),
+    Route("POST", "/v1/control", "control"),
     Route("GET", "/v1/rejections", "rejections"),
     Route("GET", "/v1/tenants", "tenants"),
     Route("GET", _TENANT, "record"),

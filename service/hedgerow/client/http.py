@@ -1,0 +1,237 @@
+"""The clients of the HTTP API."""
+
+import ssl
+from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
+from typing import Any, Self
+
+import msgspec
+
+from hedgerow.client.blocking import Blocking, iterates, waits
+from hedgerow.client.transport import Transport
+from hedgerow.client.writing import AnyEvent, Id, encode, event, new_id, repeatable
+from hedgerow.engine.decoding import DECLINED
+from hedgerow.errors import InputError
+from hedgerow.events.inputs import TOPICS, Kind
+from hedgerow.events.outputs import Prediction, Regret, Rejection
+from hedgerow.events.paging import PolicyRecord
+from hedgerow.events.replies import History, QuestionState, Receipt, Refusal, Rejections, TenantPage
+from hedgerow.events.settings import Snapshot
+
+LOCAL = "http://127.0.0.1:8080"
+LIST_EVENTS, LIST_BYTES = 2000, 900_000  # in one request
+
+
+class AsyncClient:
+    """Every call is safe to repeat, and is repeated for ``patience`` seconds while the service is away or busy.
+
+    After that it raises ``UnavailableError``. A refusal raises ``InputError``, whose ``reason`` is a stable code.
+    ``key`` is by default $HEDGEROW_API_KEY. ``timeout`` is for each attempt, in seconds.
+    """
+
+    def __init__(
+        self,
+        url: str = LOCAL,
+        key: str | None = None,
+        *,
+        patience: float = 60,
+        timeout: float = 60,
+        tls: ssl.SSLContext | None = None,
+    ) -> None:
+        self._transport = Transport(url, key, patience, timeout, tls)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._transport.close()
+
+    async def ask(
+        self,
+        tenant: str,
+        id: Id,
+        advice: Mapping[str, Any] | None = None,
+        *,
+        features: Mapping[str, float] | None = None,
+        instance: str | float | None = None,
+    ) -> Prediction:
+        """Answer a question. A repeated id gets its first answer."""
+        question = event(tenant=tenant, id=id, advice=advice, features=features, instance=instance)
+        return Prediction.model_validate(await self._call("POST", "v1/questions", question))
+
+    async def label(
+        self,
+        tenant: str,
+        id: Id,
+        label: float | str | None = None,
+        *,
+        losses: Mapping[str, float] | None = None,
+        loss: float | None = None,
+    ) -> Receipt:
+        """Tell the truth about a question."""
+        told = event(tenant=tenant, id=id, label=label, losses=losses, loss=loss)
+        return Receipt.model_validate(await self._call("POST", "v1/labels", told))
+
+    async def access(self, tenant: str, pages: Iterable[int | str], id: Id | None = None) -> PolicyRecord:
+        """Report page accesses, and get the replacement policy to use now."""
+        batch = event(tenant=tenant, id=new_id() if id is None else id, pages=pages)
+        return PolicyRecord.model_validate(await self._call("POST", "v1/accesses", batch))
+
+    async def ask_many(self, questions: Iterable[AnyEvent]) -> list[Prediction | Refusal]:
+        """One result for each question, in order."""
+        replies = await self.send(Kind.QUESTION, questions)
+        return [Refusal(**reply) if "reason" in reply else Prediction(**reply) for reply in replies]
+
+    async def label_many(self, labels: Iterable[AnyEvent]) -> list[Receipt | Refusal]:
+        """One result for each label, in order."""
+        replies = await self.send(Kind.LABEL, labels)
+        return [Refusal(**reply) if "reason" in reply else Receipt(**reply) for reply in replies]
+
+    async def send(self, kind: int, events: Iterable[AnyEvent]) -> list[dict[str, Any]]:
+        """Send any number of events of one ``Kind``, in order. Each gets a reply, with a ``reason`` if refused."""
+        replies: list[dict[str, Any]] = []
+        for values in _lists(repeatable(kind, given) for given in events):
+            replies += await self._send(f"v1/{TOPICS[kind]}", values)
+        return replies
+
+    async def tenants(self, prefix: str = "") -> AsyncGenerator[Regret, None]:
+        """The regret records of the tenants that the key reaches, in order of name."""
+        after: str | None = ""
+        while after is not None:
+            page = TenantPage(**await self._call("GET", "v1/tenants", prefix=prefix, after=after, limit=500))
+            for record in page.tenants:
+                yield record
+            after = page.next
+
+    async def record(self, tenant: str) -> Regret:
+        """How the tenant does against its best expert."""
+        return Regret.model_validate(await self._read(tenant))
+
+    async def history(self, tenant: str) -> list[Regret]:
+        """The tenant's regret records over time, oldest first."""
+        return History(**await self._read(tenant, "/history")).history
+
+    async def settings(self, tenant: str) -> dict[str, Any]:
+        return await self._read(tenant, "/settings")
+
+    async def policy(self, tenant: str) -> PolicyRecord:
+        return PolicyRecord.model_validate(await self._read(tenant, "/policy"))
+
+    async def question(self, tenant: str, id: Id) -> QuestionState:
+        """What has become of a question."""
+        return QuestionState.model_validate(await self._read(tenant, "/questions/-", id=str(id)))
+
+    async def rejections(self, tenant: str | None = None, limit: int = 100) -> list[Rejection]:
+        """The latest, of one tenant or of all that the key reaches."""
+        if tenant is None:
+            return Rejections(**await self._call("GET", "v1/rejections", limit=limit)).rejections
+        return Rejections(**await self._read(tenant, "/rejections", limit=limit)).rejections
+
+    async def export(self, tenant: str) -> Snapshot:
+        """What the tenant has learned, for ``restore``."""
+        return Snapshot.model_validate(await self._read(tenant, "/export"))
+
+    async def configure(self, tenant: str, /, **settings: Any) -> dict[str, Any]:
+        """Create a tenant or change these of its settings, and return them all. None restores a setting's default."""
+        return await self._control("PUT", tenant, body=encode(settings))
+
+    async def restore(self, tenant: str, snapshot: Snapshot | Mapping[str, Any] | bytes) -> None:
+        """Import an exported state, in place of what the tenant has learned."""
+        await self._control("POST", tenant, "/import", encode(snapshot))
+
+    async def reset(self, tenant: str) -> None:
+        """Forget what the tenant has learned, and keep its settings."""
+        await self._control("POST", tenant, "/reset")
+
+    async def delete(self, tenant: str) -> None:
+        await self._control("DELETE", tenant)
+
+    async def _call(self, method: str, path: str, body: bytes | None = None, **query: str | int) -> Any:
+        return _accepted(*await self._transport.call(method, path, body, query))
+
+    async def _read(self, tenant: str, part: str = "", **query: str | int) -> Any:
+        """Names go in the query, where any of them is safe."""
+        return await self._call("GET", f"v1/tenants/-{part}", None, tenant=tenant, **query)
+
+    async def _control(self, method: str, tenant: str, part: str = "", body: bytes | None = None) -> Any:
+        once = {"Idempotency-Key": new_id()}
+        reply = await self._transport.call(method, f"v1/tenants/-{part}", body, {"tenant": tenant}, once)
+        return _accepted(*reply)["settings"]
+
+    async def _send(self, path: str, values: list[bytes]) -> list[dict[str, Any]]:
+        alone = len(values) == 1 and not values[0].lstrip().startswith(b"[")
+        status, reply = await self._transport.call("POST", path, values[0] if alone else b"[%b]" % b",".join(values))
+        if status in (400, 413) and (half := len(values) // 2):  # The list as a whole is past a limit.
+            return await self._send(path, values[:half]) + await self._send(path, values[half:])
+        if status in (400, 413) or "status" in reply:
+            return [reply]
+        return [_accepted(status, reply)] if alone else _accepted(status, reply)
+
+
+def _accepted(status: int, reply: Any) -> Any:
+    if status != 200:
+        raise InputError(reply["detail"], reply["reason"])
+    return reply
+
+
+def _lists(values: Iterable[bytes]) -> Iterator[list[bytes]]:
+    """What is not JSON would spoil its list, so it goes alone.
+
+    >>> list(_lists([b"1", b"2", b"{", b"3"]))
+    [[b'1', b'2'], [b'{'], [b'3']]
+    """
+    gathered: list[bytes] = []
+    size = 0
+    for value in values:
+        weight = len(value) if _is_json(value) else LIST_BYTES + 1
+        if gathered and (size + weight > LIST_BYTES or len(gathered) == LIST_EVENTS):
+            yield gathered
+            gathered, size = [], 0
+        gathered.append(value)
+        size += weight
+    if gathered:
+        yield gathered
+
+
+def _is_json(value: bytes) -> bool:
+    try:
+        msgspec.json.decode(value, type=msgspec.Raw)
+    except DECLINED:
+        return False
+    return True
+
+
+class Client(Blocking[AsyncClient]):
+    """``AsyncClient`` for code that is not async."""
+
+    def __init__(
+        self,
+        url: str = LOCAL,
+        key: str | None = None,
+        *,
+        patience: float = 60,
+        timeout: float = 60,
+        tls: ssl.SSLContext | None = None,
+    ) -> None:
+        super().__init__(lambda: AsyncClient(url, key, patience=patience, timeout=timeout, tls=tls))
+
+    ask = waits(AsyncClient.ask)
+    label = waits(AsyncClient.label)
+    access = waits(AsyncClient.access)
+    ask_many = waits(AsyncClient.ask_many)
+    label_many = waits(AsyncClient.label_many)
+    send = waits(AsyncClient.send)
+    tenants = iterates(AsyncClient.tenants)
+    record = waits(AsyncClient.record)
+    history = waits(AsyncClient.history)
+    settings = waits(AsyncClient.settings)
+    policy = waits(AsyncClient.policy)
+    question = waits(AsyncClient.question)
+    rejections = waits(AsyncClient.rejections)
+    export = waits(AsyncClient.export)
+    configure = waits(AsyncClient.configure)
+    restore = waits(AsyncClient.restore)
+    reset = waits(AsyncClient.reset)
+    delete = waits(AsyncClient.delete)

@@ -1,0 +1,78 @@
+"""What the HTTP API returns, besides the published events."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from hedgerow.events.base import Event
+from hedgerow.events.outputs import Regret, Rejection
+from hedgerow.events.settings import TenantSettings
+
+
+class _Reply(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class Receipt(Event):
+    """A label has been taken."""
+
+    id: str
+    status: Literal["applied", "waiting", "duplicate"] = Field(description="It is waiting if its question is to come.")
+
+
+class Refusal(_Reply):
+    """A request, or one event of a list, was not carried out."""
+
+    model_config = ConfigDict(extra="allow")
+
+    reason: str = Field(description="A stable code.")
+    detail: str = Field(description="What is wrong, for people. It starts with the field at fault, if there is one.")
+    status: Literal["rejected"] | None = Field(
+        None, description="Given for a rejected event, along with the fields of its rejection record."
+    )
+
+
+class Configured(Event):
+    """A control event has been carried out."""
+
+    settings: TenantSettings | None = Field(description="The tenant's settings now. Null once it is deleted.")
+
+
+class QuestionState(Event):
+    """What has become of a question. It has the further fields of its prediction."""
+
+    model_config = ConfigDict(extra="allow")
+
+    id: str
+    state: Literal["pending", "labelled", "expired", "early_label", "answered"] = Field(
+        description="It is early_label if only its label has come, and answered if its learner takes no labels."
+    )
+    time: int = Field(description="When it came, in milliseconds since 1970.")
+    until: int = Field(description="When it expires, or else when its id is forgotten.")
+    prediction: float | str | list[str] | None = None
+    rounds: int | None = None
+
+
+class TenantPage(_Reply):
+    """Some tenants' regret records, in order of name."""
+
+    tenants: list[Regret]
+    next: str | None = Field(description="Pass it as `after` for the next page. Null on the last.")
+
+
+class History(_Reply):
+    """A tenant's regret records since its learner or its worker started."""
+
+    history: list[Regret] = Field(description="Oldest first, thinned evenly, with the most trusted experts only.")
+
+
+class Rejections(_Reply):
+    """Rejections since the worker started."""
+
+    rejections: list[Rejection] = Field(description="Newest first.")
+
+
+class Health(_Reply):
+    """All is well."""
+
+    status: Literal["ok"]

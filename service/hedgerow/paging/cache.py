@@ -33,6 +33,8 @@ HEAD = record(
     scramble=np.uint64,
 )
 NODE = record(page=int, older=np.uint32, newer=np.uint32, chain=np.uint32, queue=np.uint16, mark=np.uint16)
+MISS = record(page=int, victim=int)  # While there is room, the victim is given as the page itself.
+Log = NDArray[Any]  # Of MISS records.
 HEAD_WORDS, NODE_WORDS = words(HEAD), words(NODE)
 _LINK = np.dtype(np.uint32)
 # No result depends on the buckets, so each process picks its own hash, and no client can aim pages at one chain.
@@ -54,10 +56,14 @@ class Shape(NamedTuple):
 
 
 class Policy(NamedTuple):
-    """A replacement policy. ``run(state, pages)`` admits each page that it misses, and evicts at most one for it."""
+    """A replacement policy.
+
+    ``run(state, pages, log)`` admits each page that it misses, and evicts one for it if the cache is full. Its misses
+    go into ``log``, as far as there is room.
+    """
 
     name: str
-    run: Callable[[Words, Ints], float]
+    run: Callable[[Words, Ints, Log], float]
     shape: Shape = Shape()
     trust: float = 1.0  # Its prior weight: the selector drifts to trusted policies while none does better.
 
@@ -69,6 +75,8 @@ class Cache(NamedTuple):
     own: Words
     nodes: NDArray[Any]
     buckets: NDArray[np.uint32]
+    log: Log
+    misses_before: int
 
 
 def checked(size: int) -> int:
@@ -132,7 +140,7 @@ def load(state: Words, saved: Words) -> int:
 
 
 @compiled(inline="always")  # numba cannot return a record in a tuple.
-def parts(state: Words) -> Cache:
+def parts(state: Words, log: Log) -> Cache:
     head = fields(state, HEAD)
     nodes_at = HEAD_WORDS + head.own_words
     buckets_at = nodes_at + head.nodes * NODE_WORDS
@@ -141,7 +149,14 @@ def parts(state: Words) -> Cache:
         span(state, HEAD_WORDS, head.own_words),
         rows(span(state, nodes_at, head.nodes * NODE_WORDS), NODE),
         rows(span(state, buckets_at, (1 << head.bucket_bits) // 2), _LINK),
+        log,
+        head.misses,
     )
+
+
+@compiled(inline="always")
+def unlogged(state: Words) -> Cache:
+    return parts(state, rows(span(state, 0, 0), MISS))
 
 
 @inlined
@@ -158,7 +173,7 @@ def _index(cache: Cache, node: Any) -> None:
 
 @lean
 def _index_all(state: Words) -> None:
-    cache = parts(state)
+    cache = unlogged(state)
     for node in range(cache.head.first_page, cache.head.used):
         if cache.nodes[node].queue != ABSENT:
             _index(cache, np.uint32(node))
@@ -237,6 +252,9 @@ def admit(cache: Cache, page: int, queue: int) -> Any:
     cache.nodes[node].page, cache.nodes[node].mark = page, 0
     _index(cache, node)
     _append(cache, node, queue)
+    if head.misses - cache.misses_before < len(cache.log):
+        miss = cache.log[np.uint64(head.misses - cache.misses_before)]
+        miss.page, miss.victim = page, head.victim if head.evictions else page
     head.resident += 1
     head.misses += 1
     return node

@@ -7,7 +7,7 @@ Once no dropped page is left, it is the guide's equal.
 
 import numpy as np
 
-from hedgerow.jit import Ints, Words, call, span
+from hedgerow.jit import Ints, Words, call, fields, kernel, span
 from hedgerow.paging import cache as c
 from hedgerow.paging.pages import sample
 from hedgerow.paging.policies import FIRST, POLICIES, entry_points, number_of
@@ -16,45 +16,52 @@ HELD, DROPPED = c.RESIDENT, c.RESIDENT + 1
 SHAPE = c.Shape(queues=2)
 HISTORY = 16  # Accesses that a NamedFollower remembers, in cache sizes.
 LEAST_HISTORY = 8192
+STRETCH = 2**17  # The most accesses that a policy runs ahead of the follower.
+_NO_LOG = np.empty(0, c.MISS)
 
 
 @c.lean
-def follow(state: Words, guide_state: Words, policy: int, pages: Ints) -> int:
-    """Serve pages from the follower and its guide, whose kernel is at the address ``policy``. Returns the misses."""
-    follower, guide = c.parts(state), c.parts(guide_state)
-    misses = follower.head.misses
-    for t in range(len(pages)):
-        evictions = guide.head.evictions
-        call(policy, (guide_state, span(pages, t, 1)))
-        if guide.head.evictions > evictions:
-            dropped = c.find(follower, guide.head.victim)
+def follow(state: Words, pages: Ints, log: c.Log) -> int:
+    """Serve pages on which the guide had the misses in ``log``. Returns the follower's misses."""
+    follower = c.unlogged(state)
+    told = 0
+    for page in pages:
+        if told < len(log) and log[told].page == page:
+            dropped = c.find(follower, log[told].victim)
             if dropped:
                 c.move(follower, dropped, DROPPED)
-        node = c.find(follower, pages[t])
+            told += 1
+        node = c.find(follower, page)
         if node:
             c.move(follower, node, HELD)
             continue
         if c.is_full(follower):  # The guide is no larger and holds this page, so it lacks one of the follower's.
             c.evict(follower, c.oldest(follower, DROPPED))
-        c.admit(follower, pages[t], HELD)
-    return follower.head.misses - misses
+        c.admit(follower, page, HELD)
+    return follower.head.misses - follower.misses_before
 
 
 @c.lean
-def change_guide(state: Words, guide_state: Words) -> None:
-    """Sort the follower's pages by whether the new guide holds them."""
-    follower, guide = c.parts(state), c.parts(guide_state)
-    lengths = c.length(follower, DROPPED), c.length(follower, HELD)
-    for turn in range(lengths[0] + lengths[1]):
-        node = c.oldest(follower, DROPPED if turn < lengths[0] else HELD)
-        held = c.is_resident(guide, c.find(guide, follower.nodes[node].page))
-        c.move(follower, node, HELD if held else DROPPED)
+def change_guide(state: Words, guide_state: Words, ahead: c.Log) -> None:
+    """Sort the follower's pages by whether a new guide holds them. It has run ahead, with the misses given."""
+    follower, guide = c.unlogged(state), c.unlogged(guide_state)
+    nodes = follower.nodes
+    for node in range(follower.head.first_page, follower.head.used):
+        nodes[node].mark = HELD if c.is_resident(guide, c.find(guide, nodes[node].page)) else DROPPED
+    for undone in range(len(ahead) - 1, -1, -1):
+        nodes[c.find(follower, ahead[undone].victim)].mark = HELD
+        nodes[c.find(follower, ahead[undone].page)].mark = DROPPED
+    nodes[c.ABSENT].mark = 0
+    dropped = c.length(follower, DROPPED)
+    for turn in range(follower.head.resident):
+        node = c.oldest(follower, DROPPED if turn < dropped else HELD)
+        c.move(follower, node, nodes[node].mark)
 
 
 @c.lean
 def discard(state: Words, page: int) -> None:
     """Take a page out of the follower, if it is there."""
-    follower = c.parts(state)
+    follower = c.unlogged(state)
     node = c.find(follower, page)
     if node:
         c.evict(follower, node)
@@ -62,7 +69,7 @@ def discard(state: Words, page: int) -> None:
 
 @c.lean
 def _list_pages(state: Words, pages: Ints) -> None:
-    follower = c.parts(state)
+    follower = c.unlogged(state)
     count = 0
     for queue in (DROPPED, HELD):
         node = c.oldest(follower, queue)
@@ -72,8 +79,15 @@ def _list_pages(state: Words, pages: Ints) -> None:
             node = follower.nodes[node].newer
 
 
-@c.lean
-def _remember(history: Ints, accesses: int, pages: Ints) -> None:
+@kernel
+def _serve(state: Words, guide: Words, policy: int, history: Ints, accesses: int, pages: Ints) -> None:
+    """Run the policy at the address ``policy``, follow it, and add the pages to the ring ``history``."""
+    log = np.empty(min(len(pages), STRETCH), c.MISS)
+    for start in range(0, len(pages), STRETCH):
+        part = span(pages, start, min(STRETCH, len(pages) - start))
+        before = fields(guide, c.HEAD).misses
+        call(policy, (guide, part, log))
+        follow(state, part, span(log, 0, fields(guide, c.HEAD).misses - before))
     for t in range(len(pages)):
         history[(accesses + t) % len(history)] = pages[t]
 
@@ -110,9 +124,9 @@ class NamedFollower:
         _list_pages(self.follower, resident)
         guide, turn = c.start(POLICIES[number].shape, self.size), self.accesses % len(self._history)
         for pages in (resident, self._history[turn : self.accesses], self._history[:turn]):
-            POLICIES[number].run(guide, pages)
-        change_guide(self.follower, guide)
-        self.policy, self._guide, self._kernel = POLICIES[number].name, guide, entry_points()[number]
+            POLICIES[number].run(guide, pages, _NO_LOG)
+        change_guide(self.follower, guide, _NO_LOG)
+        self.policy, self._guide, self._kernel = POLICIES[number].name, guide, int(entry_points()[number])
 
     def run(self, ids: Ints) -> None:
         """Serve accesses, given as ``page_ids``."""
@@ -120,6 +134,5 @@ class NamedFollower:
 
     def serve(self, pages: Ints) -> None:
         """Serve accesses that have been through ``spread``."""
-        follow(self.follower, self._guide, self._kernel, pages)
-        _remember(self._history, self.accesses, pages)
+        _serve(self.follower, self._guide, self._kernel, self._history, self.accesses, pages)
         self.accesses += len(pages)

@@ -24,29 +24,47 @@ def _cache(state: Words, starts: Ints, number: int) -> Words:
 
 
 @kernel
-def _advance(state: Words, starts: Ints, kernels: Ints, pages: Ints) -> int:
-    """Serve pages until they run out or the leader changes. Returns how many were served."""
+def _advance(state: Words, starts: Ints, kernels: Ints, pages: Ints, accesses: int) -> list[tuple[int, int]]:
+    """Serve a stretch of pages. Returns the switches, each as the pages served so far and the new leader.
+
+    Each policy runs the whole stretch in turn, as all of them together would not fit in the processor's cache. The
+    selector and the follower then go through the logs of their misses.
+    """
     progress = fields(state, PROGRESS)
     choice = fields(span(state, _PROGRESS_WORDS, _SELECTOR_WORDS), SELECTOR)
-    real = _cache(state, starts, FOLLOWER)
-    served = 0
-    while served < len(pages):
-        left = choice.round_length - progress.sampled % choice.round_length
-        part = span(pages, served, min(left, len(pages) - served))
+    length, begun = choice.round_length, progress.sampled % choice.round_length
+    rounds = (begun + len(pages) + length - 1) // length  # The first and the last may be partial.
+    logs = np.empty((COUNT, len(pages)), c.MISS)
+    logged = np.zeros((COUNT, rounds + 1), np.int64)  # Before each round.
+    for policy in range(COUNT):
+        shadow, log = _cache(state, starts, policy), logs[policy]
+        before = fields(shadow, c.HEAD).misses
+        for number in range(rounds):
+            part = _round(pages, number * length - begun, length)
+            call(kernels[policy], (shadow, part, span(log, logged[policy, number], len(part))))
+            logged[policy, number + 1] = fields(shadow, c.HEAD).misses - before
+
+    real, switches = _cache(state, starts, FOLLOWER), []
+    for number in range(rounds):
+        part, leader = _round(pages, number * length - begun, length), choice.leader
         for policy in range(COUNT):
-            shadow = _cache(state, starts, policy)
-            before = fields(shadow, c.HEAD).misses
-            if policy == choice.leader:
-                choice.losses[FOLLOWER] += follower.follow(real, shadow, kernels[policy], part)
-            else:
-                call(kernels[policy], (shadow, part))
-            choice.losses[policy] += fields(shadow, c.HEAD).misses - before
-        served += len(part)
+            choice.losses[policy] += logged[policy, number + 1] - logged[policy, number]
+        log = logs[leader, logged[leader, number] : logged[leader, number + 1]]
+        choice.losses[FOLLOWER] += follower.follow(real, part, log)
         progress.sampled += len(part)
-        if len(part) == left and selector.end_round(choice):
-            follower.change_guide(real, _cache(state, starts, choice.leader))
-            break
-    return served
+        if progress.sampled % length == 0 and selector.end_round(choice):
+            leader = choice.leader
+            ahead = logs[leader, logged[leader, number + 1] : logged[leader, rounds]]
+            follower.change_guide(real, _cache(state, starts, leader), ahead)
+            switches.append((progress.sampled, leader))
+    progress.accesses += accesses
+    return switches
+
+
+@kernel
+def _round(pages: Ints, start: int, length: int) -> Ints:
+    """As much of a round as lies in the stretch."""
+    return span(pages, max(start, 0), min(start + length, len(pages)) - max(start, 0))
 
 
 def _layout(size: int) -> list[int]:
@@ -105,6 +123,7 @@ class Shadows:
         self._selector: Any = self._state[_PROGRESS_WORDS : self._starts[0]].view(SELECTOR)[0]
         self._caches = [self._state[start:end] for start, end in pairwise(self._starts)]
         self._kernels = entry_points()
+        self._stretch = min(max(32 * self.shadow_size, 4096), follower.STRETCH)
         self.follower = self._caches[FOLLOWER]
         selector.start(self._selector, self.shadow_size)
         for shape, state in zip(_SHAPES, self._caches, strict=True):
@@ -123,14 +142,12 @@ class Shadows:
 
     def serve(self, pages: Ints, accesses: int | None = None) -> list[Switch]:
         """Serve pages that have been through ``spread``: the sample of so many ``accesses``."""
-        self._progress["accesses"] += len(pages) if accesses is None else accesses
+        accesses = len(pages) if accesses is None else accesses
         switches = []
-        while len(pages):
-            leader = self._selector["leader"]
-            pages = pages[_advance(self._state, self._starts, self._kernels, pages) :]
-            if self._selector["leader"] != leader:
-                switches.append(Switch(self.sampled, self.policy))
-        return switches
+        while accesses or len(pages):
+            switches += _advance(self._state, self._starts, self._kernels, pages[: self._stretch], accesses)
+            pages, accesses = pages[self._stretch :], 0
+        return [Switch(sampled, NAMES[leader]) for sampled, leader in switches]
 
     @property
     def accesses(self) -> int:

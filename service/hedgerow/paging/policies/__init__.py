@@ -4,11 +4,11 @@ from functools import cache
 from importlib import import_module
 
 import numpy as np
-from numba import types
+from numba import from_dtype, types
 
 from hedgerow.errors import InputError
 from hedgerow.jit import Ints, entry_point
-from hedgerow.paging.cache import Policy
+from hedgerow.paging.cache import MISS, Policy
 
 _MODULES = (
     "fifo",
@@ -41,4 +41,5 @@ def number_of(name: str) -> int:
 @cache
 def entry_points() -> Ints:
     """The address of each policy's kernel, for ``call``."""
-    return np.array([entry_point(policy.run, types.float64[::1], types.int64[::1]) for policy in POLICIES])
+    arguments = types.float64[::1], types.int64[::1], from_dtype(MISS)[::1]
+    return np.array([entry_point(policy.run, *arguments) for policy in POLICIES])

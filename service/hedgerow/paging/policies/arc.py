@@ -12,8 +12,8 @@ OWN = record(target=float)
 
 
 @c.lean
-def run(state: Words, pages: Ints) -> float:
-    cache = c.parts(state)
+def run(state: Words, pages: Ints, log: c.Log) -> float:
+    cache = c.parts(state, log)
     own, size = fields(cache.own, OWN), cache.head.size
     for page in pages:
         node = c.find(cache, page)

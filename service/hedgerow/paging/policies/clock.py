@@ -16,8 +16,8 @@ def sweep(cache: c.Cache, queue: int) -> None:
 
 
 @c.lean
-def run(state: Words, pages: Ints) -> float:
-    cache = c.parts(state)
+def run(state: Words, pages: Ints, log: c.Log) -> float:
+    cache = c.parts(state, log)
     for page in pages:
         node = c.find(cache, page)
         if node:

@@ -10,8 +10,8 @@ COUNTS = 256
 
 
 @c.lean
-def run(state: Words, pages: Ints) -> float:
-    cache = c.parts(state)
+def run(state: Words, pages: Ints, log: c.Log) -> float:
+    cache = c.parts(state, log)
     for page in pages:
         node = c.find(cache, page)
         if node:

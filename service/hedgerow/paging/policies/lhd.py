@@ -95,8 +95,8 @@ def _least_dense(own: Any, seats: Any) -> int:
 
 
 @c.lean
-def run(state: Words, pages: Ints) -> float:
-    cache = c.parts(state)
+def run(state: Words, pages: Ints, log: c.Log) -> float:
+    cache = c.parts(state, log)
     own, size = fields(cache.own, OWN), cache.head.size
     seats = rows(span(cache.own, _OWN_WORDS, size * _SEAT_WORDS), SEAT)
     past = rows(span(cache.own, _OWN_WORDS + size * _SEAT_WORDS, cache.head.nodes * _PAST_WORDS), PAST)

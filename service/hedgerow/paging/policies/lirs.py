@@ -15,8 +15,8 @@ _CLOCK = 0  # The policy's own words are the time of each node's last use. Node 
 
 
 @c.lean
-def run(state: Words, pages: Ints) -> float:
-    cache = c.parts(state)
+def run(state: Words, pages: Ints, log: c.Log) -> float:
+    cache = c.parts(state, log)
     used_at, size = cache.own, cache.head.size
     lir_size = size - max(1, size // 100)
     for page in pages:

@@ -5,8 +5,8 @@ from hedgerow.paging import cache as c
 
 
 @c.lean
-def run(state: Words, pages: Ints) -> float:
-    cache = c.parts(state)
+def run(state: Words, pages: Ints, log: c.Log) -> float:
+    cache = c.parts(state, log)
     for page in pages:
         node = c.find(cache, page)
         if node:

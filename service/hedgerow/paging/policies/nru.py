@@ -11,8 +11,8 @@ OWN = record(flipped=int)  # Clearing every bit only swaps the roles of the two 
 
 
 @c.lean
-def run(state: Words, pages: Ints) -> float:
-    cache = c.parts(state)
+def run(state: Words, pages: Ints, log: c.Log) -> float:
+    cache = c.parts(state, log)
     own = fields(cache.own, OWN)
     for page in pages:
         referenced, clear = c.RESIDENT + own.flipped, c.RESIDENT + 1 - own.flipped

@@ -27,8 +27,8 @@ def _make_room(cache: c.Cache, small_size: int) -> None:
 
 
 @c.lean
-def run(state: Words, pages: Ints) -> float:
-    cache = c.parts(state)
+def run(state: Words, pages: Ints, log: c.Log) -> float:
+    cache = c.parts(state, log)
     small_size = max(1, cache.head.size // 10)
     for page in pages:
         node = c.find(cache, page)

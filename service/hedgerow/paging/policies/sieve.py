@@ -12,8 +12,8 @@ OWN = record(hand=int)
 
 
 @c.lean
-def run(state: Words, pages: Ints) -> float:
-    cache = c.parts(state)
+def run(state: Words, pages: Ints, log: c.Log) -> float:
+    cache = c.parts(state, log)
     own = fields(cache.own, OWN)
     for page in pages:
         node = c.find(cache, page)

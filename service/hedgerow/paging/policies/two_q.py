@@ -11,8 +11,8 @@ TRIAL, MAIN = c.RESIDENT, c.RESIDENT + 1
 
 
 @c.lean
-def run(state: Words, pages: Ints) -> float:
-    cache = c.parts(state)
+def run(state: Words, pages: Ints, log: c.Log) -> float:
+    cache = c.parts(state, log)
     size = cache.head.size
     for page in pages:
         node = c.find(cache, page)

@@ -49,8 +49,8 @@ def _count(sketch: Any, page: int) -> bool:
 
 
 @c.lean
-def run(state: Words, pages: Ints) -> float:
-    cache = c.parts(state)
+def run(state: Words, pages: Ints, log: c.Log) -> float:
+    cache = c.parts(state, log)
     own, size = fields(cache.own, OWN), cache.head.size
     sketch = rows(span(cache.own, _OWN_WORDS, len(cache.own) - _OWN_WORDS), _WORD)
     window_size = max(1, size // 100)

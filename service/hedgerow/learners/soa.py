@@ -78,14 +78,14 @@ def predict(r: Round) -> float:
     majority = version_space.predict(r)
     if not _splits(r):
         return majority
-    answer, r.memo[0] = _choose(r)
+    answer, r.work[0] = _choose(r)  # For learn.
     return float(answer)
 
 
 @kernel
 def learn(r: Round, label: float, prediction: float) -> None:
     if prediction != label and _splits(r):
-        state, outside, other = fields(r.state, STATE), span(r.state, STATE_WORDS, len(r.advice)), r.memo[0]
+        state, outside, other = fields(r.state, STATE), span(r.state, STATE_WORDS, len(r.advice)), r.work[0]
         for i in range(len(outside)):
             outside[i] = r.advice[i] != label or (outside[i] if other == TOO_HARD else r.accounts[i].loss) != 0
         state.lowered = state.lowered + 1 if other == TOO_HARD else fields(r.constants, CONSTANTS).ldim - other
@@ -100,7 +100,7 @@ def constants(hybrid: bool, setup: Setup, steps: int = QUESTION_STEPS) -> Words:
 
 def shape(setup: Setup) -> Shape:
     d = len(setup.hypotheses.names) if setup.hypotheses else 0
-    return Shape(state=STATE_WORDS + d, expert=1, memo=1, work=3 * d)
+    return Shape(state=STATE_WORDS + d, expert=1, work=3 * d)
 
 
 def check(setup: Setup, memory: Memory) -> bool:

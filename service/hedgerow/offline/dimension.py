@@ -38,14 +38,14 @@ class Dimensions:
         self._advance(outcome[1])
         return outcome[0]
 
-    def _too_hard(self, what: str) -> InputError:
+    def too_hard(self, what: str) -> InputError:
         return InputError(f"too hard: {what} was not found in {self._limit:,} steps; raise --steps to go on", "limit")
 
     def ldim(self) -> int:
         self._left = self._limit
         depth = self._spend(littlestone.ldim(self._ones, self._space, self._left))
         if depth == TOO_HARD:
-            raise self._too_hard(f"the Littlestone dimension, which is at most {floor_log2(self.distinct_hypotheses)},")
+            raise self.too_hard(f"the Littlestone dimension, which is at most {floor_log2(self.distinct_hypotheses)},")
         return depth
 
     def shattered_tree(self, depth: int) -> dict[str, Any]:
@@ -70,7 +70,7 @@ class Dimensions:
     def _shatters(self, space: Bits, depth: int) -> bool:
         verdict = self._spend(littlestone.shatters(self._ones, space, depth, self._left))
         if verdict == TOO_HARD:
-            raise self._too_hard("a shattered tree")
+            raise self.too_hard("a shattered tree")
         return verdict == YES
 
     def shattered_set(self, ldim: int) -> tuple[list[str], bool]:

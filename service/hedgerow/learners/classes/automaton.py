@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.errors import InputError
-from hedgerow.jit import Ints, Words, kernel
+from hedgerow.jit import Ints, Words, compiled
 from hedgerow.learners.classes.bitsets import Bits, pack, restrict
 from hedgerow.learners.classes.littlestone import TOO_HARD
 from hedgerow.learners.classes.ranges import RangeClass
@@ -48,7 +48,7 @@ def automaton_of(hypotheses: TableClass | RangeClass, outline: Words, depth: int
     return Automaton(instances, np.ascontiguousarray(np.transpose(moves)))
 
 
-@kernel
+@compiled()
 def _play(outline: Words, space: Bits, instances: Bits, answers: Ints, left: Bits, limit: int) -> int:
     """Fill in SOA's answer to each instance, and what is left if it is wrong. Gives the steps taken."""
     steps = 0

@@ -10,7 +10,7 @@ seconds, so whether it finishes depends on nothing but its arguments. A step tak
 
 import numpy as np
 
-from hedgerow.jit import kernel, record
+from hedgerow.jit import compiled, kernel, record
 from hedgerow.learners.classes.bitsets import Bits, floor_log2, popcount, size
 
 NO, YES, TOO_HARD = 0, 1, -2
@@ -28,7 +28,7 @@ _FRAME = record(
 _SPLIT = record(instance=np.int32, smaller=np.int32, answer=np.int64)  # The size and the answer of the smaller side.
 
 
-@kernel
+@compiled()
 def ldim(ones: Bits, space: Bits, limit: int) -> tuple[int, int]:
     """Ldim of ``space``, or TOO_HARD after ``limit`` steps, and the steps taken.
 
@@ -48,7 +48,7 @@ def ldim(ones: Bits, space: Bits, limit: int) -> tuple[int, int]:
     return depth, spent
 
 
-@kernel
+@compiled()
 def shatters(ones: Bits, space: Bits, depth: int, limit: int) -> tuple[int, int]:
     """Whether ``space`` shatters a tree of this depth (YES, NO or TOO_HARD), and the steps taken."""
     if depth < 0:
@@ -67,7 +67,7 @@ def shatters(ones: Bits, space: Bits, depth: int, limit: int) -> tuple[int, int]
     return TOO_HARD, spent
 
 
-@kernel
+@compiled()
 def _search(ones: Bits, space: Bits, depth: int, limit: int, slots: int) -> tuple[int, int]:
     """Depth-first search with its own stack, for a depth of at least 2."""
     width = len(space)

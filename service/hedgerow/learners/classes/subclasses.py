@@ -10,7 +10,7 @@ A class is given to kernels as an *outline*: an OUTLINE record and, for a table,
 import numpy as np
 
 from hedgerow.errors import InputError
-from hedgerow.jit import Words, fields, kernel, record, rows, span, words
+from hedgerow.jit import Words, compiled, fields, kernel, record, rows, span, words
 from hedgerow.learners import interface
 from hedgerow.learners.classes import bitsets, littlestone
 from hedgerow.learners.classes.bitsets import BITS, Bits, floor_log2, has, restrict, size
@@ -64,7 +64,7 @@ def _table(outline: Words, space: Bits) -> tuple[Bits, Bits]:
     return ones, restrict(space, span(body, 0, head.width), True)
 
 
-@kernel
+@compiled()
 def ldim(outline: Words, space: Bits, limit: int) -> tuple[int, int]:
     """Ldim of a version space, or TOO_HARD after ``limit`` steps, and the steps taken."""
     head = fields(outline, OUTLINE)
@@ -76,7 +76,7 @@ def ldim(outline: Words, space: Bits, limit: int) -> tuple[int, int]:
     return floor_log2(size(space)), len(space)
 
 
-@kernel
+@compiled()
 def deeper_side(outline: Words, space: Bits, says: Bits, limit: int) -> tuple[int, int, int]:
     """Split a version space by its answers to an instance, on which ``says`` holds the hypotheses that say 1.
 
@@ -87,7 +87,7 @@ def deeper_side(outline: Words, space: Bits, says: Bits, limit: int) -> tuple[in
     return int(ones >= zeros), min(zeros, ones), first + second
 
 
-@kernel
+@compiled()
 def safe_side(outline: Words, space: Bits, depth: int, says: Bits) -> int:
     """For a table's ``space`` known to have an Ldim of at most ``depth``: an answer whose other side has less.
 
@@ -100,7 +100,7 @@ def safe_side(outline: Words, space: Bits, depth: int, says: Bits) -> int:
     return int(rarer == (verdict == YES))
 
 
-@kernel
+@compiled()
 def _intervals(space: Bits, cuts: int) -> int:
     """Ldim of a version space of intervals: ``never`` first, then the pairs of cuts in order.
 

@@ -7,12 +7,12 @@ Of those that are left, the one that cuts the cells most evenly is tried first.
 
 import numpy as np
 
-from hedgerow.jit import Ints, kernel
+from hedgerow.jit import Ints, compiled
 from hedgerow.learners.classes.bitsets import Bits, popcount
 from hedgerow.learners.classes.littlestone import NO, TOO_HARD, YES
 
 
-@kernel
+@compiled()
 def find_shattered(ones: Bits, space: Bits, chosen: Ints, limit: int) -> tuple[int, int]:
     """Fill ``chosen`` with instances that ``space`` shatters. Gives YES, NO or TOO_HARD, and the steps taken.
 

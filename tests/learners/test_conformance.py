@@ -1,0 +1,271 @@
+"""What every registered learner must do. A new learner, or an installed plugin, is found and tried by itself."""
+
+import json
+import math
+import random
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+
+from hedgerow import InputError, Predictor
+from hedgerow.engine.batches import Inputs
+from hedgerow.engine.core import Engine
+from hedgerow.engine.store import MemoryStore
+from hedgerow.events.config import EngineConfig, Limits
+from hedgerow.events.inputs import Kind, Label, Question
+from hedgerow.jit import kernel
+from hedgerow.learners import hedge, registry, steps
+from hedgerow.learners.layout import scratch_room, ticket_room
+from hedgerow.learners.packing import pack_label
+from hedgerow.learners.snapshots import from_snapshot, to_snapshot
+from tests.support.conformance import EXPERTS, perform, script, uses_of
+
+each_learner = pytest.mark.parametrize("name", registry.names())
+
+
+@cache
+def every_use(name):
+    uses = uses_of(name)
+    assert uses, f"{name} accepts none of the settings that tests/support/conformance.py knows"
+    return uses
+
+
+def main_uses(name):
+    """One for each task and kind of input."""
+    return {(use.task, use.takes): use for use in reversed(every_use(name))}.values()
+
+
+def numbers_in(value):
+    if isinstance(value, dict | list):
+        return [
+            number for item in (value.values() if isinstance(value, dict) else value) for number in numbers_in(item)
+        ]
+    return [value] if isinstance(value, float) else []
+
+
+def assert_sound(use, record):
+    assert all(map(math.isfinite, numbers_in(record))), (use, record)
+    if record["weights"]:
+        assert min(record["weights"].values()) >= 0, use
+        assert sum(record["weights"].values()) == pytest.approx(1), use
+    if record["bound"] is not None:
+        regret = record["loss"] if record["regret"] is None else record["regret"]
+        assert regret <= record["bound"] + 1e-9 * (1 + abs(record["loss"])), (use, record)
+
+
+@each_learner
+def test_state_survives_save_and_load_bit_for_bit(name):
+    for use in main_uses(name):
+        steady, reloaded = use.predictor(), use.predictor()
+        for place, step in enumerate(script(use, random.Random(1), 40)):
+            if place % 7 == 0:
+                reloaded = Predictor.load(reloaded.save())
+            assert perform(reloaded, step) == perform(steady, step), use
+        assert reloaded.save() == steady.save(), use
+
+
+@each_learner
+def test_reading_the_record_changes_nothing(name):
+    for use in main_uses(name):
+        unread, read = use.predictor(), use.predictor()
+        for step in script(use, random.Random(2), 20):
+            read.record()
+            assert perform(read, step) == perform(unread, step), use
+        assert read.save() == unread.save(), use
+
+
+def through_the_engine(use, events, batch, restart):
+    store, config, predictions = MemoryStore(), EngineConfig(defaults=use.settings), []
+    engine = Engine(store, config)
+    for start in range(0, len(events), batch):
+        kinds, values = zip(*events[start : start + batch], strict=True)
+        result = engine.process(Inputs(kinds, values, [0] * len(kinds)), 0)
+        assert not result.rejected, use
+        store.write(result.changes)
+        predictions += [json.loads(value) for _, value in result.predictions]
+        engine = Engine(store, config) if restart else engine
+    return predictions, engine.export("default")
+
+
+@each_learner
+def test_batching_changes_nothing(name):
+    for use in main_uses(name):
+        plot, predictor = script(use, random.Random(3), 30), use.predictor()
+        answers = [
+            {"tenant": "default", "id": step[0], **answer} for step in plot if (answer := perform(predictor, step))
+        ]
+        events = [
+            (
+                Kind.QUESTION if ask else Kind.LABEL,
+                json.dumps({"tenant": "default", "id": id, **(ask or tell)}).encode(),
+            )
+            for id, ask, tell in plot
+        ]
+        for batch, restart in ((1, False), (11, True), (len(events), False)):
+            predictions, snapshot = through_the_engine(use, events, batch, restart)
+            assert predictions == answers, (use, batch)
+            assert snapshot.state == predictor.export().state, (use, batch)
+
+
+@each_learner
+def test_a_table_gives_what_single_calls_give(name):
+    rng = np.random.default_rng(4)
+    table, labels = rng.random((30, len(EXPERTS))), rng.integers(0, 2, 30).tolist()
+    table[:, 1:][rng.random((30, len(EXPERTS) - 1)) < 0.2] = math.nan
+    table[0] = 0.25
+    for use in (use for use in main_uses(name) if (use.task, use.takes) == ("number", "advice")):
+        whole, single, predictions = use.predictor(), use.predictor(), []
+        for now in range(33):
+            if now < 30:
+                predictions.append(single.predict(now, dict(zip(EXPERTS, table[now].tolist(), strict=True))))
+            if now >= 3:
+                single.learn(now - 3, labels[now - 3])
+        assert whole.run(table, labels, EXPERTS, delay=3).tolist() == predictions, use
+        assert whole.save() == single.save(), use
+
+
+@each_learner
+def test_experts_join_sleep_and_leave_in_any_key_order(name):
+    for use in every_use(name):
+        forwards, backwards, asked, rounds = use.predictor(), use.predictor(), {}, dict.fromkeys(EXPERTS, 0)
+        for id, question, outcome in script(use, random.Random(5), 30):
+            respelt = question
+            if question and use.takes != "instance":
+                asked[id] = question[use.takes]
+                absent = None if use.takes == "advice" else 0.0
+                respelt = {use.takes: {name: asked[id].get(name, absent) for name in reversed(EXPERTS)}}
+            before = forwards.record()["expert_losses"]
+            assert perform(forwards, (id, question, outcome)) == perform(backwards, (id, respelt, outcome)), use
+            record = forwards.record()
+            assert_sound(use, record)
+            if outcome and use.takes == "advice":
+                assert all(record["expert_losses"][name] == before[name] for name in before.keys() - asked[id]), use
+                rounds |= {name: rounds[name] + 1 for name in asked[id]}
+        assert use.takes != "advice" or (all(rounds.values()) and list(record["weights"]) == EXPERTS), use
+
+
+@each_learner
+def test_a_refused_event_changes_nothing(name):
+    for use in main_uses(name):
+        predictor = use.predictor()
+        for step in script(use, random.Random(6), 10):
+            perform(predictor, step)
+        predictor.predict("last", **use.question(random.Random(6)))
+        saved = predictor.save()
+        for attempt in (
+            lambda p: p.learn("last", math.nan),
+            lambda p: p.learn("last", 1e308),
+            lambda p: p.predict("new", {"a": math.inf}, features={"a": math.inf}),
+            lambda p: p.predict("new", {}),
+        ):
+            with pytest.raises(InputError):
+                attempt(predictor)
+                pytest.fail(f"{use} took it")
+            assert predictor.save() == saved, use
+
+
+@kernel
+def repeat(plan, state, questions, outcomes, ticket, scratch, rounds):
+    """Play the packed questions and outcomes over and over, and count what is refused or not finite."""
+    faults = 0
+    for now in range(rounds):
+        faults += steps.ask(plan, state, questions[now % len(questions)], ticket, scratch, 0, now) < 0
+        faults += not math.isfinite(ticket[0])
+        if len(outcomes):
+            faults += steps.tell(plan, state, ticket, outcomes[now % len(outcomes)], scratch, 0, now) != 0
+    return faults
+
+
+@each_learner
+def test_weights_stay_finite_over_a_million_rounds(name):
+    """One expert is always right and one always wrong, which drives raw weights to 0. Then the two change places."""
+    use, rng, limits = every_use(name)[0], random.Random(7), Limits()
+    use = replace(use, horizon=use.horizon and 10**6)
+    model = from_snapshot(use.predictor().export(), limits)
+    truths, questions = [rng.randrange(2) for _ in range(997)], []
+    for truth in truths:
+        question = use.question(rng, EXPERTS[:3])
+        if use.takes == "instance":
+            question["instance"] = 0.5 * truth + 0.1 * rng.random()
+        elif use.task == "number":
+            question[use.takes] = {"a": truth + 1e-9 * (1 - 2 * truth), "b": 1 - truth * (1 - 1e-9), "c": rng.random()}
+        questions.append(model.pack(Question(tenant="t", id="q", **question), limits))
+    packed = [np.frombuffer(inputs) for inputs in questions]
+    packed = np.array([inputs for inputs in packed if len(inputs) == len(packed[0])])
+    plan, state = model.plan.words, model.state
+    ticket, scratch = np.empty(ticket_room(plan, state, packed.shape[1])), np.empty(scratch_room(plan, state))
+    for swapped in (0, 1):
+        labels = [pack_label(Label(tenant="t", id="q", **use.outcomes()[truth ^ swapped])) for truth in truths]
+        outcomes = np.array([np.frombuffer(label) for label in labels])[: len(labels) * use.entry.labelled]
+        assert repeat(plan, state, packed, outcomes, ticket, scratch, 500_000) == 0
+        assert_sound(use, model.report())
+    assert Predictor.from_snapshot(to_snapshot(model)).record()["rounds"] == 10**6
+
+
+def contradict(use, answer, favourite, rng):
+    """The outcome that is worst for what was published."""
+    outcomes, said = use.outcomes(), answer.get("probability", answer["prediction"])
+    if use.task == "number":
+        return outcomes[said < 0.5]
+    if use.task == "choice" and use.entry.bandit:
+        return outcomes[said != "z"]
+    unlikely = said[-1] if use.task == "ranking" else min("xyz", key=lambda name: answer["probabilities"].get(name, 0))
+    return outcomes["xyz".index(unlikely)]
+
+
+def flatter(use, answer, favourite, rng):
+    """The outcome that makes one expert perfect, so that a realizable learner keeps its bound."""
+    if use.task == "number":
+        return use.outcomes()[favourite >= 0.5]
+    return contradict(use, answer, favourite, rng) if rng.random() < 0.5 else use.outcomes()[0]
+
+
+def attack(use, adversary, seed, delay, churn):
+    """Gives how many records had a bound. The advice sets the trusted experts against the rest."""
+    rng, predictor = random.Random(seed), use.predictor()
+    due, bounded, question, record = {}, 0, None, predictor.record()
+    for now in range(60 + delay):
+        if now < 60:
+            names = EXPERTS[: 2 + now // 8] if churn else EXPERTS
+            if question is None or rng.random() < 3 / (3 + delay):  # Repeats are what makes delay hurt.
+                question = use.question(rng, [name for name in names if name == "b" or rng.random() > churn])
+                if use.takes == "advice" and use.task == "number" and rng.random() < 0.7:
+                    side, trust = rng.randrange(2), record["weights"]
+                    usual = rng.choice([*trust.values(), 0])
+                    question = {"advice": {name: side ^ (trust.get(name, 0) >= usual) for name in question["advice"]}}
+            favourite = 0.4 <= question["instance"] < 0.8 if use.takes == "instance" else question[use.takes]["b"]
+            outcome = adversary(use, predictor.answer(now, **question), favourite, rng)
+            due.setdefault(now + rng.choice([delay, rng.randint(0, delay)]), []).append((now, outcome))
+        for id, outcome in due.pop(now, []) if use.entry.labelled else []:
+            predictor.learn(id, **outcome)
+            record = predictor.record()
+            assert_sound(use, record)
+            assert delay or record["delay_cost"] == pytest.approx(0, abs=1e-9), use
+            bounded += record["bound"] is not None
+    return bounded
+
+
+ATTACKS = [(contradict, 0, 0), (contradict, 24, 0), (contradict, 5, 0.3), (flatter, 0, 0.3), (flatter, 12, 0)]
+
+
+@each_learner
+def test_regret_stays_within_the_bound_under_adversaries_and_delays(name):
+    bounded = sum(
+        attack(use, adversary, seed, delay, churn)
+        for seed, use in enumerate(every_use(name))
+        for adversary, delay, churn in ATTACKS
+    )
+    assert bool(bounded) == (registry.find(name).bound is not None)
+
+
+@kernel
+def half_the_bound(r):
+    return hedge.bound(r) / 2
+
+
+def test_the_adversaries_catch_a_bound_that_is_too_low(monkeypatch):
+    monkeypatch.setitem(registry._registered, "boastful", replace(hedge.HEDGE, bound=half_the_bound))
+    with pytest.raises(AssertionError, match="boastful"):
+        test_regret_stays_within_the_bound_under_adversaries_and_delays("boastful")

@@ -1,0 +1,193 @@
+"""``hedgerow demo``."""
+
+import asyncio
+import signal
+import socket
+import sys
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import AbstractContextManager, asynccontextmanager, suppress
+from itertools import count, groupby, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+import click
+import msgspec
+
+from hedgerow.cli.output import json_option, print_json, print_table, progress
+from hedgerow.errors import HedgerowError
+from hedgerow.events.inputs import Kind
+from hedgerow.offline import simulation
+from hedgerow.offline.simulation import STORIES, Event
+
+if TYPE_CHECKING:
+    from hedgerow.runtime.backend import Backend
+
+BURST = 5  # steps that are sent together
+LIVE_PAUSE, LIVE_ERA = 0.125, 1000  # seconds between bursts, and steps between drifts
+CACHE = "page-cache"
+
+
+@click.command()
+@click.option("--serve", is_flag=True, help="Keep a live stream going, and show it on the dashboard.")
+@click.option("--port", type=click.IntRange(0, 65535), help="With --serve.  [default: 8080, or any that is free]")
+@click.option("--questions", type=click.IntRange(100, 1_000_000), default=2000, help="For each tenant.")
+@click.option("--seed", type=int, default=1, help="The same seed gives the same stream.")
+@json_option
+def command(serve: bool, port: int | None, questions: int, seed: int, as_json: bool) -> None:
+    """Run the embedded service on a simulated stream, with late labels and a drift, and print the outcome.
+
+    With --json the outcome is each tenant's regret record. The service's data is temporary.
+    """
+    if port is not None and not serve:
+        raise click.UsageError("--port has no effect without --serve")
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # So that the folder goes.
+    with TemporaryDirectory(prefix="hedgerow-demo-") as folder:
+        data = Path(folder)
+        asyncio.run(_serve(data, port, seed, as_json) if serve else _run(data, questions, seed, as_json))
+
+
+@asynccontextmanager
+async def _service(data: Path, live: bool) -> AsyncIterator["Backend"]:
+    """The embedded service, with its tenants configured and their kernels compiled."""
+    from hedgerow.runtime.embedded import Embedded
+
+    settings: dict[str, dict[str, Any]] = {tenant: {"loss": story.loss} for tenant, story in STORIES.items()}
+    if live:  # Lost labels expire while one watches, and nothing piles up.
+        settings = {tenant: it | {"label_timeout": 20, "dedupe_window": 20} for tenant, it in settings.items()}
+        settings[CACHE] = {"task": "paging", "cache_size": simulation.CACHE_PAGES}
+    setup = [(Kind.CONTROL, {"tenant": name, "action": "configure", "settings": it}) for name, it in settings.items()]
+    if live:
+        setup.append((Kind.ACCESSES, {"tenant": CACHE, "id": "warm-up", "pages": [1]}))
+    with _notice_of_compiling():
+        async with Embedded(data) as backend:
+            await _send(backend, setup)
+            yield backend
+
+
+def _notice_of_compiling() -> AbstractContextManager[object]:
+    """Explains the wait, if a kernel is not in the cache."""
+    from numba.core import event
+
+    class Notice(event.Listener):
+        given = False
+
+        def on_start(self, _: object) -> None:
+            if not self.given:
+                self.given = True
+                click.echo("Compiling to machine code. It can take a minute, and happens on first use only.", err=True)
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    return event.install_listener("numba:compile", Notice())
+
+
+async def _send(backend: "Backend", events: Iterable[Event]) -> None:
+    for kind, run in groupby(events, key=lambda event: event[0]):
+        replies = await backend.submit(kind, [(event["tenant"], msgspec.json.encode(event)) for _, event in run])
+        for status, body in replies:
+            if status == "rejected":
+                raise HedgerowError(f"the service refused an event of the demo: {msgspec.json.decode(body)['detail']}")
+
+
+def _bursts(steps: Iterator[list[Event]]) -> Iterator[list[Event]]:
+    """A few steps at a time, their questions and then their labels, as each commit waits for the disk."""
+    while some := list(islice(steps, BURST)):
+        yield sorted((event for step in some for event in step), key=lambda event: event[0])
+
+
+async def _records(backend: "Backend") -> list[dict[str, Any]]:
+    from hedgerow.runtime.queries import Query
+
+    return [(await backend.query(Query("record", tenant)))[0] for tenant in STORIES]
+
+
+async def _run(data: Path, questions: int, seed: int, as_json: bool) -> None:
+    era = questions - questions // 2
+    steps = simulation.steps(seed, era, questions)
+    async with _service(data, live=False) as backend:
+        halves = []
+        with progress("Streaming", questions + simulation.LONGEST_DELAY) as advance:
+            for half in (islice(steps, era), steps):
+                for burst in _bursts(half):
+                    await _send(backend, burst)
+                    advance(BURST)
+                halves.append(await _records(backend))
+    if as_json:
+        for record in halves[1]:
+            print_json(record)
+    else:
+        _tell(questions, *halves)
+
+
+def _tell(questions: int, before: list[dict[str, Any]], after: list[dict[str, Any]]) -> None:
+    def say(text: str) -> None:
+        click.echo(click.wrap_text(text, 79))
+
+    def favourite(record: dict[str, Any]) -> str:
+        expert = max(record["weights"], key=record["weights"].get)
+        return f"{expert} ({record['weights'][expert]:.0%})"
+
+    def errors(record: dict[str, Any]) -> list[str]:
+        ours, best, gap = record["loss"], record["best_loss"], record["regret"] / record["best_loss"]
+        means = (f"{loss / record['rounds']:.3g}" for loss in (best, ours))
+        return [record["tenant"], record["best_expert"], *means, f"{abs(gap):.0%} {'less' if gap < 0 else 'more'}"]
+
+    say(
+        f"Hedgerow answered {questions:,} simulated questions for each of {len(after)} tenants, by combining the "
+        "advice of several models, its experts. The true answers came late and out of order, and a few never came. "
+        "Halfway through, the world changed, and Hedgerow moved its trust:"
+    )
+    print_table(
+        ["Tenant", "What changed", "Trusted before", "Trusted after"],
+        (
+            [old["tenant"], STORIES[old["tenant"]].drift, favourite(old), favourite(new)]
+            for old, new in zip(before, after, strict=True)
+        ),
+    )
+    say("Its mean error, beside that of the best single expert, picked with hindsight:")
+    print_table(["Tenant", "Best expert", "Its error", "Hedgerow's", "Difference"], map(errors, after))
+    say(
+        "The gap between the two, summed over all questions, is the regret. Below 0, Hedgerow is ahead of every "
+        "expert. On any data at all, it stays under a proven bound:"
+    )
+    print_table(
+        ["Tenant", "Regret", "Bound", "Labels learned from"],
+        ([it["tenant"], f"{it['regret']:,.0f}", f"{it['bound']:,.0f}", f"{it['rounds']:,}"] for it in after),
+    )
+    click.echo("Watch it live:      hedgerow demo --serve\nTry your own data:  hedgerow replay FILE")
+
+
+def _listener(port: int | None) -> socket.socket:
+    from hedgerow.web.server import bind
+    from hedgerow.web.settings import HttpSettings
+
+    if port is None:
+        with suppress(HedgerowError):
+            return bind("127.0.0.1", 8080, HttpSettings())
+    return bind("127.0.0.1", port or 0, HttpSettings())
+
+
+async def _serve(data: Path, port: int | None, seed: int, as_json: bool) -> None:
+    from hedgerow.events.config import Limits
+    from hedgerow.web.server import serving, until_stopped
+    from hedgerow.web.settings import HttpSettings
+
+    with _listener(port) as listener:
+        async with _service(data, live=True) as backend, serving(backend, listener, HttpSettings(), Limits()) as url:
+            stopped = asyncio.ensure_future(until_stopped(backend))
+            if as_json:
+                print_json({"url": url})
+            else:
+                click.echo(f"Open {url} to watch. The best experts change about every half minute. Ctrl+C stops it.")
+            bursts = _bursts(simulation.steps(seed, LIVE_ERA))
+            batches = simulation.accesses(seed, LIVE_ERA // BURST, CACHE)
+            for turn in count():
+                await _send(backend, [*next(bursts), next(batches)])
+                if turn % (LIVE_ERA // BURST) == 0:
+                    faulty = simulation.faulty_question(turn)
+                    await backend.submit(Kind.QUESTION, [(faulty["tenant"], msgspec.json.encode(faulty))])
+                if (await asyncio.wait([stopped], timeout=LIVE_PAUSE))[0]:
+                    break
+            await stopped

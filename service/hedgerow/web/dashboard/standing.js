@@ -1,0 +1,39 @@
+// Puts a regret record into words.
+
+import { html } from "./dom.js";
+import { counted, number, percent } from "./format.js";
+import { name } from "./parts.js";
+
+/** Regret as a share of the best expert's loss. NaN where that would mean nothing, as with losses below 0. */
+const gap = ({ regret, best_loss }) => (best_loss > 0 && best_loss + regret >= 0 ? regret / best_loss : NaN);
+
+const isCompared = (record) => record.rounds > 0 && record.best_expert !== null && Number.isFinite(record.regret);
+
+/** Such as "12% less error". */
+export function comparison(record) {
+  if (!record.rounds) return html("span", { class: "note" }, record.task === "paging" ? "no accesses yet" : "no labels yet");
+  if (!isCompared(record)) return html("span", { class: "note" }, "no experts to compare with");
+  const share = gap(record);
+  const [less, what] = record.task === "paging" ? ["fewer", "misses"] : ["less", "error"];
+  if (record.regret === 0 || Math.abs(share) < 0.0005) return html("b", {}, `no more ${what}`);
+  const amount = Number.isNaN(share) ? number(Math.abs(record.regret)) : percent(Math.abs(share));
+  const tone = record.regret < 0 ? "good" : share < 0.1 ? undefined : "warn";
+  return html("b", { class: tone }, `${amount} ${record.regret < 0 ? less : "more"} ${what}`);
+}
+
+export function verdict(record) {
+  if (!record.rounds) {
+    return record.pending
+      ? "No label has arrived yet, so there is nothing to learn from. Send each question’s true answer, with its id."
+      : "Nothing has been learned yet. Send questions, and then their labels.";
+  }
+  if (!isCompared(record)) {
+    return `It has learned from ${counted(record.rounds, "round")}, from features. There are no experts to compare with.`;
+  }
+  const best = html("b", {}, name(record.best_expert));
+  const estimate = record.estimated && " That is an estimate, as only the chosen action’s loss is seen.";
+  return ["Hedgerow’s predictions have ", comparison(record), " than those of ", best, ", the best single expert.", estimate];
+}
+
+/** The share of questions that got their label. Those that still wait may yet get it. */
+export const coverage = ({ rounds, pending, expired }) => rounds / (rounds + pending + expired);

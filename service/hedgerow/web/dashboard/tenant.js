@@ -1,0 +1,91 @@
+// A tenant's page.
+
+import { getOf } from "./api.js";
+import { bar } from "./charts.js";
+import { html } from "./dom.js";
+import { coloursFor, expertsPanel, regretPanel, weightsPanel } from "./experts.js";
+import { ago, count, counted, duration, NONE, number, percent } from "./format.js";
+import { pagingView } from "./paging.js";
+import { figures, folded, glossary, keyed, link, name, note, pair, panel, rejectionsPanel, table } from "./parts.js";
+import { coverage, verdict } from "./standing.js";
+
+const LONGEST_VALUE = 400;
+
+const hasExperts = (record) => Object.keys(record.weights).length > 0;
+
+export async function tenantPage({ tenant, expert = "" }) {
+  const [record, { history }, settings, { rejections }] = await Promise.all([
+    getOf(tenant, ""),
+    getOf(tenant, "/history"),
+    getOf(tenant, "/settings"),
+    getOf(tenant, "/rejections", { limit: 20 }),
+  ]);
+  const points = history.filter((point, place) => hasExperts(point) && point.rounds !== history[place + 1]?.rounds);
+  const colours = coloursFor(points);
+  const paging = record.task === "paging";
+  const { weights, expert_losses, ...fields } = record;
+  return [
+    html(
+      "div",
+      { class: "row" },
+      link({}, "← All tenants"),
+      html("h1", {}, html("bdi", {}, tenant)),
+      note(paging ? "page replacement" : `learner ${record.learner}`, ` · last event ${ago(record.time)}`),
+    ),
+    paging ? pagingView(await getOf(tenant, "/policy"), points, colours) : predictionView(record, points, colours, expert),
+    rejectionsPanel(rejections, false),
+    glossary(),
+    folded("Settings", spelt(settings).length ? spelt(settings) : [["All", "as by default"]]),
+    folded("The regret record, as the API gives it", spelt(fields)),
+  ];
+}
+
+function spelt(fields) {
+  const cut = (text) => (text.length > LONGEST_VALUE ? `${text.slice(0, LONGEST_VALUE)}…` : text);
+  return Object.entries(fields).map(([field, value]) => [field, html("bdi", {}, cut(JSON.stringify(value)))]);
+}
+
+function predictionView(record, points, colours, expert) {
+  const compared = record.rounds > 0 && Number.isFinite(record.regret);
+  const bound = record.bound === null ? "no ceiling is proven here" : `proven ceiling: ${number(record.bound)}`;
+  const costly = record.loss > 0 && record.delay_cost > 0;
+  const failed = record.phase === "failed";
+  return [
+    html("p", { class: "verdict" }, verdict(record)),
+    failed && html("p", { class: "warn" }, "This learner assumes that some expert is never wrong, and all have been. Choose another."),
+    figures(
+      hasExperts(record) && ["Best expert", record.rounds && record.best_expert ? name(record.best_expert) : NONE, "picked with hindsight"],
+      compared
+        ? ["Regret", number(record.regret), bound]
+        : ["Total error", number(record.loss), `over ${counted(record.rounds, "round")}`],
+      ["Labels received", percent(coverage(record)), `for ${counted(record.questions, "question")}`],
+      ["Label delay", duration(record.label_delay), "on average"],
+      costly
+        ? ["Cost of delay", percent(record.delay_cost / record.loss), "of the error, from late labels"]
+        : ["Cost of delay", record.delay_cost > 0 ? number(record.delay_cost) : "none", "error from late labels"],
+    ),
+    hasExperts(record) &&
+      pair(
+        regretPanel("Is it keeping up with the best expert?", "Regret is Hedgerow’s total error minus the best expert’s.", points, "labels"),
+        weightsPanel("Whom does it trust?", "Each expert’s weight: its share of the say in a prediction.", points, colours, "labels"),
+      ),
+    pair(hasExperts(record) && expertsPanel(record, colours, expert), labelsPanel(record)),
+  ];
+}
+
+function labelsPanel(record) {
+  const { rounds, pending, expired } = record;
+  const questions = [["c2", "Learned from", rounds], ["c4", "Awaiting a label", pending], ["c5", "No label came in time", expired]];
+  const rows = [
+    ...questions.map(([colour, what, amount]) => [keyed(colour, what), amount]),
+    ["Labels awaiting their question", record.early_labels],
+    ["Labels that met no question", record.orphaned],
+    ["Repeats, counted only once", record.duplicates],
+  ];
+  return panel(
+    "Are the labels arriving?",
+    note("Hedgerow learns only from questions whose true answer comes back."),
+    bar(...questions.map(([colour, , amount]) => [amount / (rounds + pending + expired), colour])),
+    table([["", ([what]) => what], ["Count", ([, amount]) => count(amount), "right"]], rows),
+  );
+}

@@ -8,12 +8,18 @@ if TYPE_CHECKING:
     from hedgerow.errors import InputError as InputError
     from hedgerow.learners.predictor import Predictor as Predictor
     from hedgerow.learners.registry import register as register
+    from hedgerow.offline.boosting import boost as boost
+    from hedgerow.offline.games import solve_game as solve_game
+    from hedgerow.paging.follower_cache import FollowerCache as FollowerCache
 
 _HOMES = {
+    "FollowerCache": "paging.follower_cache",
     "HedgerowError": "errors",
     "InputError": "errors",
     "Predictor": "learners.predictor",
+    "boost": "offline.boosting",
     "register": "learners.registry",
+    "solve_game": "offline.games",
 }
 
 

@@ -182,9 +182,12 @@ class Shadows:
         misses = choice["epochs"].sum(axis=0) + choice["losses"]
         return self._tally(self.accesses * sampled // max(self.sampled, 1), misses.tolist())
 
+    def estimate(self, sampled_misses: int, accesses: int) -> int:
+        """Scale up by the sampling rate, not by the accesses sampled, which a few hot pages would throw off."""
+        return min(accesses, round(sampled_misses / self.rate))
+
     def _tally(self, accesses: int, sampled_misses: list[Any]) -> Tally:
-        # Scaled by the sampling rate, not by the accesses sampled, which a few hot pages would throw off.
-        *policies, misses = (min(accesses, round(int(count) / self.rate)) for count in sampled_misses)
+        *policies, misses = (self.estimate(int(count), accesses) for count in sampled_misses)
         return Tally(accesses, misses, dict(zip(NAMES, policies, strict=True)))
 
     def save(self) -> bytes:

@@ -4,6 +4,8 @@ State is stored as flat float64 arrays of *words*, so that it is saved and loade
 ``fields`` and ``rows`` read those words as records, without copying or reference counting.
 """
 
+# mypy: allow-untyped-decorators
+
 import os
 import sys
 import zlib
@@ -21,6 +23,8 @@ from numpy.typing import NDArray
 Words = NDArray[np.float64]
 Ints = NDArray[np.int64]
 F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+_BORROWED: list[type] = []
 
 
 def kernel(function: F) -> F:
@@ -28,13 +32,19 @@ def kernel(function: F) -> F:
 
     Kernels are inlined into their callers, as passing a tuple of arrays costs more than most of them do.
     """
-    borrowed = any(getattr(kind, "borrowed", False) for kind in function.__annotations__.values())
-    return inner(function) if borrowed else compiled(forceinline=True)(function)
+    takes_borrowed = any(kind is other for kind in function.__annotations__.values() for other in _BORROWED)
+    return inner(function) if takes_borrowed else compiled(forceinline=True)(function)
 
 
 def inner(function: F) -> F:
-    """A kernel that only kernels may call, which compiles faster. So is any that takes a type marked ``borrowed``."""
+    """A kernel that only kernels may call, which compiles faster. So is any that takes a ``borrowed`` type."""
     return compiled(forceinline=True, no_cpython_wrapper=True)(function)
+
+
+def borrowed(kind: type[T]) -> type[T]:
+    """Mark a named tuple that exists only inside kernels."""
+    _BORROWED.append(kind)
+    return kind
 
 
 def compiled(**options: Any) -> Callable[[F], F]:
@@ -145,6 +155,12 @@ def words_at(_: Any, address: Any, length: Any) -> Any:
         return _borrow(context, builder, result, builder.inttoptr(arguments[0], cgutils.voidptr_t), arguments[1])
 
     return result(types.int64, types.intp), build
+
+
+@kernel
+def address_of(array: NDArray[Any]) -> int:
+    """Where an array's data lies. It is several times as quick as asking NumPy."""
+    return array.ctypes.data
 
 
 def entry_point(function: Any, *argument_types: Any) -> int:

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from typing import Annotated, Any
 
 import msgspec
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from hedgerow.errors import InputError
-from hedgerow.events.base import LARGEST, NAME_LENGTH, explained
+from hedgerow.events.base import LARGEST, NAME_LENGTH, Event, explained
 from hedgerow.events.config import Limits
 from hedgerow.events.inputs import MODELS, Accesses, Kind, Label, Question
 
@@ -74,5 +74,8 @@ def address_of(value: bytes | None) -> tuple[str | None, str | None]:
     try:
         found = _decode_address(value or b"")
     except DECLINED:
-        return None, None
+        try:  # pydantic also reads NaN and Infinity, which Python's json module writes.
+            return Event.model_validate_json(value if value and len(value) < 2**20 else b"").tenant, None
+        except ValidationError:
+            return None, None
     return found.tenant, str(found.id)[:NAME_LENGTH] if type(found.id) in (str, int) else None

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -107,6 +108,10 @@ class Intake:
         if kind == LABEL:
             self._queue.extend((TELL, position, tenant, id, key, pack_label(event)))
             return
+        if len(event.advice or ()) == model.width:
+            with suppress(KeyError, struct.error):
+                self._queue.extend((ASK, position, tenant, id, key, model.pick(event.advice)))
+                return
         # A question that turns out to be a duplicate must not bring in new experts.
         if model.names and model.would_grow(event) and not self._is_fresh(position, tenant, id, key):
             return

@@ -1,19 +1,20 @@
 """Runs the join kernel: gives it pages and room, and books the rows that end on the way."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow.engine import join, work
+from hedgerow.engine import join, rows, work
 from hedgerow.engine.outbox import Outbox
 from hedgerow.engine.pages import Pages
-from hedgerow.engine.tenants import EARLY_LABELS, EPOCH, EXPIRED, ORPHANED, PENDING, Tenants
+from hedgerow.engine.tenants import EARLY_LABELS, EPOCH, EXPIRED, ORPHANED, PENDING, Tenant, Tenants
 from hedgerow.errors import DamagedStateError
 from hedgerow.jit import words
 
-SWEEP_PAGES = 2048  # The most pages that one batch sweeps, so that a mass expiry holds nothing up for long.
+SWEEP_PAGES = 256  # The most pages that one batch sweeps, so that a mass expiry holds nothing up for long.
 
 
 class Joiner:
@@ -60,11 +61,15 @@ class Joiner:
             self.sweep(outbox)
 
     def warm_up(self) -> None:
-        nothing = np.empty(0, np.int64)
-        self._pages.fetch(nothing)
+        nothing, key = np.empty(0, np.int64), np.zeros(2, np.int64)
+        self._pages.fetch(key)
         ops = work.Ops(nothing, nothing, nothing, nothing, nothing, np.empty(0))
         join.join(self._desk, self._pages.book, ops, 0, np.empty(0, work.OUT))
         join.sweep(self._desk, self._pages.book, nothing, 0)
+        join.peek(self._pages.book, key, 0)
+        rows.erase(self._pages.book, nothing, 0)
+        rows.enter_pages(self._pages.book, nothing)
+        rows.rehash(nothing, nothing)
 
     def _make_room(self) -> None:
         need = max(int(self.tally["need"]), 0)
@@ -75,17 +80,26 @@ class Joiner:
     def _collect(self, outbox: Outbox) -> None:
         tally, tenants = self.tally, self._tenants
         tenants.note_changed(self._desk.touched[: tally["touched"]].tolist())
+        expired: dict[tuple[int, int], list[int]] = defaultdict(list)
         for code, epoch, time, serial, status, fault in self._desk.endings[: tally["endings"]].tolist():
-            tenant = tenants.by_code(code)
-            if tenant is None:
-                raise DamagedStateError("a stored question belongs to no stored tenant")
-            if status != work.WAITING:
-                tenant.head[EARLY_LABELS] -= 1
-                tenant.head[ORPHANED] += status == work.ORPHAN
-                outbox.end_early_label(serial, status, fault, time)
-                tenants.touch(tenant, time)
-            elif epoch == tenant.head[EPOCH]:
-                tenant.head[PENDING] -= 1
-                tenant.head[EXPIRED] += 1
-                tenants.touch(tenant, time)
+            if status == work.WAITING:
+                expired[code, epoch].append(time)
+                continue
+            tenant = self._owner(code)
+            tenant.head[EARLY_LABELS] -= 1
+            tenant.head[ORPHANED] += status == work.ORPHAN
+            outbox.end_early_label(serial, status, fault, time)
+            tenants.touch(tenant, time)
+        for (code, epoch), times in expired.items():
+            tenant = self._owner(code)
+            if epoch == tenant.head[EPOCH]:
+                tenant.head[PENDING] -= len(times)
+                tenant.head[EXPIRED] += len(times)
+                tenants.touch(tenant, max(times))
         tally["touched"] = tally["endings"] = 0
+
+    def _owner(self, code: int) -> Tenant:
+        tenant = self._tenants.by_code(code)
+        if tenant is None:
+            raise DamagedStateError("a stored question belongs to no stored tenant")
+        return tenant

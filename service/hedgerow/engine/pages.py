@@ -7,7 +7,7 @@ import numpy as np
 
 from hedgerow.engine import rows
 from hedgerow.engine.rows import ABSENT, CURSOR, NEVER, PAGE_WORDS, ROWS_CHANGED, Book
-from hedgerow.engine.store import Table
+from hedgerow.engine.store import PAGE_PREFIX, Table
 from hedgerow.jit import Ints, Words, words
 
 GROUP = 128  # pages whose masks are stored together
@@ -47,7 +47,7 @@ class Pages:
         pages = pages[self.book.at[pages] < 0]
         if not len(pages):
             return
-        values = self._table.need(_keys(b"p", pages))
+        values = self._table.need(_keys(PAGE_PREFIX, pages))
         self._grow_arena(sum(map(len, values)) // 8)
         arena, used, starts = self.book.arena.data.cast("B"), 8 * int(self.cursor["used"]), []
         for value in values:
@@ -88,7 +88,7 @@ class Pages:
         self.save()
         mark, serials = tenant.to_bytes(8, "little"), []
         for pages in _chunks(np.flatnonzero(self.book.live)):
-            holding = pages[[mark in bytes(value) for value in self._table.need(_keys(b"p", pages))]]
+            holding = pages[[mark in bytes(value) for value in self._table.need(_keys(PAGE_PREFIX, pages))]]
             self.load(holding)
             serials += rows.erase(self.book, holding, tenant).tolist()
             self.save()
@@ -105,7 +105,7 @@ class Pages:
         written = changed[alive & (book.changed[changed] == ROWS_CHANGED)]
         starts = book.at[written]
         ends = starts + book.arena.view(np.int32)[2 * starts + 1]  # PAGE.used
-        for key, start, end in zip(_keys(b"p", written), starts.tolist(), ends.tolist(), strict=True):
+        for key, start, end in zip(_keys(PAGE_PREFIX, written), starts.tolist(), ends.tolist(), strict=True):
             table.put(key, book.arena[start:end].data)
         for group in {page // GROUP for page in changed.tolist()}:
             mask = book.live[group * GROUP : (group + 1) * GROUP]
@@ -131,7 +131,7 @@ class Pages:
 
     def _release(self, dead: Ints) -> None:
         book, free, lanes = self.book, int(self.cursor["free"]), self.cursor["open"]
-        for key in _keys(b"p", dead[self._stored[dead]]):
+        for key in _keys(PAGE_PREFIX, dead[self._stored[dead]]):
             self._table.delete(key)
         self._stored[dead], book.at[dead], book.due[dead] = False, ABSENT, NEVER
         book.free[free : free + len(dead)], self.cursor["free"] = dead[::-1], free + len(dead)

@@ -26,7 +26,7 @@ from hedgerow.errors import DamagedStateError, StateError
 from hedgerow.events.settings import STATE_FORMAT
 
 PART_BYTES = 500_000
-FORMAT_KEY = b"f"
+FORMAT_KEY, TENANT_PREFIX, PAGE_PREFIX = b"f", b"m", b"p"
 _WHOLE = bytes(2)  # Each value ends with its number of further parts.
 
 

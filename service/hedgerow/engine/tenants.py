@@ -1,7 +1,9 @@
 """Tenants, in the store and in a bounded cache."""
 
+import struct
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache
+from hashlib import blake2b
 from itertools import islice
 from typing import Any
 
@@ -9,11 +11,13 @@ import msgspec
 import numpy as np
 
 from hedgerow.engine.feeds import Feed
-from hedgerow.engine.store import Table
+from hedgerow.engine.store import TENANT_PREFIX, Table
 from hedgerow.engine.work import COUNTS, HEAD, HEAD_WORDS, STORED_FIELDS
-from hedgerow.errors import DamagedStateError, InputError, StateError
+from hedgerow.errors import InputError, StateError
+from hedgerow.events.base import explained
 from hedgerow.events.config import EngineConfig
 from hedgerow.events.settings import TenantSettings
+from hedgerow.jit import address_of
 from hedgerow.learners.draws import tenant_code
 from hedgerow.learners.model import Model
 from hedgerow.learners.plan import Plan, plan_for
@@ -24,6 +28,9 @@ OVERHEAD = 1200  # bytes of Python objects for one tenant
     list(HEAD.names or ()).index(name)
     for name in ("pending", "early_labels", "expired", "orphaned", "epoch", "time", "touched", "code")
 )
+_WIRING = struct.Struct(f"={HEAD_WORDS - CODE}q")
+DIGEST = 16
+_Description = tuple[TenantSettings, Plan | None, tuple[str, ...], bool]
 
 
 class Tenant:
@@ -33,7 +40,7 @@ class Tenant:
         "address",
         "code",
         "counted",
-        "described",
+        "description",
         "feed",
         "head",
         "key",
@@ -47,22 +54,23 @@ class Tenant:
     model: Model | None
     feed: Feed | None
     settings: TenantSettings
+    description: bytes  # a digest of its stored settings and columns, or nothing if those have changed since
 
     def __init__(self, name: str) -> None:
         self.name, self.key, self.code = name, name.encode(), tenant_code(name)
         self.head = np.zeros(HEAD_WORDS, np.int64)
-        self.address: int = self.head.ctypes.data
-        self.stored = self.described = False  # whether the store has it, and its present settings and columns
+        self.address: int = address_of(self.head)
+        self.stored = False
         self.size = self.counted = 0  # its bytes and its pending questions, as the cache's totals have them
 
     def equip(self, settings: TenantSettings, model: Model | None, feed: Feed | None = None) -> None:
         """Show the kernels these settings and this model. Call it again when the model's columns have grown."""
-        self.settings, self.model, self.feed, self.described = settings, model, feed, False
+        self.settings, self.model, self.feed, self.description = settings, model, feed, b""
         arrays = (0, 0, 0, 0)
         if model:
-            arrays = (model.plan.address, len(model.plan.words), model.state.ctypes.data, len(model.state))
+            arrays = (model.plan.address, len(model.plan.words), address_of(model.state), len(model.state))
         waits = round(1000 * settings.label_timeout), round(1000 * settings.dedupe_window)
-        self.head[CODE:] = (self.code, *waits, *arrays)
+        _WIRING.pack_into(self.head.data, 8 * CODE, self.code, *waits, *arrays)
 
     @property
     def exists(self) -> bool:
@@ -100,12 +108,15 @@ class Tenants:
         self._created: list[Tenant] = []
         self._recent: set[int] = set()
         self._bytes = 0
+        self._descriptions: dict[bytes, _Description] = {}
+        self._blank = cache(lambda plan: Model.new(plan, config.limits))
         self._defaults = {pattern: config.settings_for(pattern) for pattern in (None, *config.tenants)}
         self._plans = {pattern: plan_for(s) for pattern, s in self._defaults.items() if s.task != "paging"}
 
     def warm_up(self) -> None:
         for plan in self._plans.values():
-            Model.new(plan, self._config.limits).report()
+            address_of(self._blank(plan).state)
+            self._blank(plan).report()
 
     def find(self, name: str) -> Tenant | None:
         tenant = self.resident.get(name) or self.by_code(tenant_code(name))
@@ -125,7 +136,7 @@ class Tenants:
             raise InputError(f"tenant: the partition already holds {limit}, which is limits.tenants", "limit")
         tenant, pattern = Tenant(name), self._config.pattern_for(name)
         if plan := self._plans.get(pattern):
-            tenant.equip(plan.settings, Model.new(plan, self._config.limits))
+            tenant.equip(plan.settings, self._blank(plan).copy())
         else:
             self.restart(tenant, self._defaults[pattern])
         self.count += 1
@@ -156,7 +167,7 @@ class Tenants:
     def delete(self, tenant: Tenant) -> None:
         if tenant.feed:
             tenant.feed.drop()
-        self._table.delete(b"m" + tenant.key)
+        self._table.delete(TENANT_PREFIX + tenant.key)
         self._table.delete(b"s" + tenant.code.to_bytes(8))
         self.changed.pop(tenant.code, None)
         self._evict(tenant)
@@ -171,20 +182,23 @@ class Tenants:
         changed, put = self.changed, self._table.put
         for code, tenant in changed.items():
             model = tenant.model
-            if not tenant.described:
-                settings = model.plan.text if model else tenant.settings.model_dump_json(exclude_none=True).encode()
-                columns = msgspec.json.encode((model.names, model.by_features) if model else ((), False))
-                put(b"m" + tenant.key, columns + b"\n" + settings)
             if tenant.feed:
                 tenant.feed.save()
-            if tenant.feed or not tenant.described:
+                self._weigh(tenant)
+            if not tenant.description:
+                settings = model.plan.text if model else tenant.settings.model_dump_json(exclude_none=True).encode()
+                text = (
+                    msgspec.json.encode((model.names, model.by_features) if model else ((), False)) + b"\n" + settings
+                )
+                tenant.description = blake2b(text, digest_size=DIGEST).digest()
+                put(TENANT_PREFIX + tenant.key, text)
                 self._weigh(tenant)
             pending = tenant.head.item(PENDING)
             self.pending, tenant.counted = self.pending + pending - tenant.counted, pending
-            tenant.head[TOUCHED], tenant.stored, tenant.described = 0, True, True
+            tenant.head[TOUCHED], tenant.stored = 0, True
             state = model.state.data if model else b""
-            value = b"".join((len(tenant.key).to_bytes(2), tenant.key, tenant.head[:STORED].data, state))
-            put(b"s" + code.to_bytes(8), value)
+            parts = len(tenant.key).to_bytes(2), tenant.key, tenant.description, tenant.head[:STORED].data, state
+            put(b"s" + code.to_bytes(8), b"".join(parts))
         self.changed, self._created = {}, []
         self._recent = set(changed) or self._recent
         return changed
@@ -198,7 +212,9 @@ class Tenants:
                 self._evict(tenant)
 
     def names(self, after: str, most: int) -> list[str]:
-        return [key[1:].decode() for key, _ in islice(self._table.scan(b"m", b"m" + after.encode()), most)]
+        return [
+            key[1:].decode() for key, _ in islice(self._table.scan(TENANT_PREFIX, TENANT_PREFIX + after.encode()), most)
+        ]
 
     def _load(self, code: int) -> Tenant | None:
         stored = self._table.get(b"s" + code.to_bytes(8))
@@ -206,14 +222,8 @@ class Tenants:
             return None
         cut = 2 + int.from_bytes(stored[:2])
         tenant = Tenant(str(stored[2:cut], "utf-8"))
-        description = bytes(self._table.get(b"m" + tenant.key) or b"")
-        try:
-            parse = _described if len(description) < 2**16 else _described.__wrapped__
-            settings, plan, names, by_features = parse(description)
-        except InputError as error:
-            raise StateError(f"the stored tenant {tenant.name!r} cannot be run here: {error}") from None
-        except ValueError:
-            raise DamagedStateError(f"the stored settings of the tenant {tenant.name!r} are damaged") from None
+        digest, cut = bytes(stored[cut : cut + DIGEST]), cut + DIGEST
+        settings, plan, names, by_features = self._descriptions.get(digest) or self._describe(tenant, digest)
         tenant.head[:STORED] = np.frombuffer(stored, np.int64, STORED, cut)
         state = np.frombuffer(stored, np.float64, offset=cut + 8 * STORED).copy()
         if plan is None:
@@ -222,8 +232,25 @@ class Tenants:
             tenant.equip(settings, Model(plan, names, state, by_features))
         else:
             raise StateError(f"the stored state of the tenant {tenant.name!r} does not fit its learner")
-        tenant.stored, tenant.described, tenant.counted = True, True, tenant.head.item(PENDING)
+        tenant.stored, tenant.description, tenant.counted = True, digest, tenant.head.item(PENDING)
         return self._admit(tenant)
+
+    def _describe(self, tenant: Tenant, digest: bytes) -> _Description:
+        """Most tenants share their description, which spares a read, and the strings that name their experts."""
+        (stored,) = self._table.need([TENANT_PREFIX + tenant.key])
+        columns, text = bytes(stored).split(b"\n", 1)
+        names, by_features = msgspec.json.decode(columns, type=tuple[tuple[str, ...], bool])
+        try:
+            with explained():
+                settings = TenantSettings.model_validate_json(text)
+            found = settings, None if settings.task == "paging" else plan_for(settings), names, by_features
+        except InputError as error:
+            raise StateError(f"the stored tenant {tenant.name!r} cannot be run here: {error}") from None
+        if len(self._descriptions) >= 256:
+            self._descriptions.clear()
+        if len(stored) < 2**16:
+            self._descriptions[digest] = found
+        return found
 
     def _admit(self, tenant: Tenant) -> Tenant:
         self.resident[tenant.name] = self._by_code[tenant.code] = tenant
@@ -238,12 +265,3 @@ class Tenants:
     def _evict(self, tenant: Tenant) -> None:
         del self.resident[tenant.name], self._by_code[tenant.code]
         self._bytes -= tenant.size
-
-
-@lru_cache(maxsize=256)
-def _described(description: bytes) -> tuple[TenantSettings, Plan | None, tuple[str, ...], bool]:
-    """Most tenants share their description, and with it the strings that name their experts."""
-    columns, text = description.split(b"\n", 1)
-    names, by_features = msgspec.json.decode(columns, type=tuple[tuple[str, ...], bool])
-    settings = TenantSettings.model_validate_json(text)
-    return settings, None if settings.task == "paging" else plan_for(settings), names, by_features

@@ -6,12 +6,30 @@ share than the total, so the bound adds the largest share. With no sleepers that
 """
 
 import math
+from typing import NamedTuple
+
+import numpy as np
 
 from hedgerow.jit import Words, call, fields, inner, kernel, record, span, words
-from hedgerow.learners.layout import LEDGER, NUMBER, PLAN, accounts_of, copy, open_round
+from hedgerow.learners.layout import LEDGER, NUMBER, PLAN, accounts_of, copy, open_round, scratch_room
 from hedgerow.learners.losses import LINEAR, as_advice
 
-STANDING = record(best=int, regret=float, recent_regret=float, bound=float)
+
+class Standing(NamedTuple):
+    best: float  # a column, or -1
+    rounds: float
+    loss: float
+    regret: float
+    bound: float
+    delay_cost: float
+    recent_rounds: float
+    recent_loss: float
+    recent_regret: float
+    mistakes: float
+    estimated: float
+
+
+STANDING = record(**dict.fromkeys(Standing._fields, float))
 STANDING_WORDS = words(STANDING)
 
 
@@ -37,23 +55,32 @@ def book(plan: Words, state: Words, losses: Words, published: float, undelayed: 
 
 
 @kernel
-def take_stock(plan: Words, state: Words, scratch: Words, out: Words) -> None:
-    """Fill ``out`` with a STANDING, and then with the weights that apply when all experts are awake and agree."""
-    shape, standing, nothing = fields(plan, PLAN), fields(out, STANDING), span(scratch, 0, 0)
+def take_stock(plan: Words, state: Words) -> Words:
+    """A ``Standing``, then the weights that apply when all experts are awake and agree, then the experts' losses."""
+    shape, ledger = fields(plan, PLAN), fields(state, LEDGER)
+    d = len(accounts_of(plan, state))
+    out = np.empty(STANDING_WORDS + 2 * d + scratch_room(plan, state))
+    scratch = span(out, STANDING_WORDS + 2 * d, len(out) - STANDING_WORDS - 2 * d)
+    nothing = span(scratch, 0, 0)
     r = open_round(plan, state, scratch, nothing, nothing, shape.loss if shape.task == NUMBER else LINEAR, 0, 0)
-    standing.best, standing.regret, standing.recent_regret = -1, 0.0, 0.0
-    delay_cost = fields(state, LEDGER).delay_cost
-    for i in range(len(r.accounts)):
+    best, regret, recent_regret, delay_cost = -1, 0.0, 0.0, ledger.delay_cost
+    for i in range(d):
         account = r.accounts[i]
-        r.advice[i], r.weights[i] = as_advice(r.loss, 0.5), 0.0
+        r.advice[i], r.weights[i], out[STANDING_WORDS + d + i] = as_advice(r.loss, 0.5), 0.0, account.loss
         if account.rounds:
-            recent = account.regret - account.marks[0]
-            if standing.best < 0 or recent > standing.recent_regret:
-                standing.recent_regret = recent
-            if standing.best < 0 or account.regret > standing.regret:
-                standing.best, standing.regret = i, account.regret
+            if best < 0 or account.regret - account.marks[0] > recent_regret:
+                recent_regret = account.regret - account.marks[0]
+            if best < 0 or account.regret > regret:
+                best, regret = i, account.regret
             delay_cost = max(delay_cost, account.delay_cost)
-    if len(r.advice):
+    if d:
         call(shape.predict, (r,))
         copy(r.weights, out, STANDING_WORDS)
+    standing = fields(out, STANDING)
     standing.bound = call(shape.bound, (r,)) + delay_cost if shape.bound else math.nan
+    standing.best, standing.regret, standing.recent_regret = best, regret, recent_regret
+    standing.rounds, standing.loss, standing.delay_cost = ledger.rounds, ledger.loss, ledger.delay_cost
+    standing.recent_rounds = ledger.rounds - ledger.mark_rounds[0]
+    standing.recent_loss = ledger.loss - ledger.mark_losses[0]
+    standing.mistakes, standing.estimated = ledger.mistakes, ledger.estimated
+    return out[: STANDING_WORDS + 2 * d]

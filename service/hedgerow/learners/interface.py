@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from hedgerow.events.base import Settings
 from hedgerow.events.settings import LossName, TaskName
-from hedgerow.jit import Words, record
+from hedgerow.jit import Words, borrowed, record
 
 # What Hedgerow keeps for each expert, over the rounds where it gave advice. Learners may read it. It is brought up
 # to date after ``learn``. Priors are positive and at most 1, but do not sum to 1.
@@ -24,6 +24,7 @@ ACCOUNT = record(prior=float, rounds=int, loss=float, regret=float, delay_cost=f
 FEATURE = record(column=int, value=float)
 
 
+@borrowed
 class Round(NamedTuple):
     """All that a learner's kernels see. Arrays marked (d) have a place for each expert known so far."""
 
@@ -44,8 +45,6 @@ class Round(NamedTuple):
     rounds: int  # labels learned so far
     tenant_seed: int  # fixed by the seed setting and the tenant
     seed: int  # fixed by the seed setting, the tenant and the id; see learners.draws
-
-    borrowed = True  # type: ignore[misc]  # It exists only inside kernels.
 
 
 class Shape(NamedTuple):

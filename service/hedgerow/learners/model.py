@@ -3,8 +3,8 @@
 import math
 import re
 import struct
+from array import array
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from functools import lru_cache
 from operator import itemgetter
 from typing import Any
@@ -17,9 +17,9 @@ from hedgerow.events.base import NAME_LENGTH
 from hedgerow.events.config import Limits
 from hedgerow.events.inputs import Question
 from hedgerow.jit import Words
-from hedgerow.learners.accounts import STANDING, STANDING_WORDS, take_stock
+from hedgerow.learners.accounts import STANDING_WORDS, Standing, take_stock
 from hedgerow.learners.interface import ACCOUNT, Memory
-from hedgerow.learners.layout import ACCOUNT_WORDS, FAULTS, LEDGER, LEDGER_WORDS, Fault, scratch_room
+from hedgerow.learners.layout import ACCOUNT_WORDS, FAULTS, LEDGER, LEDGER_WORDS, Fault
 from hedgerow.learners.losses import CODES
 from hedgerow.learners.numbers import advice_fault
 from hedgerow.learners.packing import pack_offer, score_options
@@ -43,12 +43,19 @@ class Model:
         by_features = "advice" not in plan.learner.takes
         check_size(plan, 0, by_features, limits)
         model = cls(plan, (), np.zeros(plan.state_words(0, by_features)), by_features)
-        model.ledger["by_features"] = by_features
+        if by_features:
+            model.ledger["by_features"] = True
         if plan.hypotheses:
             check_size(plan, len(plan.hypotheses.names), False, limits)
             model._grow(plan.hypotheses.names)
             model.ledger["columns"] = len(model.names)
         return model
+
+    def copy(self) -> "Model":
+        twin = object.__new__(Model)
+        twin.plan, twin.names, twin.state, twin.by_features = self.plan, self.names, self.state.copy(), self.by_features
+        twin.width, twin.pick, twin._index = self.width, self.pick, None
+        return twin
 
     def _prepare(self) -> None:
         """Set up the quick path: ``pick(advice)`` gives the inputs of advice that has ``width`` known experts."""
@@ -101,16 +108,20 @@ class Model:
 
     def _pack_advice(self, advice: Mapping[str, Any], limits: Limits) -> bytes:
         given = {name: value for name, value in advice.items() if value is not None}
-        if self.names and given.keys() <= self.index.keys():
-            with suppress(struct.error):  # The kernels will screen the values.
-                return self.pick(dict.fromkeys(self.names, math.nan) | given)
-        for name, value in given.items():
-            if not isinstance(value, int | float):
-                raise InputError(f"advice.{name}: must be a number, as the tenant's task is number")
-        if fault := advice_fault(CODES[self.plan.loss], np.array(list(given.values()), np.float64)):
-            raise InputError(FAULTS[fault])
-        self.meet(given, limits)
-        return struct.pack(f"={len(self.names)}d", *[given.get(name, math.nan) for name in self.names])
+        try:
+            values = array("d", list(given.values()))
+        except TypeError:
+            name = next(name for name, value in given.items() if not isinstance(value, int | float))
+            raise InputError(f"advice.{name}: must be a number, as the tenant's task is number") from None
+        if not self.names or not given.keys() <= self.index.keys():  # Otherwise the kernels will screen it.
+            if fault := advice_fault(CODES[self.plan.loss], np.frombuffer(values)):
+                raise InputError(FAULTS[fault])
+            if self.names:
+                self.meet(given, limits)
+            else:
+                first, self._index = _first_met(self.plan, tuple(given), limits), None
+                self.names, self.state, self.width, self.pick = first.names, first.state.copy(), first.width, first.pick
+        return self.pick(given if len(given) == self.width else dict.fromkeys(self.names, math.nan) | given)
 
     def _pack_features(self, features: Mapping[str, float] | None, limits: Limits) -> bytes:
         if features is None:
@@ -170,32 +181,29 @@ class Model:
 
     def report(self) -> dict[str, Any]:
         """The learner's part of a regret record."""
-        plan, state = self.plan, self.state
-        _, columns, _, rounds, mistakes, estimated, loss, delay_cost, marks, mark_losses = self.ledger.item()
-        experts = 0 if self.by_features else columns
-        out = np.empty(STANDING_WORDS + experts)
-        take_stock(plan.words, state, np.empty(scratch_room(plan.words, state)), out)
-        best, regret, recent_regret, bound = out[:STANDING_WORDS].view(STANDING).item()
-        losses = self.accounts(experts)["loss"].tolist()
+        plan, names = self.plan, self.names
+        stock = take_stock(plan.words, self.state).tolist()
+        standing, d = Standing._make(stock[:STANDING_WORDS]), (len(stock) - STANDING_WORDS) // 2
+        best, losses = int(standing.best), stock[STANDING_WORDS + d :]
         record = {
             "learner": plan.settings.learner,
             "task": plan.task,
-            "rounds": rounds,
-            "loss": loss,
-            "best_expert": self.names[best] if best >= 0 else None,
+            "rounds": int(standing.rounds),
+            "loss": standing.loss,
+            "best_expert": names[best] if best >= 0 else None,
             "best_loss": None if self.by_features else losses[best] if best >= 0 else 0.0,
-            "regret": None if self.by_features else regret,
-            "bound": bound if math.isfinite(bound) else None,
-            "delay_cost": delay_cost,
-            "weights": dict(zip(self.names, out[STANDING_WORDS:].tolist(), strict=False)),
-            "expert_losses": dict(zip(self.names, losses, strict=False)),
-            "recent_rounds": rounds - int(marks[0]),
-            "recent_loss": loss - float(mark_losses[0]),
-            "recent_regret": None if self.by_features else recent_regret,
+            "regret": None if self.by_features else standing.regret,
+            "bound": standing.bound if math.isfinite(standing.bound) else None,
+            "delay_cost": standing.delay_cost,
+            "weights": dict(zip(names, stock[STANDING_WORDS : STANDING_WORDS + d], strict=False)),
+            "expert_losses": dict(zip(names, losses, strict=False)),
+            "recent_rounds": int(standing.recent_rounds),
+            "recent_loss": standing.recent_loss,
+            "recent_regret": None if self.by_features else standing.recent_regret,
         }
         if plan.loss == "zero-one" or plan.task == "classes":
-            record["mistakes"] = mistakes
-        if estimated:
+            record["mistakes"] = int(standing.mistakes)
+        if standing.estimated:
             record["estimated"] = True
         return record | plan.learner.describe(plan.setup, self.memory()) if plan.learner.describe else record
 
@@ -208,6 +216,14 @@ def check_size(plan: Plan, columns: int, by_features: bool, limits: Limits) -> N
         raise InputError(
             f"the learner would need {size} bytes, and limits.state_bytes is {limits.state_bytes}", "limit"
         )
+
+
+@lru_cache(maxsize=16)
+def _first_met(plan: Plan, experts: tuple[str, ...], limits: Limits) -> Model:
+    """A new model with these experts. Many tenants start alike, and copying is quicker than building."""
+    model = Model.new(plan, limits)
+    model.meet(experts, limits)
+    return model
 
 
 @lru_cache(maxsize=64)

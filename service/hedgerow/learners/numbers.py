@@ -63,6 +63,8 @@ def ask(plan: Words, state: Words, inputs: Words, ticket: Words, scratch: Words,
     features = read_inputs(plan, state, inputs, scratch)
     r = open_round(plan, state, scratch, features, span(scratch, 0, 0), shape.loss, tenant, key)
     head.rounds, head.form, end = ledger.rounds, NUMBER, TICKET_WORDS
+    r.memo[:] = 0  # It is stored, and the scratch holds what other tenants left.
+    r.extras[:] = math.nan
     surprise = call(shape.observe, (r,)) if shape.observe else 0.0
     head.prediction = head.mean = call(shape.predict, (r,))
     if shape.loss == ZERO_ONE:

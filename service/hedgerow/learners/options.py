@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.jit import Ints, Words, call, fields, inner, record, rows, span, words
+from hedgerow.jit import Ints, Words, borrowed, call, fields, inner, record, rows, span, words
 from hedgerow.learners.accounts import book
 from hedgerow.learners.draws import choose, uniform
 from hedgerow.learners.interface import Round
@@ -43,6 +43,7 @@ CHOICES_WORDS = words(CHOICES)
 INT = np.dtype(np.int64)
 
 
+@borrowed
 class Offer(NamedTuple):
     """A question's inputs by name."""
 
@@ -51,8 +52,6 @@ class Offer(NamedTuple):
     experts: Ints
     scores: Words
     direct: bool  # The experts are the options.
-
-    borrowed = True  # type: ignore[misc]
 
 
 @inner

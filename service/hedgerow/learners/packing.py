@@ -118,7 +118,8 @@ def read_answer(ticket: Words, extras: Sequence[str]) -> dict[str, Any]:
     if form == DRAWN:
         answer |= {"prediction": int(prediction), "probability": mean}
     if form in (NUMBER, DRAWN):
-        return answer | dict(zip(extras, values.tolist(), strict=False))
+        pairs = zip(extras, values.tolist(), strict=False)
+        return answer | {name: None if math.isnan(value) else value for name, value in pairs}
     cut = CHOICES_WORDS + values[:CHOICES_WORDS].view(CHOICES)["text"][0]
     names = msgspec.json.decode(values[CHOICES_WORDS:cut].tobytes())
     chances = dict(zip(names, values[cut:].tolist(), strict=True))

@@ -108,7 +108,8 @@ class Plan:
 def _round_type() -> Any:
     arrays: dict[str, Any] = dict.fromkeys(Round._fields, np.empty(0))
     arrays |= {"accounts": np.empty(0, ACCOUNT), "features": np.empty(0, FEATURE)}
-    return numba.typeof(Round(**arrays | {"loss": 0, "quantile": 0.5, "rounds": 0, "tenant_seed": 0, "seed": 0}))
+    arrays |= {"loss": 0, "quantile": 0.5, "rounds": 0, "tenant_seed": 0, "seed": 0}
+    return numba.typeof(Round(**arrays))
 
 
 def plan_for(settings: TenantSettings) -> Plan:

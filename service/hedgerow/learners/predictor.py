@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgerow.errors import InputError
-from hedgerow.events.base import NAME_LENGTH, explained
+from hedgerow.events.base import LARGEST, NAME_LENGTH, explained
 from hedgerow.events.config import Limits
 from hedgerow.events.inputs import Label, Question
 from hedgerow.events.settings import Snapshot, TenantSettings
@@ -131,8 +131,8 @@ class Predictor:
         ticket = self._pending.get(id)
         if ticket is None:
             raise InputError(f"no question with the id {id!r} is waiting for a label", "orphan")
-        if isinstance(label, float | int) and losses is None and loss is None:
-            outcome = pack_value(VALUE, label + 0.0)
+        if isinstance(label, float | int) and -LARGEST <= label <= LARGEST and losses is None and loss is None:
+            outcome = pack_value(VALUE, label)
         else:
             with explained():
                 event = Label(tenant=self._tenant, id=id, label=_plain(label), losses=_plain(losses), loss=loss)
@@ -161,7 +161,7 @@ class Predictor:
         names = list(experts) if experts is not None else [str(i) for i in range(table.shape[-1] if table.ndim else 0)]
         if table.shape != (truth.size, len(set(names))) or truth.ndim != 1 or table.shape[1] != len(names) or delay < 0:
             raise InputError("run takes a row of advice for each label, distinct experts, and a delay of 0 or more")
-        table = np.require(table, requirements="CW")
+        table = np.require(table, requirements=["C", "W"])
         row, fault = steps.screen_table(self._plan, table, truth)
         if fault:
             raise InputError(f"row {row}: {FAULTS[fault]}")

@@ -20,6 +20,7 @@ from hedgerow.learners.layout import (
     VALUE,
     Fault,
 )
+from hedgerow.learners.losses import SQUARE
 from hedgerow.learners.numbers import advice_fault, label_fault
 from hedgerow.learners.options import INT, PRICE
 
@@ -41,7 +42,9 @@ def screen_label(plan: Words, outcome: Words) -> int:
     if shape.task == NUMBER:
         return label_fault(shape.loss, label.value) if label.kind == VALUE else Fault.LABEL_KIND.value
     if shape.task != CHOICE:
-        return 0 if label.kind == VALUE or label.kind == NAME else Fault.LABEL_KIND.value
+        if label.kind == VALUE:
+            return label_fault(SQUARE, label.value)
+        return 0 if label.kind == NAME else Fault.LABEL_KIND.value
     if label.kind != LOSSES and not (label.kind == CHOSEN_LOSS and shape.bandit):
         return Fault.LABEL_KIND.value
     least = label.value

@@ -1,0 +1,94 @@
+"""Damaged and foreign state is refused, never misread."""
+
+import base64
+import zlib
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hedgerow.engine.store import MemoryStore, Table
+from hedgerow.errors import DamagedStateError, StateError
+from hedgerow.runtime.rocks import RocksStore, StorageError
+from tests.support.driving import DAY, Driver, control, label, question
+
+
+def used_driver(store=None):
+    driver = Driver(store)
+    driver.send(question(1), label(1), question(2), label(3), publish=False)
+    return driver
+
+
+def test_state_of_a_newer_format_is_refused_untouched():
+    store = used_driver().store
+    store.entries[b"f"] = b"2"
+    before = dict(store.entries)
+    with pytest.raises(StateError, match="format 2") as refusal:
+        Driver(store)
+    assert store.entries == before and not isinstance(refusal.value, DamagedStateError)
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(st.data())
+def test_any_damage_to_a_stored_value_is_noticed(data):
+    store = used_driver().store
+    key = data.draw(st.sampled_from(sorted(store.entries)))
+    value = store.entries[key]
+    start = data.draw(st.integers(0, len(value)))
+    damaged = value[:start] + data.draw(st.binary(max_size=16)) + value[start + data.draw(st.integers(0, len(value))) :]
+    store.entries[key] = damaged if damaged != value else b""
+    with pytest.raises(StateError):
+        driver = Driver(store)
+        driver.send(label(2))
+        driver.wait(2 * DAY)
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(st.data())
+def test_an_import_of_forged_state_is_refused_or_harmless(data):
+    """The checksum is made to fit, so only the checks of the content stand between it and the kernels."""
+    driver = Driver(defaults={"learner": data.draw(st.sampled_from([Driver().config.defaults.learner, "hedge"]))})
+    driver.send(question(1), label(1))
+    snapshot = driver.engine.export("acme").model_dump()
+    state = bytearray(zlib.decompress(base64.b64decode(snapshot["state"])))
+    for _ in range(data.draw(st.integers(1, 3))):
+        at = 8 * data.draw(st.integers(0, len(state) // 8))
+        state[at : at + 8] = data.draw(st.binary(min_size=8, max_size=8) | st.just(b""))
+    snapshot["state"] = base64.b64encode(zlib.compress(state)).decode()
+    replies = driver.send(control("import", snapshot=snapshot), question(2), label(2))
+    assert driver.reasons in ([], ["invalid_state"])
+    assert [status for status, _ in replies[1:]] == ["answered", "applied"]
+
+
+@pytest.mark.parametrize(
+    "change", [{"format": 2}, {"state": "AAAA"}, {"state": "é"}, {"columns": ["a"]}, {"columns": ["a", "a"]}]
+)
+def test_a_damaged_snapshot_is_refused(change):
+    driver = used_driver()
+    driver.send(control("import", snapshot=driver.engine.export("acme").model_dump() | change))
+    assert driver.reasons == ["invalid_state"] and driver.counts("rounds", "pending") == (1, 1)
+
+
+@settings(max_examples=30, derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from([None, 0, 10, 499_990, 499_991, 1_000_000, 1_700_000]), min_size=1, max_size=5))
+def test_values_of_any_size_replace_each_other_cleanly(sizes):
+    store = MemoryStore()
+    for size in sizes:
+        table = Table(store)
+        table.get(b"k")
+        table.delete(b"k") if size is None else table.put(b"k", b"\1" * size)
+        store.write(table.take_changes())
+        assert Table(store).get(b"k") == (None if size is None else b"\1" * size)
+        assert sum(map(len, store.entries.values())) < (size or 0) + 20
+
+
+def test_rocksdb_keeps_the_state_and_admits_one_process(tmp_path):
+    driver = used_driver(RocksStore(tmp_path / "deep" / "state"))
+    driver.send(question(1, tenant="b"), question(1, tenant="a"))
+    with pytest.raises(StorageError, match="another Hedgerow process"):
+        RocksStore(driver.store.path)
+    driver.store.close()
+    driver = Driver(RocksStore(driver.store.path))
+    driver.send(label(2), question(3))
+    assert driver.counts("rounds") == (3,)
+    assert (driver.engine.tenants(), driver.engine.tenants("a", 1)) == (["a", "acme", "b"], ["acme"])

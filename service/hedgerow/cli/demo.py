@@ -41,7 +41,8 @@ def command(serve: bool, port: int | None, questions: int, seed: int, as_json: b
     """
     if port is not None and not serve:
         raise click.UsageError("--port has no effect without --serve")
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # So that the folder goes.
+    for stop in (signal.SIGINT, signal.SIGTERM):  # At once, even while compiling, and the folder goes.
+        signal.signal(stop, lambda number, _: sys.exit(128 + number))
     with TemporaryDirectory(prefix="hedgerow-demo-") as folder:
         data = Path(folder)
         asyncio.run(_serve(data, port, seed, as_json) if serve else _run(data, questions, seed, as_json))
@@ -56,7 +57,9 @@ async def _service(data: Path, live: bool) -> AsyncIterator["Backend"]:
     if live:  # Lost labels expire while one watches, and nothing piles up.
         settings = {tenant: it | {"label_timeout": 20, "dedupe_window": 20} for tenant, it in settings.items()}
         settings[CACHE] = {"task": "paging", "cache_size": simulation.CACHE_PAGES}
-    setup = [(Kind.CONTROL, {"tenant": name, "action": "configure", "settings": it}) for name, it in settings.items()]
+    setup: list[Event] = [
+        (Kind.CONTROL, {"tenant": tenant, "action": "configure", "settings": it}) for tenant, it in settings.items()
+    ]
     if live:
         setup.append((Kind.ACCESSES, {"tenant": CACHE, "id": "warm-up", "pages": [1]}))
     with _notice_of_compiling():

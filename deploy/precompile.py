@@ -1,0 +1,84 @@
+"""Fill numba's cache, so that no tenant of a container waits for the compiler.
+
+    python deploy/precompile.py [LEARNER ...]
+
+A kernel is compiled when it is first called. So this takes each learner, or `paging`, through a tenant's whole life in
+a real engine. The default learner is always compiled.
+"""
+
+import json
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from hedgerow.engine.batches import Inputs
+from hedgerow.engine.core import Engine
+from hedgerow.engine.store import MemoryStore
+from hedgerow.events.inputs import kind_of
+from hedgerow.learners import registry
+
+Fields = dict[str, Any]
+
+ROUNDS = {  # For each task, a question and its label.
+    "number": ({"advice": {"a": 0, "b": 1}}, {"label": 1}),
+    "classes": ({"advice": {"a": "x", "b": "y"}}, {"label": "x"}),
+    "ranking": ({"advice": {"a": ["x", "y"], "b": ["y", "x"]}}, {"label": "x"}),
+    "choice": ({"advice": {"a": "x", "b": "y"}}, {"losses": {"x": 0, "y": 1}}),
+}
+FEATURES = {"features": {"f": 1}}
+CLASSES = [  # Hypothesis classes, each with a question.
+    ({"kind": "thresholds", "cuts": [1, 2, 3]}, {"instance": 2}),
+    ({"kind": "intervals", "cuts": [1, 2, 3]}, {"instance": 2}),
+    ({"kind": "stumps", "cuts": {"f": [0, 2], "g": [1]}}, FEATURES),
+    ({"kind": "table", "names": list("abcd"), "rows": {"x": "0011", "y": "0101"}}, {"instance": "x"}),
+    ({"kind": "trees", "trees": {"a": 0, "b": {"feature": "f", "threshold": 0, "low": 0, "high": 1}}}, FEATURES),
+]
+
+
+def uses(name: str) -> Iterator[tuple[Fields, list[Fields]]]:
+    """Each way to use a learner: its settings, and a round's events."""
+    if name == "paging":
+        yield {"task": "paging", "cache_size": 200, "shadow_size": 100}, [{"pages": ["x", *range(40_000)]}]
+        return
+    learner = registry.find(name)
+    required = {field: 8 for field, info in learner.parameters.model_fields.items() if info.is_required()}
+    settings = {"learner": name, **required}
+    labels = [{"label": 1}] if learner.labelled else []
+    if "features" in learner.takes:
+        yield settings, [FEATURES, *labels]
+    if "advice" in learner.takes:
+        if "soa" not in name:  # These work on a hypothesis class only.
+            yield from ((settings | {"task": task}, list(ROUNDS[task])) for task in learner.tasks)
+        if "number" in learner.tasks:
+            yield from ((settings | {"hypotheses": kind}, [question, *labels]) for kind, question in CLASSES)
+
+
+def rehearse(settings: Fields, events: list[Fields]) -> None:
+    store = MemoryStore()
+    engine = Engine(store)
+
+    def send(*batch: Fields, now: int = 0) -> None:
+        values = [json.dumps({"tenant": "t"} | event).encode() for event in batch]
+        result = engine.process(Inputs(list(map(kind_of, batch)), values, [now] * len(batch)), now, publish=True)
+        store.write(result.changes)
+        if result.rejected:
+            sys.exit(f"{settings} was refused: {json.loads(result.rejected[0][1])['detail']}")
+
+    send({"action": "configure", "settings": settings})
+    for id in range(4):
+        send(*(event | {"id": id} for event in events))
+        engine = Engine(store)  # So that the state is read back.
+    send(events[0] | {"id": "unlabelled"})
+    engine.question("t", "unlabelled")
+    send(now=10**10)
+    if settings.get("task") != "paging" and (snapshot := engine.export("t")):
+        send({"action": "import", "snapshot": snapshot.model_dump(mode="json", exclude_none=True)}, now=10**10)
+    send({"action": "reset"}, {"action": "delete"}, now=10**10)
+
+
+if __name__ == "__main__":
+    Engine(MemoryStore()).warm_up()
+    for name in sys.argv[1:] or [*registry.names(), "paging"]:
+        print(f"compiling {name}", flush=True)
+        for use in uses(name):
+            rehearse(*use)

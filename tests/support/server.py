@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+ROOT = Path(__file__).parents[2]
+
 
 class Answer(NamedTuple):
     status: int
@@ -24,8 +26,8 @@ class Server:
     ``config`` is the text of a settings file. After ``kill`` or ``stop``, ``start`` takes the same port and data.
     """
 
-    def __init__(self, folder, *arguments, broker=None, config="", env=None, key=None, before=None):
-        self.folder, self.key, self.port = Path(folder), key, 0
+    def __init__(self, folder, *arguments, broker=None, config="", env=None, key=None, before=None, module="hedgerow"):
+        self.folder, self.key, self.port = Path(folder).resolve(), key, 0
         self.folder.mkdir(parents=True, exist_ok=True)
         self.data, self.log_file = self.folder / "data", self.folder / "server.log"
         (self.folder / "settings.toml").write_text(config)
@@ -33,6 +35,7 @@ class Server:
         self._arguments += ["--broker", broker] if broker else []
         self._env = {name: value for name, value in os.environ.items() if not name.startswith("HEDGEROW_")}
         self._env |= env or {}
+        self._module = module  # one that runs the command with a fault built in
         self._before = before  # runs in the new process, to set its limits
 
     def __enter__(self):
@@ -43,10 +46,10 @@ class Server:
 
     def start(self):
         """Returns once the service is ready."""
-        command = [sys.executable, "-m", "hedgerow", "serve", "--json", "--port", str(self.port), *self._arguments]
+        command = [sys.executable, "-m", self._module, "serve", "--json", "--port", str(self.port), *self._arguments]
         with self.log_file.open("ab") as log:
             self.process = subprocess.Popen(
-                command, stdout=subprocess.PIPE, stderr=log, env=self._env, preexec_fn=self._before
+                command, stdout=subprocess.PIPE, stderr=log, env=self._env, cwd=ROOT, preexec_fn=self._before
             )
         try:
             with self.process.stdout as output:

@@ -19,6 +19,7 @@ from hedgerow.events.config import EngineConfig, read_toml
 from hedgerow.runtime import logs
 from hedgerow.runtime.backend import Backend
 from hedgerow.runtime.kafka.settings import KafkaSettings
+from hedgerow.web.access import Gate
 from hedgerow.web.server import bind, serving, until_stopped
 from hedgerow.web.settings import HttpSettings
 
@@ -69,6 +70,7 @@ def command(
         kafka["prefix"] = prefix
     with explained():
         settings = ServiceConfig.model_validate(tables)
+    Gate(settings.http.all_keys()), settings.http.tls()  # They refuse bad keys and certificates.
     logs.set_up(log_level, log_format == "json" if log_format else not sys.stderr.isatty(), settings.secrets())
     with bind(host, port, settings.http) as listener:
         log.info("starting; the first start compiles the learners, which takes a while", extra={"data": data})

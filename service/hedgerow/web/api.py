@@ -84,10 +84,16 @@ class Api:
 
     @scoped
     async def rejections(self, request: web.Request) -> web.Response:
-        """List the recent rejections, newest first."""
-        tenant, most = _tenant(request) if "tenant" in request.match_info else None, _limit(request)
-        found = await self._gather(Query("rejections", tenant, most=most, scope=request[CALLER].scope))
-        return reply_with({"rejections": sorted(found, key=lambda record: -record["time"])[:most]})
+        """List the recent rejections of the tenants that the key reaches, newest first."""
+        query = Query("rejections", most=_limit(request), scope=request[CALLER].scope)
+        found = sorted(await self._gather(query), key=lambda record: -record["time"])
+        return reply_with({"rejections": found[: query.most]})
+
+    @scoped
+    async def tenant_rejections(self, request: web.Request) -> web.Response:
+        """List a tenant's recent rejections, newest first."""
+        query = Query("rejections", _tenant(request), most=_limit(request))
+        return reply_with({"rejections": await self._read(query)})
 
     @scoped
     async def export(self, request: web.Request) -> web.Response:

@@ -12,8 +12,9 @@ from hedgerow.web import dashboard
 from hedgerow.web.access import CALLER, Gate, public
 from hedgerow.web.api import Api
 from hedgerow.web.metrics import Metrics
-from hedgerow.web.replies import refuse
+from hedgerow.web.replies import refuse, reply_with
 from hedgerow.web.routes import ROUTES
+from hedgerow.web.schemas import openapi
 from hedgerow.web.settings import HttpSettings
 
 log = logging.getLogger(__name__)
@@ -39,8 +40,14 @@ def build_app(backend: Backend, settings: HttpSettings, limits: Limits) -> web.A
     for route in ROUTES:
         app.add_routes([web.route(route.method, route.path.replace("}", ":[^/]+}"), getattr(api, route.handler))])
     app.add_routes([web.get("/metrics", Metrics(backend, settings.metric_tenants).handle)])
+    app.add_routes([web.get("/openapi.json", _describe)])
     app.add_routes(web.get(route.path, public(route.handler)) for route in dashboard.ROUTES)
     return app
+
+
+@public
+async def _describe(_: web.Request) -> web.Response:
+    return reply_with(openapi.document())
 
 
 def _level(request: web.Request, status: int) -> int:

@@ -1,33 +1,48 @@
-"""The routes of the HTTP API."""
+"""The routes of the HTTP API, from which both the server and its OpenAPI document are made."""
 
 from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from hedgerow.events.inputs import Accesses, Control, Label, Question
+from hedgerow.events.outputs import Prediction, Regret
+from hedgerow.events.paging import PolicyRecord
+from hedgerow.events.replies import Configured, Health, History, QuestionState, Receipt, Rejections, TenantPage
+from hedgerow.events.settings import Snapshot, TenantSettings
 
 
 class Route(NamedTuple):
     method: str
     path: str
     handler: str  # a method of ``Api``
+    gives: type[BaseModel]
+    takes: type[BaseModel] | None = None
+    query: tuple[str, ...] = ()
+
+    @property
+    def takes_lists(self) -> bool:
+        return self.takes is not None and "{" not in self.path
 
 
 _TENANT = "/v1/tenants/{tenant}"
 ROUTES = (
-    Route("POST", "/v1/questions", "ask"),
-    Route("POST", "/v1/labels", "label"),
-    Route("POST", "/v1/accesses", "access"),
-    Route("POST", "/v1/control", "control"),
-    Route("GET", "/v1/rejections", "rejections"),
-    Route("GET", "/v1/tenants", "tenants"),
-    Route("GET", _TENANT, "record"),
-    Route("PUT", _TENANT, "configure"),
-    Route("DELETE", _TENANT, "delete"),
-    Route("GET", _TENANT + "/settings", "settings"),
-    Route("GET", _TENANT + "/policy", "policy"),
-    Route("GET", _TENANT + "/history", "history"),
-    Route("GET", _TENANT + "/rejections", "rejections"),
-    Route("GET", _TENANT + "/questions/{id}", "question"),
-    Route("GET", _TENANT + "/export", "export"),
-    Route("POST", _TENANT + "/import", "restore"),
-    Route("POST", _TENANT + "/reset", "reset"),
-    Route("GET", "/healthz", "health"),
-    Route("GET", "/readyz", "readiness"),
+    Route("POST", "/v1/questions", "ask", Prediction, Question),
+    Route("POST", "/v1/labels", "label", Receipt, Label),
+    Route("POST", "/v1/accesses", "access", PolicyRecord, Accesses),
+    Route("POST", "/v1/control", "control", Configured, Control),
+    Route("GET", "/v1/rejections", "rejections", Rejections, query=("limit",)),
+    Route("GET", "/v1/tenants", "tenants", TenantPage, query=("prefix", "after", "limit")),
+    Route("GET", _TENANT, "record", Regret),
+    Route("PUT", _TENANT, "configure", Configured, TenantSettings),
+    Route("DELETE", _TENANT, "delete", Configured),
+    Route("GET", _TENANT + "/settings", "settings", TenantSettings),
+    Route("GET", _TENANT + "/policy", "policy", PolicyRecord),
+    Route("GET", _TENANT + "/history", "history", History),
+    Route("GET", _TENANT + "/rejections", "tenant_rejections", Rejections, query=("limit",)),
+    Route("GET", _TENANT + "/questions/{id}", "question", QuestionState),
+    Route("GET", _TENANT + "/export", "export", Snapshot),
+    Route("POST", _TENANT + "/import", "restore", Configured, Snapshot),
+    Route("POST", _TENANT + "/reset", "reset", Configured),
+    Route("GET", "/healthz", "health", Health),
+    Route("GET", "/readyz", "readiness", Health),
 )

@@ -1,0 +1,207 @@
+"""``hedgerow tenants``."""
+
+import os
+import sys
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from functools import wraps
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+import click
+import msgspec
+from pydantic import BaseModel
+
+from hedgerow.cli.options import settings_options
+from hedgerow.cli.output import json_option, print_json, print_table, printable
+from hedgerow.client.http import LOCAL, Client
+from hedgerow.client.transport import KEY_VARIABLE
+from hedgerow.errors import InputError
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_LISTED = ("tenant", "learner", "rounds", "pending", "loss", "best_expert", "regret", "bound")
+_LARGEST_SNAPSHOT = 2**28
+
+_yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first. It asks only on a terminal.")
+
+
+def _remember(context: click.Context, parameter: click.Parameter, value: Any) -> None:
+    if value is not None:
+        context.meta[parameter.name or ""] = value
+
+
+def _service_options(function: Callable[..., None]) -> Callable[..., None]:
+    """They may come before or after the subcommand."""
+    shared: dict[str, Any] = {"callback": _remember, "expose_value": False}
+    url = click.option("--url", help=f"The service.  [default: $HEDGEROW_URL, or {LOCAL}]", **shared)
+    key = click.option("--key-file", type=_FILE, help=f"Holds the API key.  [default: ${KEY_VARIABLE}]", **shared)
+    return url(key(json_option(function)))
+
+
+@click.group()
+@_service_options
+@click.pass_context
+def command(context: click.Context, as_json: bool) -> None:
+    """List, show, configure, reset, export, import or delete the tenants of a running service."""
+    context.meta["json"] = as_json
+
+
+def _subcommand(name: str) -> Callable[[Callable[..., None]], click.Command]:
+    def decorate(function: Callable[..., None]) -> click.Command:
+        @wraps(function)
+        def connected(**arguments: Any) -> None:
+            meta = click.get_current_context().meta
+            key = meta["key_file"].read_text("utf-8-sig", "replace") if "key_file" in meta else None
+            with Client(meta.get("url") or os.environ.get("HEDGEROW_URL", LOCAL), key, patience=2) as client:
+                function(client=client, **arguments)
+
+        return command.command(name)(_service_options(connected))
+
+    return decorate
+
+
+@_subcommand("list")
+@click.option("--prefix", default="", help="Only the names that start with this.")
+@click.option("--limit", type=click.IntRange(1), help="At most this many.")
+def list_(client: Client, prefix: str, limit: int | None, as_json: bool) -> None:
+    """List the tenants, with how each is doing."""
+    records = islice(client.tenants(prefix), limit)
+    if as_json:
+        for record in records:
+            print_json(_fields(record))
+    elif lines := [[getattr(record, field) for field in _LISTED] for record in records]:
+        print_table(_LISTED, lines)
+    else:
+        click.echo("There are no such tenants." if prefix else "There are no tenants yet.")
+
+
+@_subcommand("show")
+@click.argument("tenant")
+def show(client: Client, tenant: str, as_json: bool) -> None:
+    """Show a tenant's regret record, its experts and its settings."""
+    record, settings = client.record(tenant), client.settings(tenant)
+    if as_json:
+        print_json(_fields(record) | {"settings": settings})
+        return
+    _print_fields("record", _fields(record), leave=("weights", "expert_losses"))
+    experts = sorted(record.weights, key=lambda name: -record.weights[name])
+    lines = [(name, record.weights[name], record.expert_losses.get(name)) for name in experts]
+    print_table(("expert", "weight", "loss"), lines)
+    _print_fields("setting", settings)
+
+
+@_subcommand("configure")
+@click.argument("tenant")
+@settings_options
+def configure(client: Client, tenant: str, settings: dict[str, Any], as_json: bool) -> None:
+    """Create a tenant, or change some of its settings.
+
+    A change to anything but label_timeout, dedupe_window and window starts its learner afresh.
+    """
+    now = client.configure(tenant, **settings)
+    if as_json:
+        print_json({"tenant": tenant, "settings": now})
+    else:
+        _print_fields("setting", now)
+
+
+@_subcommand("reset")
+@click.argument("tenant")
+@_yes_option
+def reset(client: Client, tenant: str, yes: bool, as_json: bool) -> None:
+    """Make a tenant forget what it has learned. Its settings stay, and its pending questions expire."""
+    _confirm(f"Forget all that {printable(tenant)} has learned?", yes)
+    client.reset(tenant)
+    _done(tenant, "reset", as_json)
+
+
+@_subcommand("export")
+@click.argument("tenant")
+@click.argument("file", type=click.File("wb", lazy=True, atomic=True), default="-")
+def export(client: Client, tenant: str, file: IO[bytes], as_json: bool) -> None:
+    """Write what a tenant has learned, as JSON, to FILE or to standard output."""
+    snapshot = msgspec.json.encode(_fields(client.export(tenant)))
+    file.write(snapshot + b"\n")
+
+
+@_subcommand("import")
+@click.argument("tenant")
+@click.argument("file", type=click.File("rb"))
+@_yes_option
+def import_(client: Client, tenant: str, file: IO[bytes], yes: bool, as_json: bool) -> None:
+    """Give a tenant the exported state in FILE, in place of what it has learned. "-" is standard input."""
+    snapshot = file.read(_LARGEST_SNAPSHOT)
+    if snapshot.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise InputError(f"{file.name} is in UTF-16, as PowerShell's > writes it: save it in UTF-8")
+    _confirm(f"Replace anything that {printable(tenant)} has learned?", yes)
+    client.restore(tenant, snapshot)
+    _done(tenant, "imported", as_json)
+
+
+@_subcommand("delete")
+@click.argument("tenant")
+@_yes_option
+def delete(client: Client, tenant: str, yes: bool, as_json: bool) -> None:
+    """Delete a tenant, with its settings and its pending questions."""
+    _confirm(f"Delete {printable(tenant)} and all its data?", yes)
+    client.delete(tenant)
+    _done(tenant, "deleted", as_json)
+
+
+@_subcommand("question")
+@click.argument("tenant")
+@click.argument("id")
+def question(client: Client, tenant: str, id: str, as_json: bool) -> None:
+    """Show what has become of a question."""
+    found = _fields(client.question(tenant, id))
+    if as_json:
+        print_json(found)
+    else:
+        _print_fields("question", found)
+
+
+@_subcommand("rejections")
+@click.argument("tenant", required=False)
+@click.option("--limit", type=click.IntRange(1, 1000), default=20, help="At most this many.")
+def rejections(client: Client, tenant: str | None, limit: int, as_json: bool) -> None:
+    """List the recent rejections, newest first."""
+    found = client.rejections(tenant, limit)
+    if as_json:
+        for rejection in found:
+            print_json(_fields(rejection))
+    elif found:
+        lines = [(_when(it.time), it.tenant, it.id, it.reason, it.detail) for it in found]
+        print_table(("time", "tenant", "id", "reason", "detail"), lines)
+    else:
+        click.echo("There are no recent rejections.")
+
+
+def _fields(model: BaseModel) -> dict[str, Any]:
+    return model.model_dump(mode="json", exclude_unset=True)
+
+
+def _when(milliseconds: int) -> str:
+    return f"{datetime.fromtimestamp(milliseconds // 1000, UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def _print_fields(heading: str, fields: Mapping[str, Any], leave: tuple[str, ...] = ()) -> None:
+    def shown(name: str, value: Any) -> Any:
+        if isinstance(value, dict | list):
+            text = msgspec.json.encode(value).decode()
+            return text if len(text) <= 80 else text[:79] + "…"
+        return _when(value) if name in ("time", "until") else value
+
+    print_table((heading, ""), [(name, shown(name, value)) for name, value in fields.items() if name not in leave])
+
+
+def _confirm(question: str, yes: bool) -> None:
+    if not yes and sys.stdin.isatty():
+        click.confirm(question, abort=True, err=True)
+
+
+def _done(tenant: str, status: str, as_json: bool) -> None:
+    if as_json:
+        print_json({"tenant": tenant, "status": status})
+    else:
+        click.echo(f"{status.capitalize()} {printable(tenant)}.")

@@ -1,0 +1,113 @@
+"""The HTTP API as OpenAPI."""
+
+from functools import cache
+
+from hedgerow.events.base import NAME_LENGTH
+from hedgerow.events.replies import Refusal
+from hedgerow.web.api import LONGEST_PAGE, PAGE, Api
+from hedgerow.web.replies import STATUSES
+from hedgerow.web.routes import ROUTES, Route
+from hedgerow.web.schemas.models import Document, components, reference
+
+_TEXT = {"type": "string", "maxLength": NAME_LENGTH}
+_NAME = _TEXT | {"minLength": 1}
+_PARAMETERS = {
+    "tenant": (
+        "path",
+        _NAME | {"examples": ["acme", "db1"]},
+        'Percent-encoded. For the names "." and "..", write "-" and add ?tenant=NAME.',
+    ),
+    "id": (
+        "path",
+        _NAME | {"examples": ["q1"]},
+        'Percent-encoded. For the ids "." and "..", write "-" and add ?id=ID.',
+    ),
+    "prefix": ("query", _TEXT, "Only the names that start with this."),
+    "after": ("query", _TEXT, "The `next` of the page before."),
+    "limit": (
+        "query",
+        {"type": "integer", "minimum": 1, "maximum": LONGEST_PAGE, "default": PAGE},
+        "The most to list.",
+    ),
+    "Idempotency-Key": ("header", _NAME, "A repeat with the same key, within the dedupe window, changes nothing."),
+}
+_KEY = {"type": "http", "scheme": "bearer", "description": "Not needed by a server that has no keys, on loopback."}
+
+
+@cache
+def document() -> Document:
+    paths: dict[str, Document] = {}
+    for route in ROUTES:
+        paths.setdefault(route.path, {})[route.method.lower()] = _operation(route)
+    paths["/metrics"] = {
+        "get": {
+            "operationId": "metrics",
+            "summary": "Show the Prometheus metrics. It needs an admin key.",
+            "responses": {"200": {"description": "OK", "content": {"text/plain": {}}}} | _refusals(401, 403),
+        }
+    }
+    models = [model for route in ROUTES for model in (route.takes, route.gives) if model]
+    return {
+        "openapi": "3.1.0",
+        "info": {
+            "title": "Hedgerow",
+            "version": "1",
+            "description": "Online prediction with expert advice. An event is durable once it has a reply of 200.",
+        },
+        "servers": [{"url": "/"}],
+        "security": [{"key": []}, {}],
+        "paths": paths,
+        "components": {
+            "schemas": components([*models, Refusal]),
+            "parameters": {
+                name: {"name": name, "in": place, "required": place == "path", "schema": schema, "description": text}
+                for name, (place, schema, text) in _PARAMETERS.items()
+            },
+            "responses": {str(status): _refusal(status) for status in sorted(set(STATUSES.values()) - {405})},
+            "securitySchemes": {"key": _KEY},
+        },
+    }
+
+
+def _operation(route: Route) -> Document:
+    handler = getattr(Api, route.handler)
+    operation: Document = {"operationId": route.handler, "summary": handler.__doc__}
+    success = {"description": "OK", "content": _json(reference(route.gives))}
+    if handler.access == "public":
+        return operation | {"security": [], "responses": {"200": success} | _refusals(503)}
+    names = [name for name in ("tenant", "id") if f"{{{name}}}" in route.path]
+    statuses = [401, 403, 404, 422, 500, 503]
+    if route.method != "GET":
+        statuses += [400, 429]
+        names += [] if route.takes_lists else ["Idempotency-Key"]
+    if route.takes:
+        statuses += [408, 413, 415]
+        body = reference(route.takes)
+        if route.takes_lists:
+            statuses.append(409)
+            body = {"oneOf": [body, {"type": "array", "items": body}]}
+            members = {"anyOf": [reference(route.gives), reference(Refusal)]}
+            success = {
+                "description": "For one event its result. For a list, each event's result or refusal, in order.",
+                "content": _json({"oneOf": [reference(route.gives), {"type": "array", "items": members}]}),
+                "headers": {
+                    "Hedgerow-Rejected": {"description": "For a list: its refusals.", "schema": {"type": "integer"}},
+                    "Hedgerow-Status": {"description": "For one event: what became of it.", "schema": _NAME},
+                },
+            }
+        operation["requestBody"] = {"required": True, "content": _json(body)}
+    parameters = [{"$ref": f"#/components/parameters/{name}"} for name in (*names, *route.query)]
+    return operation | {"parameters": parameters, "responses": {"200": success} | _refusals(*statuses)}
+
+
+def _json(schema: Document) -> Document:
+    return {"application/json": {"schema": schema}}
+
+
+def _refusals(*statuses: int) -> Document:
+    return {str(status): {"$ref": f"#/components/responses/{status}"} for status in sorted(statuses)}
+
+
+def _refusal(status: int) -> Document:
+    reasons = ", ".join(reason for reason, its in STATUSES.items() if its == status)
+    return {"description": f"Refused, with one of these reasons: {reasons}.", "content": _json(reference(Refusal))}

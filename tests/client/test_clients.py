@@ -1,0 +1,164 @@
+import asyncio
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+
+import aiohttp
+import numpy as np
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer as Proxy
+
+from hedgerow import HedgerowError, InputError
+from hedgerow.client import AsyncClient, AsyncKafkaClient, Client, KafkaClient, Kind, UnavailableError
+from hedgerow.events.inputs import Label
+from hedgerow.events.outputs import Prediction
+from hedgerow.events.replies import Refusal
+from hedgerow.runtime.kafka.settings import KafkaSettings
+from tests.support.broker import free_port
+from tests.support.services import ACME, ADMIN, label, question
+from tests.support.services import embedded as embedded
+from tests.support.services import tenant as tenant
+from tests.support.services import worker as worker
+
+
+@pytest.fixture
+def client(embedded):
+    with Client(embedded.url, ADMIN) as client:
+        yield client
+
+
+@pytest.mark.parametrize("name", ["..", "a/b?c=%2F+ #", "租户"])
+def test_every_call(client, name):
+    assert client.configure(name, learner="hedge", window=9)["window"] == client.settings(name)["window"] == 9
+    assert client.ask(name, name, {"a": np.float32(1), "b": np.int64(0)}).prediction == 0.5
+    assert client.question(name, name).state == "pending"
+    assert client.label(name, name, np.float64(1)).status == "applied"
+    assert client.history(name)[-1] == client.record(name) == next(client.tenants(name))
+    snapshot = client.export(name)
+    client.reset(name)
+    client.restore(name, snapshot)
+    assert client.record(name).rounds == 1
+    with pytest.raises(InputError, match="label") as refused:
+        client.label(name, name, 0)
+    assert refused.value.reason == client.rejections(name)[0].reason == client.rejections()[0].reason
+    client.delete(name)
+    assert client.access(name, np.arange(5)) == client.policy(name)
+    client.delete(name)
+
+
+def test_lists_are_cut_to_the_limits_and_bad_events_fail_alone(client, tenant):
+    bad = [b"{", b"[", b"[1]", b"", b"{},{}", question(tenant, "nan", a=np.nan), question(tenant, "x" * 9_000_000)]
+    events = [question(tenant, id) for id in range(2500)]
+    results = client.ask_many([*events[:7], *bad, *events[7:]])
+    assert [type(result) for result in results] == [Prediction] * 7 + [Refusal] * 7 + [Prediction] * 2493
+    assert client.label_many([Label(tenant=tenant, id=3, label=1)])[0].status == "applied"
+    assert client.record(tenant).pending == 2499
+
+
+def test_tenants_come_page_after_page(client, tenant):
+    names = sorted(f"{tenant}{n}" for n in range(1100))
+    client.ask_many(question(name, 1) for name in names)
+    assert [record.tenant for record in client.tenants(tenant)] == names
+
+
+def test_the_key_comes_from_the_environment(embedded, monkeypatch, tenant):
+    monkeypatch.setenv("HEDGEROW_API_KEY", ACME)
+    with Client(embedded.url) as client, pytest.raises(InputError) as refused:
+        client.ask_many([question("acme", 1), question(tenant, 1)])
+    assert refused.value.reason == "forbidden"
+
+
+async def test_retries_count_once_when_replies_are_lost(embedded, tenant):
+    """Every request is carried out three times. After a control event's first, another client's event gets in."""
+    attempts, others = count(), count()
+
+    async def lossy(request):
+        body, attempt = await request.read(), next(attempts) % 3
+        async with aiohttp.request(
+            request.method, embedded.url + request.path_qs, data=body, headers=request.headers
+        ) as response:
+            content = await response.read()
+        if attempt == 0:
+            if request.path.endswith(("reset", "control")):
+                embedded.call("POST", "/v1/questions", question(tenant, f"other {next(others)}"))
+            request.transport.abort()
+        return web.Response(status=503) if attempt < 2 else web.Response(body=content, status=response.status)
+
+    app = web.Application()
+    app.router.add_route("*", "/{path:.*}", lossy)
+    async with Proxy(app) as proxy, AsyncClient(str(proxy.make_url("")), ADMIN) as client:
+        await client.ask(tenant, 1, {"a": 1})
+        await client.label(tenant, 1, 1)
+        assert (await client.record(tenant)).rounds == 1
+        await client.reset(tenant)
+        assert (await client.record(tenant)).pending == 1
+        await client.send(Kind.CONTROL, [{"tenant": tenant, "action": "reset"}])
+        assert (await client.record(tenant)).pending == 1
+        await client.delete(tenant)
+        assert (await client.access(tenant, [1, 2])).accesses == 2
+
+
+def test_a_service_that_is_away():
+    address = f"127.0.0.1:{free_port()}"
+    for client in (Client(address, patience=0.2), KafkaClient(address)):
+        with client, pytest.raises(UnavailableError, match=address):
+            client.reset("acme")
+
+
+async def test_the_blocking_client_works_in_a_running_loop_and_from_threads(client, tenant):
+    with ThreadPoolExecutor(8) as pool:
+        ids = [answer.id for answer in pool.map(lambda id: client.ask(tenant, id, {"a": 1}), range(50))]
+    assert ids == [str(id) for id in range(50)]
+    client.close()
+    assert client.record(tenant).questions == 50
+
+
+SCRIPT = """
+import os, sys
+from hedgerow.client import Client
+client = Client(sys.argv[1])
+client.ask(sys.argv[2], "before", {"a": 1})
+child = os.fork()
+client.ask(sys.argv[2], child, {"a": 1})
+if child:
+    os.wait()
+    print(client.record(sys.argv[2]).questions, "numba" in sys.modules)
+"""
+
+
+def test_a_script_may_fork_and_need_not_close(embedded, tenant):
+    command, env = [sys.executable, "-c", SCRIPT, embedded.url, tenant], os.environ | {"HEDGEROW_API_KEY": ADMIN}
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=100)
+    assert (done.stdout, done.stderr) == ("3 False\n", "")
+
+
+def test_over_kafka(worker, broker, tenant):
+    settings, names = KafkaSettings(prefix=worker.deployment.prefix), [f"{tenant}-{n}" for n in range(8)]
+    with KafkaClient(broker, settings) as client:
+        client.configure(tenant, learner="hedge")
+        client.ask(tenant, "q", {"a": 1, "b": 0})
+        assert next(it for it in client.predictions() if it.tenant == tenant).prediction == 0.5
+        client.label(tenant, "q", 1)
+        assert next(it for it in client.records() if it.tenant == tenant and it.rounds).learner == "hedge"
+        client.send(Kind.QUESTION, (question(names[id % 8], id, **{"x" * 250: id}) for id in range(10_000)))
+        client.send(Kind.LABEL, [b"\xff", label(tenant, "x" * 2_000_000)])
+        worker.deployment.drain()
+        assert sorted(it.reason for it in client.rejections(idle=1)) == ["limit", "malformed"]
+    answers = [it["prediction"] for it in worker.deployment.read("predictions") if it["tenant"] == names[3]]
+    assert answers == list(range(3, 10_000, 8))
+    assert worker.deployment.read("forwarded") == []
+
+
+async def test_over_kafka_async(worker, broker, tenant):
+    async with AsyncKafkaClient(broker, KafkaSettings(prefix=worker.deployment.prefix)) as client:
+        await asyncio.gather(*(client.ask(tenant, id, {"a": id}) for id in range(20)))
+        await asyncio.to_thread(worker.deployment.drain)
+        assert [it.prediction async for it in client.predictions(idle=1) if it.tenant == tenant] == list(range(20))
+    async with AsyncKafkaClient(broker, KafkaSettings(prefix="absent", connect_timeout=1)) as client:
+        with pytest.raises(HedgerowError, match=r"no topic absent\.questions"):
+            await client.ask(tenant, 1, {"a": 1})
+        with pytest.raises(HedgerowError, match=r"no topic absent\.predictions"):
+            await anext(client.predictions())

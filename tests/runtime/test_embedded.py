@@ -1,0 +1,93 @@
+import asyncio
+import json
+
+import pytest
+
+from hedgerow.engine.core import Engine
+from hedgerow.events.config import EngineConfig
+from hedgerow.events.inputs import Kind
+from hedgerow.runtime.backend import UnavailableError
+from hedgerow.runtime.embedded import Embedded
+from hedgerow.runtime.queries import Query
+from hedgerow.runtime.rocks import RocksStore, StorageError
+from tests.support.services import question
+
+CONFIG = EngineConfig(defaults={"learner": "adahedge"})
+
+
+@pytest.fixture
+async def backend(tmp_path):
+    async with Embedded(tmp_path, CONFIG) as backend:
+        yield backend
+
+
+def ask(backend, tenant, *ids):
+    return backend.submit(Kind.QUESTION, [(tenant, json.dumps(question(tenant, id)).encode()) for id in ids])
+
+
+async def questions_of(backend, tenant):
+    [record] = await backend.query(Query("record", tenant))
+    return record and record["questions"]
+
+
+async def test_concurrent_requests_share_one_synced_write(backend, monkeypatch):
+    writes, write = [], RocksStore.write
+    monkeypatch.setattr(RocksStore, "write", lambda *given, sync: writes.append(sync) or write(*given, sync=sync))
+    replies = await asyncio.gather(*(ask(backend, f"t{id % 5}", id) for id in range(64)))
+    assert [json.loads(reply.body)["id"] for [reply] in replies] == [str(id) for id in range(64)]
+    assert writes == [True]
+
+
+async def test_a_long_queue_delays_only_its_own_tenant(backend):
+    flood = [asyncio.create_task(ask(backend, "flood", *range(start, start + 1000))) for start in range(0, 20000, 1000)]
+    await asyncio.create_task(ask(backend, "quiet", 1))
+    assert sum(task.done() for task in flood) <= 4
+    await asyncio.gather(*flood)
+    assert await questions_of(backend, "flood") == 20000
+
+
+async def test_a_failed_write_is_not_acknowledged_and_leaves_nothing(backend, monkeypatch):
+    def fail(*_, **__):
+        raise StorageError("no space left")
+
+    await ask(backend, "acme", 1)
+    with monkeypatch.context() as patch:
+        patch.setattr(RocksStore, "write", fail)
+        with pytest.raises(UnavailableError):
+            await ask(backend, "acme", 2)
+        assert await questions_of(backend, "acme") == 1
+        patch.setattr(RocksStore, "__init__", fail)
+        with pytest.raises(UnavailableError):
+            await ask(backend, "acme", 2)
+        assert not backend.ready
+    while not backend.ready:
+        await asyncio.sleep(0.05)
+    assert [reply.status for reply in await ask(backend, "acme", 1, 2)] == ["duplicate", "answered"]
+    assert backend.stats.statuses["answered"] == 2
+
+
+async def test_a_request_that_breaks_the_engine_fails_alone(backend, monkeypatch):
+    process = Engine.process
+
+    def brittle(engine, inputs, *rest):
+        result = process(engine, inputs, *rest)
+        if any(b"poison" in value for value in inputs.values):
+            raise ZeroDivisionError
+        return result
+
+    monkeypatch.setattr(Engine, "process", brittle)
+    names = ("a", "poison", "b")
+    a, poison, b = await asyncio.gather(*(ask(backend, name, 1) for name in names), return_exceptions=True)
+    assert (a[0].status, type(poison), b[0].status) == ("answered", ZeroDivisionError, "answered")
+    assert [await questions_of(backend, name) for name in names] == [1, None, 1]
+
+
+async def test_leaving_commits_what_is_queued(tmp_path):
+    async with Embedded(tmp_path, CONFIG) as backend:
+        waiting = asyncio.create_task(ask(backend, "acme", 1, 2))
+        await asyncio.sleep(0)
+    assert len(await waiting) == 2
+    with pytest.raises(UnavailableError):
+        await ask(backend, "acme", 3)
+    async with Embedded(tmp_path, CONFIG) as backend:
+        assert await questions_of(backend, "acme") == 2

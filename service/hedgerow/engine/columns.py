@@ -1,11 +1,12 @@
 """Numeric questions and labels as columns, so that a file goes through the join with no JSON and no loop in Python."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_128_digest
 
 from hedgerow.engine import work
 from hedgerow.engine.batches import Inputs, Origin
@@ -15,7 +16,6 @@ from hedgerow.engine.tenants import Tenant
 from hedgerow.errors import InputError
 from hedgerow.events.base import NAME_LENGTH
 from hedgerow.jit import Ints, Words, fields, kernel, span
-from hedgerow.learners.draws import question_key
 from hedgerow.learners.layout import OUTCOME, OUTCOME_WORDS, VALUE
 
 
@@ -32,6 +32,7 @@ class Rounds(NamedTuple):
     rows: Ints  # by event
     times: Ints  # by event
     origin: Callable[[int], Origin] = lambda position: ("input", 0, position)
+    answers: bool = False  # whether to write the prediction records
 
     def inputs(self) -> Inputs:
         """The same events for ``Engine.process``. Each is written as JSON only if it is asked for."""
@@ -50,14 +51,28 @@ class _AsJson(Sequence[bytes]):
         row = rounds.rows[position]
         event: dict[str, Any] = {"tenant": rounds.tenants[rounds.tenant[row]], "id": rounds.ids[row]}
         if rounds.kinds[position] == LABEL:
-            return encode(event | {"label": _spelt(float(rounds.labels[row]))})
-        advice = zip(rounds.experts, rounds.advice[row].tolist(), strict=True)
-        return encode(event | {"advice": {name: _spelt(value) for name, value in advice if not math.isnan(value)}})
+            return encode(event | {"label": spelt(float(rounds.labels[row]))})
+        return encode(event | {"advice": numbers_by_name(rounds.experts, rounds.advice[row].tolist())})
 
 
-def _spelt(value: float) -> float:
+def numbers_by_name(names: Sequence[str], values: list[float]) -> dict[str, float]:
+    """
+    >>> numbers_by_name("abc", [1.0, math.nan, math.inf])
+    {'a': 1.0, 'c': 1e+308}
+    """
+    if math.isfinite(sum(values)):
+        return dict(zip(names, values, strict=True))
+    return {name: spelt(value) for name, value in zip(names, values, strict=True) if not math.isnan(value)}
+
+
+def spelt(value: float) -> float:
     """JSON has no infinity, and would have null for it."""
     return min(max(value, -1e308), 1e308)
+
+
+def question_keys(codes: Iterable[int], ids: Iterable[str]) -> bytes:
+    """``learners.draws.question_key`` of each, with no call into Python."""
+    return b"".join(map(xxh3_128_digest, map(str.encode, ids), codes))
 
 
 @kernel
@@ -94,7 +109,7 @@ def pack_events(
 
 
 class ColumnIntake:
-    """Gives what ``Intake`` would give for the same events, but outcomes in place of prediction records."""
+    """Gives what ``Intake`` would give for the same events, and each one's outcome."""
 
     def __init__(self, rounds: Rounds, intake: Intake) -> None:
         self._rounds, self._intake = rounds, intake
@@ -106,16 +121,16 @@ class ColumnIntake:
 
     def take_all(self) -> NDArray[Any]:
         rounds, intake, count = self._rounds, self._intake, len(self._rounds.kinds)
-        if not all(0 < len(id) <= NAME_LENGTH for id in (min(rounds.ids, key=len), max(rounds.ids, key=len))):
+        if not all(rounds.ids) or max(map(len, rounds.ids), default=0) > NAME_LENGTH:
             self._widths[:], self._tenants = -1, [None] * len(self._tenants)
         codes = np.array([tenant.code if tenant else 0 for tenant in self._tenants])[rounds.tenant].tolist()
-        keys = np.frombuffer(b"".join(map(question_key, codes, rounds.ids)), np.int64).reshape(-1, 2)
+        keys = np.frombuffer(question_keys(codes, rounds.ids), np.int64).reshape(-1, 2)
         addresses = np.array([tenant.address if tenant else 0 for tenant in self._tenants])
         ops = work.Ops(
             kinds=np.where(rounds.kinds == QUESTION, work.ASK, work.TELL),
             heads=addresses[rounds.tenant[rounds.rows]],
             times=rounds.times,
-            keys=keys[rounds.rows].ravel(),
+            keys=keys.take(rounds.rows, axis=0).ravel(),
             starts=np.zeros(count + 1, np.int64),
             data=np.empty(count * max(len(rounds.experts), OUTCOME_WORDS)),
         )
@@ -125,14 +140,24 @@ class ColumnIntake:
             at = pack_events(*arrays, ops, at)
             if at < count and self._introduce(at):
                 continue
-            some = work.Ops(*(a[done:at] for a in ops[:3]), ops.keys[2 * done : 2 * at], ops.starts[done:], ops.data)
+            run, pairs = slice(done, at), slice(2 * done, 2 * at)
+            some = work.Ops(
+                ops.kinds[run], ops.heads[run], ops.times[run], ops.keys[pairs], ops.starts[done:], ops.data
+            )
             outs[done:at] = intake.joiner.run(some, range(done, at), intake.outbox)
+            if rounds.answers:
+                self._deliver(outs[done:at], rounds.rows[done:at], range(done, at))
             if at < count:
                 outs[at] = intake.take_alone(at)
                 self._map(rounds.tenant[rounds.rows[at]])
             done = at = at + 1
-        intake.outbox.result.predictions.clear()
+        if not rounds.answers:
+            intake.outbox.result.predictions.clear()
         return outs
+
+    def _deliver(self, outs: NDArray[Any], rows: Ints, positions: range) -> None:
+        tenants: list[Any] = list(map(self._tenants.__getitem__, self._rounds.tenant[rows].tolist()))
+        self._intake.outbox.deliver(outs, positions, tenants, list(map(self._rounds.ids.__getitem__, rows.tolist())))
 
     def _open(self, name: str) -> Tenant | None:
         try:

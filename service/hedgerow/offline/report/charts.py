@@ -47,19 +47,22 @@ def line_chart(
     y_label: str = "",
     caption: str = "",
     dashed: Collection[str] = (),
+    log_x: bool = False,
     log_y: bool = False,
     y_range: tuple[float, float] | None = None,
 ) -> Chart:
     """NaN and None leave a gap. The axes' labels are the product's words, never a user's."""
+    from matplotlib.ticker import LogFormatter
+
     chart = Chart(title, caption)
     with _axes(chart, x_label, y_label) as axes:
         for (name, values), colour in zip(lines.items(), cycle(COLOURS)):
             axes.plot(x, np.array(values, float), color=colour, linestyle="--" if name in dashed else "-", lw=1.4)
             chart.legend.append((name, colour, name in dashed))
-        if log_y:
-            axes.set_yscale("log")
-            axes.yaxis.set_major_formatter("{x:g}")
-            axes.yaxis.set_minor_formatter("")
+        axes.set(xscale="log" if log_x else "linear", yscale="log" if log_y else "linear")
+        for axis in [axes.xaxis] * log_x + [axes.yaxis] * log_y:  # The usual labels are set as mathematics.
+            axis.set_major_formatter(LogFormatter())
+            axis.set_minor_formatter(LogFormatter(minor_thresholds=(1.5, 0.4)))
         if y_range:
             axes.set_ylim(*y_range)
     return chart

@@ -1,5 +1,6 @@
 """Opening users' files."""
 
+import lzma
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +14,7 @@ _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _OTHER_FORMATS = {
     b"PK\x03\x04": "is a workbook or a zip archive: save the sheet as CSV, or unpack it",
     b"\xd0\xcf\x11\xe0": "is an Excel workbook: save the sheet as CSV",
-    b"\xfd7zXZ": f"is compressed with xz: unpack it, or use one of {', '.join(_CODECS)}",
+    b"\xfd7zXZ": "is compressed with xz: end its name with .xz",
     b"\x1f\x8b": "is compressed with gzip: end its name with .gz",
     b"\xff\xfe": "is UTF-16 text: save it as UTF-8",
     b"\xfe\xff": "is UTF-16 text: save it as UTF-8",
@@ -25,7 +26,7 @@ def translated(path: Path) -> Iterator[None]:
     """Turn Arrow's errors into an ``InputError`` that names the file."""
     try:
         yield
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+    except (pa.ArrowException, OSError, EOFError, lzma.LZMAError, UnicodeDecodeError) as error:
         if isinstance(error, UnicodeDecodeError) or "invalid UTF8" in str(error):
             raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from None
         if "straddling object" in str(error):
@@ -38,7 +39,8 @@ def open_bytes(path: Path) -> tuple[Any, Any]:
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a regular file")
     file = pa.OSFile(str(path))
-    return pa.input_stream(file, compression=_CODECS.get(path.suffix.lower())), file
+    suffix = path.suffix.lower()
+    return pa.input_stream(lzma.LZMAFile(file) if suffix == ".xz" else file, compression=_CODECS.get(suffix)), file
 
 
 def read_start(path: Path, size: int) -> bytes:

@@ -1,0 +1,193 @@
+"""``hedgerow replay``."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from hedgerow.cli.options import FILE, OUTPUT, parse_pairs, reading_options, settings_but_learner
+from hedgerow.cli.output import json_option, print_json, print_table, printable, progress
+
+if TYPE_CHECKING:
+    from hedgerow.events.settings import TenantSettings
+    from hedgerow.offline.replay.backtest import Backtest, Outcome
+    from hedgerow.offline.replay.rejections import Rejections
+
+LISTED, REPORTED, DETAILED = 40, 200, 3  # tenants: in the terminal, in a report, and with tables of their own
+EXPERTS = 10
+
+rejected_option = click.option(
+    "--rejected", metavar="OUT", type=OUTPUT, help="Write every rejected line's number and cause."
+)
+strict_option = click.option("--strict", is_flag=True, help="Stop with an error at the first rejected line.")
+
+
+def _learners(context: click.Context, parameter: click.Parameter, texts: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """
+    >>> _learners(None, None, ["auto,boa", "hedge:eta=2"])
+    {'auto': {'learner': 'auto'}, 'boa': {'learner': 'boa'}, 'hedge:eta=2': {'eta': 2, 'learner': 'hedge'}}
+    """
+    names = [name.strip() for text in texts for name in ([text] if ":" in text else text.split(","))]
+    return {name: parse_pairs(name.split(":")[1:]) | {"learner": name.split(":")[0]} for name in names}
+
+
+@click.command()
+@click.option(
+    "--learner",
+    "learners",
+    metavar="NAME[:KEY=VALUE]",
+    multiple=True,
+    callback=_learners,
+    help="Repeat it, or use commas, to compare several.  [default: auto]",
+)
+@settings_but_learner
+@click.option("--config", type=FILE, help="The service's settings file, for its limits and tenant settings.")
+@reading_options
+@click.option("--predictions", metavar="OUT", type=OUTPUT, help="Write the predictions: JSON Lines, or .csv or .tsv.")
+@click.option("--report", metavar="OUT.html", type=OUTPUT, help="Write a page with charts.")
+@click.option("--chart", metavar="TENANT", multiple=True, help="Chart these tenants, and not the first few.")
+@click.option("--export", metavar="OUT", type=OUTPUT, help="Write the final state, for a live tenant to import.")
+@click.option("--warm-start", metavar="STATE", type=FILE, help="Start from an exported state.")
+@click.option(
+    "--oracles", is_flag=True, help="With --json: add the uniform mean and the best fixed mix to each record."
+)
+@rejected_option
+@strict_option
+@json_option
+def command(
+    file: Path,
+    reading: dict[str, Any],
+    learners: dict[str, dict[str, Any]],
+    settings: dict[str, Any],
+    config: Path | None,
+    predictions: Path | None,
+    report: Path | None,
+    chart: Sequence[str],
+    export: Path | None,
+    warm_start: Path | None,
+    oracles: bool,
+    rejected: Path | None,
+    strict: bool,
+    as_json: bool,
+) -> None:
+    """Backtest a file, on the engine that the service runs.
+
+    FILE holds events as JSON Lines in their order of arrival, or is a table (CSV, TSV or Parquet) with a column for
+    each expert, `label`, and optionally `tenant`, `id`, `time` and `label_time`. "-" is standard input.
+    """
+    from hedgerow.events.config import read_engine_config
+    from hedgerow.offline.replay.backtest import Backtest
+    from hedgerow.offline.replay.batches import Reading
+    from hedgerow.offline.replay.contenders import contenders
+    from hedgerow.offline.replay.exports import records_to
+    from hedgerow.offline.replay.sources import as_file, open_source
+    from hedgerow.offline.replay.states import ANY_TENANT, read_states
+
+    check_outputs([file, config], [predictions, report, export, rejected])
+    if len(learners) > 1 and (export or warm_start):
+        raise click.UsageError("--export and --warm-start hold the state of one learner, so choose one")
+    field = contenders(read_engine_config(config), learners, settings)
+    warm = read_states(warm_start) if warm_start else {}
+    used: list[TenantSettings] = [each.config.settings_for(at) for each in field for at in (None, *each.config.tenants)]
+
+    def settings_for(tenant: str) -> "list[TenantSettings]":
+        start = warm.get(tenant) or warm.get(ANY_TENANT)
+        return [start.settings] if start else [each.settings_for(tenant) for each in field]
+
+    shown = REPORTED if report else 0 if as_json else LISTED
+    with ExitStack() as stack:
+        source = open_source(stack.enter_context(as_file(file)), Reading(**reading), settings_for)
+        rejections = stack.enter_context(rejections_of(file, rejected, strict))
+        wanted = math.inf if oracles else shown, chart if report else None
+        backtest = stack.enter_context(Backtest(source, field, rejections, warm, *wanted))
+        columns = _columns([*used, *(start.settings for start in warm.values())], len(field) > 1)
+        write = stack.enter_context(records_to(predictions, columns)) if predictions else None
+        with progress(f"Replaying {file.name}", source.path.stat().st_size) as advance:
+            backtest.run(write, advance)
+        for note in backtest.notes():
+            warn(f"Note: {note}")
+        tenants = backtest.tenants()
+        if export:
+            _export(backtest, export, len(tenants))
+        with progress("Finding the oracles"):
+            chosen = sorted(sorted(tenants, key=set(backtest.followed).__contains__, reverse=True)[:shown])
+            outcomes = [backtest.outcome(tenant) for tenant in chosen]
+        if report:
+            from hedgerow.offline.replay.page import write_report
+
+            write_report(report, f"Backtest of {file.name}", backtest, outcomes, len(tenants))
+        if as_json:
+            _print_records(map(backtest.outcome, tenants), oracles)
+        else:
+            _print_tables(outcomes[:LISTED], len(tenants))
+
+
+def warn(text: str) -> None:
+    click.echo(printable(text), err=True)
+
+
+def check_outputs(inputs: Sequence[Path | None], outputs: Sequence[Path | None]) -> None:
+    """Refuse at once what would otherwise fail after the run, or destroy a file."""
+    taken = {path.resolve() for path in inputs if path}
+    for path in filter(None, outputs):
+        if not path.parent.is_dir():
+            raise click.UsageError(f"cannot write {path}: there is no folder {path.parent}")
+        if path.resolve() in taken and (path.is_file() or not path.exists()):
+            raise click.UsageError(f"{path} would be written over: give each input and output a name of its own")
+        taken.add(path.resolve())
+
+
+@contextmanager
+def rejections_of(file: Path, out: Path | None, strict: bool) -> "Iterator[Rejections]":
+    from hedgerow.offline.replay.exports import records_to
+    from hedgerow.offline.replay.rejections import COLUMNS, Rejections
+
+    with ExitStack() as stack:
+        yield Rejections(file, warn, stack.enter_context(records_to(out, COLUMNS)) if out else None, strict)
+
+
+def _columns(settings: "Sequence[TenantSettings]", several: bool) -> list[str]:
+    """Of a table of predictions."""
+    from hedgerow.learners.plan import plan_for
+
+    columns = ["tenant", "id", *["learner"] * several, "prediction", "rounds"]
+    for plan in (plan_for(each) for each in settings if each.task != "paging"):
+        numeric = plan.task == "number"
+        columns += ["probability"] * (numeric and plan.loss == "zero-one") + ["probabilities"] * (not numeric)
+        columns += plan.learner.extras
+    return list(dict.fromkeys(columns))
+
+
+def _export(backtest: "Backtest", path: Path, tenants: int) -> None:
+    from hedgerow.offline.replay.states import write_states
+
+    as_events = tenants > 1 or path.suffix.lower() == ".jsonl"
+    write_states(path, backtest.states(), as_events)
+    how = f"hedgerow send {path} --url URL" if as_events else f"hedgerow tenants import TENANT {path}"
+    warn(f"Note: `{how}` gives this state to a running service")
+
+
+def _print_records(outcomes: "Iterator[Outcome]", oracles: bool) -> None:
+    from hedgerow.offline.replay.summary import oracle_fields
+
+    for outcome in outcomes:
+        for name, record in outcome.records.items():
+            variant = {"variant": name} if name != record["learner"] and ":" in name else {}
+            print_json(record | variant | (oracle_fields(outcome) if oracles else {}))
+
+
+def _print_tables(outcomes: "Sequence[Outcome]", tenants: int) -> None:
+    from hedgerow.offline.replay import summary
+
+    grids = [] if tenants <= DETAILED else [(summary.by_tenant(outcomes, tenants), f"{tenants:,} tenants")]
+    for outcome in outcomes if tenants <= DETAILED else ():
+        grids.append((summary.standings(outcome), f"Tenant {outcome.tenant}: {summary.loose_ends(outcome)}"))
+        grids.append((summary.experts(outcome, EXPERTS), ""))
+    for grid, title in grids:
+        if grid.rows:
+            print_table(grid.columns, grid.rows, title)
+        if grid.caption:
+            click.echo(grid.caption)

@@ -1,0 +1,1 @@
+"""Replay: a file's events in order, and backtests of learners on them."""

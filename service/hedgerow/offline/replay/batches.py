@@ -1,0 +1,75 @@
+"""What a file is turned into: batches of events in their order of arrival."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from hedgerow.engine.batches import Inputs
+from hedgerow.engine.columns import Rounds
+from hedgerow.events.settings import TenantSettings
+from hedgerow.jit import Ints
+
+DEFAULT_TENANT = "default"
+
+
+class Reading(NamedTuple):
+    """How the user wants a file read."""
+
+    tenant: str | None = None  # for events that name none
+    delay: int | None = None
+    id_prefix: str = ""  # for the rows of a table that has no ids
+    label: str = "label"
+    use: Sequence[str] = ()  # the only columns to use
+    ignore: Sequence[str] = ()
+    features: bool = False
+    sort: bool = False
+    day_first: bool | None = None
+
+
+SettingsFor = Callable[[str], Sequence[TenantSettings]]
+"""The settings under which a tenant is to be run, one for each learner."""
+
+
+class Batch(Protocol):
+    @property
+    def kinds(self) -> Ints: ...
+
+    @property
+    def times(self) -> Ints: ...
+
+    @property
+    def tenants(self) -> Sequence[str]:
+        """By event. Empty for one that names none."""
+
+    @property
+    def lines(self) -> Ints:
+        """By event: where it is in the file."""
+
+    @property
+    def rounds(self) -> Rounds | None:
+        """The events as columns, if they are all numbers."""
+
+    def inputs(self) -> Inputs:
+        """The events as JSON. The offset of each is its line."""
+
+    def cut(self, start: int, stop: int) -> "Batch": ...
+
+
+@dataclass
+class Source:
+    """A file of events. Reading it adds to ``notes`` and ``faults``, which the reader takes away."""
+
+    path: Path
+    notes: list[str] = field(default_factory=list)
+    faults: list[tuple[int, str]] = field(default_factory=list)  # lines that could not become events, and why
+    distinct: bool = False  # whether its ids are sure to differ
+    longest_delay: float = 0.0  # of a label so far, in seconds
+
+    def batches(self, advance: Callable[[float], None]) -> Iterator[Batch]:
+        """``advance`` is told of the bytes read."""
+        raise NotImplementedError
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)

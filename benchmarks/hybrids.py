@@ -17,10 +17,10 @@ from hedgerow.cli.output import json_option, print_json, print_table, progress
 from hedgerow.events.config import Limits
 from hedgerow.events.inputs import Label, Question
 from hedgerow.events.settings import TenantSettings
-from hedgerow.jit import fields, kernel
+from hedgerow.jit import kernel
 from hedgerow.learners import steps
 from hedgerow.learners.accounts import STANDING, STANDING_WORDS, take_stock
-from hedgerow.learners.layout import LEDGER, copy, scratch_room, ticket_room
+from hedgerow.learners.layout import copy, scratch_room, ticket_room
 from hedgerow.learners.model import Model
 from hedgerow.learners.packing import pack_label
 from hedgerow.learners.plan import plan_for
@@ -55,7 +55,7 @@ def labellings(kind, points):
 
 
 @kernel
-def play_orders(plan, fresh, questions, outcomes, orders, ticket, scratch, stock):
+def play_orders(plan, fresh, questions, outcomes, orders, ticket, scratch):
     """For each order, from a fresh state: the expected mistakes, the regret and the bound."""
     results, state = np.empty((3, len(orders))), fresh.copy()
     for place, order in enumerate(orders):
@@ -63,13 +63,9 @@ def play_orders(plan, fresh, questions, outcomes, orders, ticket, scratch, stock
         for x in order:
             steps.ask(plan, state, questions[x], ticket, scratch, 0, x)
             steps.tell(plan, state, ticket, outcomes[x], scratch, 0, x)
-        take_stock(plan, state, scratch, stock)
-        standing = fields(stock, STANDING)
-        results[0, place], results[1, place], results[2, place] = (
-            fields(state, LEDGER).loss,
-            standing.regret,
-            standing.bound,
-        )
+        stock = take_stock(plan, state)
+        standing = stock[:STANDING_WORDS].view(STANDING)[0]
+        results[0, place], results[1, place], results[2, place] = standing.loss, standing.regret, standing.bound
     return results
 
 
@@ -80,7 +76,7 @@ def play(learner, kind, labels, orders):
     questions = [np.frombuffer(model.pack(Question(tenant="t", id=x, instance=x), limits)) for x in range(points)]
     outcomes = [np.frombuffer(pack_label(Label(tenant="t", id=0, label=label))) for label in labels.tolist()]
     plan, state = model.plan.words, model.state
-    rooms = ticket_room(plan, state, 1), scratch_room(plan, state), STANDING_WORDS + len(model.names)
+    rooms = ticket_room(plan, state, 1), scratch_room(plan, state)
     return play_orders(plan, state, np.array(questions), np.array(outcomes), orders, *map(np.empty, rooms))
 
 

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Discriminator, Field, Tag, field_validator,
 from hedgerow.events.base import Id, Name, Number, Settings
 
 MOST_HYPOTHESES = 65_536
+MOST_INSTANCES = 262_144
 MOST_CELLS = 1 << 24
 MOST_TREE_DEPTH = 12
 
@@ -52,7 +53,9 @@ class Table(Settings):
     kind: Literal["table"]
     names: Annotated[list[Name], Field(min_length=1, max_length=MOST_HYPOTHESES), AfterValidator(_distinct)]
     rows: dict[Id, Annotated[str, Field(pattern="^[01]+$")]] = Field(
-        min_length=1, description='For each instance, the answers in the order of `names`, such as "0110".'
+        min_length=1,
+        max_length=MOST_INSTANCES,
+        description='For each instance, the answers in the order of `names`, such as "0110".',
     )
 
     @model_validator(mode="after")

@@ -31,20 +31,29 @@ class Parameters(binary.Parameters):
     conservative: bool = Field(False, description="Change weights only when the vote itself is wrong.")
 
 
-CONSTANTS = record(beta=float, conservative=int)
+POWERS = 1100  # Of beta, listed for speed. Later powers of the default beta are 0.
+CONSTANTS = record(beta=float, conservative=int, powers=(float, POWERS))
 STATE = record(mistakes=float)
 EXPERT = record(lead=float, regret=float)  # The vote's mistakes less its own: on the rounds that count, and on all.
 
 
 @kernel
+def power(r: Round, exponent: float) -> float:
+    given = fields(r.constants, CONSTANTS)
+    if exponent < POWERS:
+        return given.powers[int(exponent)]
+    return given.beta**exponent if given.powers[POWERS - 1] else 0.0
+
+
+@kernel
 def predict(r: Round) -> float:
-    beta, experts, best = fields(r.constants, CONSTANTS).beta, rows(r.experts, EXPERT), -math.inf
+    experts, best = rows(r.experts, EXPERT), -math.inf
     for i in range(len(r.advice)):
         if not math.isnan(r.advice[i]):
             best = max(best, experts[i].lead)
     margin = rounding = 0.0
     for i in range(len(r.advice)):
-        r.weights[i] = 0.0 if math.isnan(r.advice[i]) else r.accounts[i].prior * beta ** (best - experts[i].lead)
+        r.weights[i] = 0.0 if math.isnan(r.advice[i]) else r.accounts[i].prior * power(r, best - experts[i].lead)
         # The sum keeps what rounding takes (Knuth's two-sum), so that the least weight can still break a tie.
         vote = r.weights[i] if r.advice[i] == 1 else -r.weights[i]
         total = margin + vote
@@ -84,6 +93,8 @@ WEIGHTED_MAJORITY = binary.binary_learner(
     learn=learn,
     bound=bound,
     parameters=Parameters,
-    constants=lambda setup: pack(CONSTANTS, **dict(setup.parameters)),
+    constants=lambda setup: pack(
+        CONSTANTS, powers=[setup.parameters.beta**k for k in range(POWERS)], **dict(setup.parameters)
+    ),
     shape=lambda _: Shape(state=words(STATE), expert=words(EXPERT)),
 )

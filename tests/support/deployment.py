@@ -11,8 +11,16 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
-from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, KafkaError, KafkaException, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
 from tests.support.broker import free_port
 
@@ -30,14 +38,14 @@ def until(condition, what, timeout=120, pause=0.1):
     return result
 
 
-def committed_records(client, topic):
-    """Every record of a topic that a `read_committed` consumer can see now."""
+def committed_records(client, topic, starts=None):
+    """Every record of a topic that a `read_committed` consumer can see now, or those from `starts` on."""
     options = {"group.id": "reader", "enable.auto.commit": False, "enable.partition.eof": True, "log_level": 0}
     speed = {"fetch.wait.max.ms": 10, "fetch.queue.backoff.ms": 10}
     consumer = Consumer(client | options | speed | {"isolation.level": "read_committed"})
     try:
         unread = set(consumer.list_topics(topic, timeout=30).topics[topic].partitions)
-        consumer.assign([TopicPartition(topic, partition, -2) for partition in unread])
+        consumer.assign([TopicPartition(topic, it, starts[topic, it] if starts else OFFSET_BEGINNING) for it in unread])
         while unread:
             for record in consumer.consume(10_000, 0.05):
                 if record.error() is None:
@@ -53,18 +61,18 @@ def committed_records(client, topic):
 class WorkerProcess:
     """`hedgerow serve --broker`, on a data folder and a port that it keeps across restarts."""
 
-    def __init__(self, broker, folder, settings, module="hedgerow"):
+    def __init__(self, broker, folder, settings):
         self.folder, self.log = folder, folder.with_suffix(".log")
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
-        self.command = [sys.executable, "-m", module, "serve", "--broker", broker, "--data", str(folder)]
-        self.command += ["--port", str(port), "--config", str(settings)]
+        self.arguments = ["serve", "--broker", broker, "--data", str(folder), "--port", str(port)]
+        self.arguments += ["--config", str(settings)]
         self.process = None
 
     def start(self, **options):
         with self.log.open("ab") as log:
-            root = Path(__file__).parents[2]
-            self.process = subprocess.Popen(self.command, stdout=log, stderr=log, cwd=root, **options)
+            command = [sys.executable, "-m", "hedgerow", *self.arguments]
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, **options)
         return self
 
     @property
@@ -134,10 +142,10 @@ class Deployment:
         self.folder.mkdir(parents=True, exist_ok=True)
         (self.folder / "settings.toml").write_text(f"{text}\n[kafka]\n{table}")
 
-    def worker(self, **options):
+    def worker(self, kind=WorkerProcess):
         """A new worker, not yet started."""
         folder = self.folder / f"worker-{len(self.workers)}"
-        self.workers.append(WorkerProcess(self.broker, folder, self.folder / "settings.toml", **options))
+        self.workers.append(kind(self.broker, folder, self.folder / "settings.toml"))
         return self.workers[-1]
 
     def topic(self, stream):
@@ -179,8 +187,8 @@ class Deployment:
         for producer in self._producers.values():
             assert producer.flush(120) == 0
 
-    def records(self, stream):
-        return committed_records(self.client, self.topic(stream))
+    def records(self, stream, starts=None):
+        return committed_records(self.client, self.topic(stream), starts)
 
     def read(self, stream):
         return [json.loads(record.value()) for record in self.records(stream) if record.value() is not None]
@@ -192,18 +200,27 @@ class Deployment:
 
     def ends(self, *streams):
         """The offset after the last record of each partition."""
-        from confluent_kafka.admin import OffsetSpec
 
-        topics = self.admin.list_topics(timeout=30).topics
-        places = [TopicPartition(name, p) for name in map(self.topic, streams) for p in topics[name].partitions]
-        found = self.admin.list_offsets(dict.fromkeys(places, OffsetSpec.latest()))
-        return {(place.topic, place.partition): future.result().offset for place, future in found.items()}
+        def ask():
+            with suppress(KafkaException):  # A partition has no leader just after it is made, or its broker restarts.
+                topics = self.admin.list_topics(timeout=30).topics
+                places = [TopicPartition(name, p) for name in map(self.topic, streams) for p in topics[name].partitions]
+                found = self.admin.list_offsets(dict.fromkeys(places, OffsetSpec.latest()))
+                return {(place.topic, place.partition): future.result().offset for place, future in found.items()}
+
+        return until(ask, "the end offsets")
 
     def lag(self, ends):
         """How far the group's committed offsets are from `ends`."""
         [future] = self.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(self.prefix)]).values()
         done = {(place.topic, place.partition): place.offset for place in future.result().topic_partitions}
         return sum(max(end - max(done.get(place, 0), 0), 0) for place, end in ends.items())
+
+    def assignments(self):
+        """How many shards each member of the group has."""
+        [group] = self.admin.describe_consumer_groups([self.prefix]).values()
+        owned = (member.assignment.topic_partitions for member in group.result().members)
+        return [sum(place.topic == self.topic("forwarded") for place in places) for places in owned]
 
     def drain(self, timeout=120):
         """Wait until all that was sent is processed, forwarded records too, and its regret is published."""

@@ -82,13 +82,15 @@ class Lane:
             await asyncio.wait([self.task], timeout=0.1)
 
     async def _run(self) -> None:
-        stats, rebuilt = self._shared.stats, False
+        stats, rebuilt, quiet_until = self._shared.stats, False, 0.0
         while not self._stopping:
             damaged, pause = False, 0.0
             try:
                 await self._serve()
             except TROUBLE as error:
-                log.warning("shard %d starts over from its last commit: %r", self.shard, error)
+                if self._state.has_fenced or time.monotonic() > quiet_until:  # An outage is not news every second.
+                    log.warning("shard %d starts over from its last commit: %r", self.shard, error)
+                    quiet_until = time.monotonic() + 30
                 pause = RETRY_AFTER if self._state.has_fenced else RETRY_AFTER / 4
             except DamagedStateError as error:
                 if rebuilt and self._state.from_scratch:

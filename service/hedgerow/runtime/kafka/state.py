@@ -6,6 +6,7 @@ state at some committed offset, and reading the changelog from there on makes it
 
 import os
 import shutil
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -24,6 +25,7 @@ from hedgerow.runtime.rocks import RocksStore, StorageError
 T = TypeVar("T")
 
 POSITION_KEY, CHECKPOINT_KEY = b"dposition", b"dcheckpoint"
+FLUSH_EVERY = 300  # RocksDB keeps no log of its own, so this bounds what a crash leaves to restore.
 _FORMAT = b"\x01"
 
 
@@ -90,7 +92,12 @@ class State:
     async def open(self, progress: Callable[[int], None]) -> None:
         """Fence the previous owner and restore. `progress` is told how many offsets are left to read."""
         self.has_fenced = self.from_scratch = False
-        self.store = RocksStore(self._path, log=False)
+        try:
+            self.store = RocksStore(self._path, log=False)
+        except StorageError as error:  # RocksDB reports some damage as bad arguments. A second failure is the disk's.
+            self.from_scratch = True
+            raise DamagedStateError(str(error)) from None
+        self._flushed = time.monotonic()
         check_format(self.store.get(FORMAT_KEY))
         checkpoint = _decode(self.store.get(CHECKPOINT_KEY), _Checkpoint)
         position = _decode(self.store.get(POSITION_KEY), Position)
@@ -127,6 +134,9 @@ class State:
     ) -> None:
         """Write outputs, changes of state and `position` in one transaction, and then the changes to RocksDB."""
         self.store.write(await self._log(records, changes, group_offsets))
+        if time.monotonic() > self._flushed + FLUSH_EVERY:
+            self._flushed = time.monotonic()
+            self.store.db.flush(wait=False)
 
     def close(self, *, damaged: bool = False) -> None:
         if store := self.__dict__.pop("store", None):

@@ -63,9 +63,9 @@ class KafkaWorker:
     async def __aenter__(self) -> Self:
         try:
             await self._start()
-        except BaseException:
+        except BaseException as error:
             await self._stack.aclose()
-            raise
+            raise self._explained(error) from error.__cause__
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -128,7 +128,13 @@ class KafkaWorker:
             if self._closing or self._failure.done():
                 log.error("%s failed while the worker was stopping: %r", task.get_name(), error)
             else:
-                self._failure.set_exception(error)
+                self._failure.set_exception(self._explained(error))
+
+    def _explained(self, error: BaseException) -> BaseException:
+        """Once it runs, a worker waits out any trouble with Kafka. While it starts, it does not."""
+        if isinstance(error, TROUBLE):
+            return HedgerowError(f"lost the Kafka broker at {self._brokers} while starting: {error!r}")
+        return error
 
     async def _assign(self, shards: set[int], was_away: bool) -> None:
         """A shard that stays here runs on, with its memory, unless another worker may have had it meanwhile."""

@@ -38,6 +38,7 @@ _LASTING = (
     errors.InvalidConfigurationError,
     errors.PolicyViolationError,
 )
+_REFUSED_LOGIN = (ssl.SSLCertVerificationError, errors.SaslAuthenticationFailed, errors.UnsupportedSaslMechanismError)
 _TOPIC_RESOURCE = 2
 _ADDRESS = re.compile(r"([\w.-]+|\[[0-9a-fA-F:]+\])(:(?P<port>[0-9]+))?")
 
@@ -89,7 +90,7 @@ class Cluster:
                     (await create_conn(host, port, request_timeout_ms=5000, **self._connection)).close()
                     await self._client.bootstrap()
                     return
-                except (ssl.SSLCertVerificationError, errors.SaslAuthenticationFailed) as error:
+                except _REFUSED_LOGIN as error:
                     raise HedgerowError(f"cannot log in to Kafka at {host}:{port}: {error}") from None
                 except (OSError, *TROUBLE) as error:
                     cause = str(error) or type(error).__name__

@@ -1,0 +1,233 @@
+"""Workers on a real broker under a seeded sequence of faults, checked afterwards by the verifier.
+
+    python -m tests.faults.run --faults 200 --events 10000000
+
+The seed fixes the events and the faults. Where each fault lands in the stream is up to the machine.
+"""
+
+import random
+import resource
+import shutil
+import signal
+import tempfile
+import threading
+import time
+from collections import Counter
+from contextlib import contextmanager, suppress
+
+import click
+import psutil
+from confluent_kafka import KafkaException
+
+from tests.faults.rigged import STEPS, RiggedWorker
+from tests.faults.traffic import SETTINGS, Traffic
+from tests.faults.verifier import Verifier
+from tests.support.broker import local_broker
+from tests.support.deployment import Deployment, until
+
+FAULTS = [
+    *[("kill_at", step) for step in STEPS],
+    *[("freeze_at", step) for step in ("computed", "enlisted", "written", "committed")],
+    *[(name,) for name in ("kill", "kill", "kill_starting", "freeze", "leave_or_join", "leave_or_join")],
+    *[
+        (name,)
+        for name in ("delete_folder", "stale_folder", "corrupt_folder", "full_disk", "compact", "restart_broker")
+    ],
+]
+
+
+class Run:
+    def __init__(self, site, node, seed):
+        self.site, self.node, self.random = site, node, random.Random(seed)
+        site.configure(SETTINGS, session_timeout=2)
+        # The cleaner is kept busy, and soon forgets deletions, which a stale folder then cannot learn of.
+        site.create(
+            "changelog",
+            cleanup_policy="compact",
+            segment_ms=3000,
+            min_cleanable_dirty_ratio=0.2,
+            delete_retention_ms=120_000,
+        )
+        self.running = [site.worker(RiggedWorker).start().ready()]
+        self.running.append(site.worker(RiggedWorker).start())
+        self.resting = [site.worker(RiggedWorker)]
+        self.traffic = Traffic(site, seed)
+        self.goal = 0
+        self.injected = Counter()
+
+    @contextmanager
+    def flowing(self):
+        """Keep writing: quickly up to `goal`, and then enough that every commit has something to lose."""
+        done = threading.Event()
+
+        def write():
+            while not done.wait(0.02):
+                self.traffic.send(1000 if self.traffic.sent < self.goal else 20)
+
+        writer = threading.Thread(target=write)
+        writer.start()
+        try:
+            yield
+        finally:
+            done.set()
+            writer.join()
+        self.traffic.send(self.goal - self.traffic.sent)
+        self.traffic.finish()
+
+    def inject(self, faults, events, report=lambda _: None):
+        with self.flowing():
+            for number, (name, *arguments) in enumerate(faults, 1):
+                assert all(worker.alive or worker.is_ready() for worker in self.running)
+                victim = self.random.choice(self.running).ready()
+                self.goal = events * number // len(faults)
+                time.sleep(self.random.random())
+                getattr(self, name)(victim, *arguments)
+                self.injected[name] += 1
+                report(f"{number} {name} {' '.join(arguments)} on {victim.folder.name}, {self.traffic.sent} events")
+
+    def verify(self):
+        for worker in self.running:
+            worker.ready()
+        self.site.drain(timeout=900)
+        # Expiry goes on after the last input, and the topics must stand still while they are read.
+        until(self.brief_tenants_are_empty, "expiry", pause=1)
+        verifier = Verifier(self.site.client, self.site.prefix)
+        return verifier.run(), verifier.counts
+
+    def brief_tenants_are_empty(self):
+        brief = [record for name, record in self.site.latest().items() if name.startswith("brief")]
+        return not any(record["pending"] or record["early_labels"] for record in brief)
+
+    def members(self):
+        with suppress(KafkaException):
+            [group] = self.site.admin.describe_consumer_groups([self.site.prefix]).values()
+            group = group.result()
+            return {member.member_id for member in group.members} if group.state.name == "STABLE" else None
+
+    def settled(self):
+        """Wait until exactly the running workers are in the group, and return their ids."""
+        return until(lambda: len(ids := self.members() or ()) == len(self.running) and ids, "a stable group")
+
+    def kill(self, worker):
+        worker.kill()
+        worker.start()
+
+    def kill_starting(self, worker):
+        self.delete_folder(worker)
+        until(lambda: list(worker.folder.rglob("CURRENT")), "the restore to begin", pause=0.02)
+        time.sleep(self.random.random() / 3)
+        self.kill(worker)
+
+    def spring(self, worker, step, how):
+        trap = worker.folder.with_suffix(".trap")
+        trap.with_suffix(".new").write_text(f"{step} {how.name}")
+        trap.with_suffix(".new").rename(trap)
+        until(lambda: not trap.exists(), f"{worker.folder.name} to reach the step {step}")
+
+    def kill_at(self, worker, step):
+        self.spring(worker, step, signal.SIGKILL)
+        assert worker.process.wait(60) == -signal.SIGKILL
+        worker.start()
+
+    def freeze(self, worker):
+        self.freeze_at(worker, None)
+
+    def freeze_at(self, worker, step):
+        """A zombie: it wakes after its partitions have moved, and goes on with what it was doing."""
+        before = self.settled()
+        if step:
+            self.spring(worker, step, signal.SIGSTOP)
+        else:
+            worker.process.send_signal(signal.SIGSTOP)
+        until(lambda: (now := self.members()) and before - now, "the group to drop the frozen worker")
+        time.sleep(2 * self.random.random())
+        worker.process.send_signal(signal.SIGCONT)
+
+    def leave_or_join(self, worker):
+        if self.resting:
+            self.running.append(self.resting.pop().start())
+        else:
+            assert worker.stop() == 0, worker.log.read_text()[-3000:]
+            self.running.remove(worker)
+            self.resting.append(worker)
+
+    def delete_folder(self, worker):
+        worker.kill()
+        shutil.rmtree(worker.folder)
+        worker.start()
+
+    def stale_folder(self, worker):
+        """Swap the folder with the one that was set aside last time, by whichever worker."""
+        shelf = self.site.folder / "stale"
+        if not shelf.exists():
+            worker.stop()
+            shutil.copytree(worker.folder, shelf)
+            worker.start().ready()
+            time.sleep(1)
+        worker.stop()
+        spare = worker.folder.rename(self.site.folder / "spare")
+        shelf.rename(worker.folder)
+        spare.rename(shelf)
+        worker.start()
+
+    def corrupt_folder(self, worker):
+        worker.stop()
+        patterns = "*.sst", "*.blob", "MANIFEST-*", "CURRENT", "*.log"
+        files = sorted(file for pattern in patterns for file in worker.folder.rglob(pattern) if file.stat().st_size)
+        for file in self.random.sample(files, min(len(files), 4)):
+            size, harm = file.stat().st_size, self.random.choice(["overwrite", "overwrite", "cut", "remove"])
+            with file.open("r+b") as content:
+                content.seek(self.random.randrange(size))
+                content.write(self.random.randbytes(16)) if harm == "overwrite" else content.truncate()
+            if harm == "remove":
+                file.unlink()
+        worker.start()
+
+    def full_disk(self, worker):
+        """No file of the worker's may pass a small size. It gives up, or is stopped and saves half of what it has."""
+        psutil.Process(worker.process.pid).rlimit(resource.RLIMIT_FSIZE, (self.random.randrange(100_000),) * 2)
+        with suppress(TimeoutError):
+            until(lambda: not worker.alive, "the worker to give up", timeout=2)
+        if worker.alive:
+            worker.stop()
+        worker.start()
+
+    def compact(self, worker):
+        until(lambda: next(self.site.records("changelog")).offset() > 0, "the cleaner", pause=1)
+        self.delete_folder(worker)
+
+    def restart_broker(self, _):
+        for worker in self.running:  # One that is still starting would give up, as it should.
+            worker.ready()
+        self.node.restart(kill=self.random.random() < 0.5)
+
+
+def draw_faults(count, seed):
+    """Every kind in turn, in shuffled rounds."""
+    order = random.Random(seed)
+    return [fault for _ in range(0, count, len(FAULTS)) for fault in order.sample(FAULTS, len(FAULTS))][:count]
+
+
+@click.command(help=__doc__, context_settings={"show_default": True})
+@click.option("--faults", default=200)
+@click.option("--events", default=10_000_000)
+@click.option("--seed", default=1)
+def main(faults, events, seed):
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    began, folder = time.monotonic(), tempfile.mkdtemp(prefix="hedgerow-faults-")
+    click.echo(f"The workers' logs are in {folder}, which is kept if the run fails.")
+    with local_broker(heap="1g") as node, Deployment(node.address, folder) as site:
+        run = Run(site, node, seed)
+        run.inject(
+            draw_faults(faults, seed), events, lambda line: click.echo(f"{time.monotonic() - began:6.0f} s {line}")
+        )
+        wrong, counts = run.verify()
+    click.echo(f"faults: {dict(run.injected)}\nrecords: {dict(counts)}\nseconds: {time.monotonic() - began:.0f}")
+    if wrong:
+        raise click.ClickException(f"{len(wrong)} discrepancies:\n" + "\n".join(wrong[:30]))
+    shutil.rmtree(folder)
+    click.echo(f"Nothing was lost, repeated or miscounted in {run.traffic.sent} events.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,176 @@
+"""What the worker assumes of Faust, aiokafka and the broker beyond their documentation."""
+
+import ast
+import asyncio
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from confluent_kafka import Producer
+
+import hedgerow
+from hedgerow.events.config import Limits
+from hedgerow.runtime.kafka.internals import group as faust_parts
+from hedgerow.runtime.kafka.internals.cluster import TROUBLE, Cluster
+from hedgerow.runtime.kafka.internals.group import Group
+from hedgerow.runtime.kafka.internals.records import BATCH_BYTES, read_chunk, write_batches
+from hedgerow.runtime.kafka.internals.transactions import Transactor
+from hedgerow.runtime.kafka.settings import KafkaSettings
+from hedgerow.runtime.kafka.topics import prepare, shard_of
+from tests.support.deployment import JAVA
+
+
+@pytest.fixture
+async def cluster(site):
+    cluster = Cluster(site.broker, KafkaSettings().connection())
+    await cluster.connect(10)
+    yield cluster
+    await cluster.close()
+
+
+@pytest.fixture
+async def topics(site, cluster):
+    return await prepare(cluster, KafkaSettings(prefix=site.prefix), Limits())
+
+
+async def fenced(cluster, name):
+    """A new broker takes a moment to set up its transaction log."""
+    for _ in range(100):
+        try:
+            await (transactor := Transactor(cluster, name)).fence()
+            return transactor
+        except TROUBLE:
+            await asyncio.sleep(0.2)
+    raise TimeoutError
+
+
+def test_nothing_else_reaches_inside_faust_or_aiokafka():
+    documented = {"aiokafka", "aiokafka.errors", "aiokafka.partitioner", "aiokafka.structs", "aiokafka.admin"}
+    for path in Path(hedgerow.__file__).parent.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))) if path.parent.name != "internals" else ():
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                names = {node.module} if isinstance(node, ast.ImportFrom) else {alias.name for alias in node.names}
+                inside = {name for name in names if name.split(".")[0] in ("faust", "mode", "aiokafka")}
+                assert inside <= documented, path
+
+
+@pytest.mark.parametrize(
+    ("ours", "overridden"),
+    [
+        ("_Membership", "on_partitions_assigned verify_event_path"),
+        ("_ChunkedConsumer", "_new_consumer_thread"),
+        ("_Transport", "Consumer"),
+        ("_Undecoded", "loads_key loads_value"),
+        ("_Store", "on_rebalance"),
+        ("_Table", "_new_store"),
+        ("_Tables", "on_start on_partitions_revoked on_rebalance"),
+        ("_App", "BootStrategy on_rebalance_return _new_transport"),
+    ],
+)
+def test_what_is_overridden_exists(ours, overridden):
+    ours = getattr(faust_parts, ours)
+    for name in overridden.split():
+        assert name in vars(ours) and hasattr(ours.__base__, name)
+
+
+def test_batches_are_cut_at_the_default_limit_and_a_large_record_goes_alone():
+    pairs = [(b"%d" % number, b"v" * 300_000) for number in range(5)] + [(b"big", b"v" * 2**21), (b"gone", None)]
+    batches = list(write_batches(pairs, 1234, producer=7, epoch=1, sequence=2**31 - 1))
+    assert [count for _, count in batches] == [3, 2, 1, 1]
+    assert [len(data) <= BATCH_BYTES for data, _ in batches] == [True, True, False, True]
+    chunks = [read_chunk(bytes(data), 0, (), keys=True) for data, _ in batches]
+    assert [pair for chunk in chunks for pair in zip(chunk.keys, chunk.values, strict=True)] == pairs
+
+
+def test_a_batch_that_is_cut_off_is_left_for_the_next_fetch_and_a_damaged_one_is_not_read():
+    [(data, _)] = write_batches([(b"k", b"one"), (b"k", b"two")], 1234, 7, 1, 0)
+    chunk = read_chunk(bytes(data + data[:-3]), 1, (), keys=False)
+    assert (chunk.values, chunk.offsets, chunk.times, chunk.end) == ([b"two"], [1], [1234], 2)
+    with pytest.raises(TROUBLE):
+        read_chunk(bytes(data).replace(b"two", b"too"), 0, (), keys=False)
+
+
+async def test_tenants_are_placed_as_the_java_client_places_them(site, topics):
+    producer, placed = Producer(site.client | {"partitioner": JAVA}), {}
+    for tenant in ["acme", "租户", "a/b", *map(str, range(0, 10**6, 9973))]:
+        note = lambda _, record: placed.update({record.key().decode(): record.partition()})  # noqa: E731
+        producer.produce(site.topic("labels"), b"", tenant, on_delivery=note)
+    producer.flush()
+    assert len(placed) > 100 and placed == {tenant: shard_of(tenant, 4) for tenant in placed}
+
+
+async def test_fencing_aborts_the_open_transaction_and_shuts_out_its_producer(site, cluster, topics):
+    place, inputs = topics.place("predictions", 0), topics.place("questions", 0)
+    zombie = await fenced(cluster, site.prefix)
+    await zombie.write({place: [(b"k", b"first")]})
+    await zombie.commit()
+    await zombie.write({place: [(b"k", b"aborted")]})
+    await zombie.add_offsets(site.prefix, {inputs: 99}, "")
+    chunk = (await cluster.fetch({place: 0}, 0, "test", ""))[place]
+    assert chunk.values == [b"first"] and chunk.end == chunk.stable_end < chunk.log_end
+
+    owner = await fenced(cluster, site.prefix)
+    chunk = (await cluster.fetch({place: 0}, 0, "test", ""))[place]
+    assert chunk.values == [b"first"] and chunk.end == chunk.log_end  # A restore need not wait for anything.
+    for attempt in (zombie.commit(), zombie.write({place: [(b"k", b"zombie")]})):
+        with pytest.raises(TROUBLE):
+            await attempt
+    assert await cluster.group_offset(site.prefix, inputs) is None
+
+    last = await owner.write({place: [(b"k", b"x" * 600_000)] * 3 + [(b"k", b"last")]})
+    await owner.add_offsets(site.prefix, {inputs: 5}, "note")
+    await owner.commit()
+    await owner.fence()
+    assert await cluster.group_offset(site.prefix, inputs) == (5, "note")
+    records = list(site.records("predictions"))
+    assert [record.value()[:5] for record in records] == [b"first", *[b"xxxxx"] * 3, b"last"]
+    assert records[-1].offset() == last[place]
+    assert (await cluster.fetch({place: 10**6}, 0, "test", "")) == {place: None}
+
+
+async def test_a_write_tells_the_brokers_time_to_a_worker_whose_clock_is_wrong(site, topics, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time", lambda: 86400.0)
+        cluster = Cluster(site.broker, KafkaSettings().connection())
+    await cluster.connect(10)
+    await topics.refresh(cluster)
+    transactor = await fenced(cluster, site.prefix)
+    await transactor.write({topics.place("changelog", 0): [(b"k", b"v")]})
+    assert cluster.now() / 1000 == pytest.approx(time.time(), abs=60)
+    await cluster.close()
+
+
+async def test_faust_assigns_shards_runs_the_agent_and_neither_fetches_nor_commits_nor_listens(site, cluster, topics):
+    site.send("questions", b"not for Faust's own consumer", partition=0)
+    site.flush()
+    assignments, received = asyncio.Queue(), asyncio.Queue()
+
+    def join(name):
+        async def assign(shards, was_away):
+            assignments.put_nowait((name, len(shards), was_away))
+
+        group = Group(site.broker, KafkaSettings(prefix=site.prefix), topics, site.folder, assign, received.put_nowait)
+        return group, asyncio.create_task(group.run())
+
+    def listening():
+        return {it.laddr for it in psutil.Process().net_connections() if it.status == psutil.CONN_LISTEN}
+
+    async with asyncio.timeout(90):
+        before = listening()
+        first, running = join("first")
+        assert await assignments.get() == ("first", 4, True)
+        await first.hand_over(3, payload := object())
+        assert await received.get() is payload
+        assert first.database_path(3).is_relative_to(site.folder)
+        _, second = join("second")
+        assert {await assignments.get(), await assignments.get()} == {("first", 2, False), ("second", 2, True)}
+        second.cancel()
+        assert await assignments.get() == ("first", 4, False)
+        await first.hand_over(0, payload)
+        assert await received.get() is payload
+        assert received.empty() and listening() == before
+        assert not first._app.consumer._thread._consumer._fetcher._records
+        running.cancel()
+        await asyncio.wait([running, second])
+    assert await cluster.group_offset(site.prefix, topics.place("questions", 0)) is None

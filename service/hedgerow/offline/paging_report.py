@@ -101,7 +101,13 @@ class Report:
         }
         caption = f"Here the follower has no delay, and other sizes above {CURVE_SHADOW_SIZE:,} pages are sampled."
         chart = line_chart(
-            "Miss ratio by cache size", list(tallies), ratios, x_label="pages", caption=caption, dashed=["LRU"]
+            "Miss ratio by cache size",
+            list(tallies),
+            ratios,
+            x_label="pages",
+            caption=caption,
+            dashed=["LRU"],
+            log_x=True,
         )
         rows = [
             [size, f"{tally.misses / tally.accesses:.2%}", f"{tally.gain_over_lru:+.1%}", tally.best]

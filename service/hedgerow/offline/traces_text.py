@@ -22,7 +22,7 @@ SAMPLE_LINES = 100
 Advance = Callable[[float], None]
 Note = Callable[[str], None]
 
-_decode_integers = msgspec.json.Decoder(int).decode_lines
+_decode_integers = msgspec.json.Decoder(list[int]).decode
 _is_integer = re.compile(r"-?[0-9]+").fullmatch
 _RUN = re.compile(r"^[ \t]*([0-9]{1,18})[ \t]+([0-9]{1,18})(?:[ \t].*)?$", re.MULTILINE)
 
@@ -59,9 +59,9 @@ def _check(path: Path, line: int, block: str) -> None:
 
 def _integers(block: str) -> Ints | None:
     """The quick way for lines that are all plain integers, which JSON spells as ``page_id`` does."""
-    if " " not in block and "\t" not in block:
+    if "," not in block:
         with suppress(msgspec.DecodeError, InputError):
-            return page_ids(_decode_integers(block))
+            return page_ids(_decode_integers("[" + block.strip().replace("\n", ",") + "]"))
     return None
 
 

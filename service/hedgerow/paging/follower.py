@@ -5,6 +5,9 @@ two queues, those that the guide holds and those that the guide has dropped, and
 Once no dropped page is left, it is the guide's equal.
 """
 
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
 import numpy as np
 
 from hedgerow.jit import Ints, Words, call, fields, kernel, span
@@ -14,9 +17,8 @@ from hedgerow.paging.policies import FIRST, POLICIES, entry_points, number_of
 
 HELD, DROPPED = c.RESIDENT, c.RESIDENT + 1
 SHAPE = c.Shape(queues=2)
-HISTORY = 16  # Accesses that a NamedFollower remembers, in cache sizes.
-LEAST_HISTORY = 8192
 STRETCH = 2**17  # The most accesses that a policy runs ahead of the follower.
+_NO_LOCK = nullcontext()
 _NO_LOG = np.empty(0, c.MISS)
 
 
@@ -67,18 +69,6 @@ def discard(state: Words, page: int) -> None:
         c.evict(follower, node)
 
 
-@c.lean
-def _list_pages(state: Words, pages: Ints) -> None:
-    follower = c.unlogged(state)
-    count = 0
-    for queue in (DROPPED, HELD):
-        node = c.oldest(follower, queue)
-        while node != queue:
-            pages[count] = follower.nodes[node].page
-            count += 1
-            node = follower.nodes[node].newer
-
-
 @kernel
 def _serve(state: Words, guide: Words, policy: int, history: Ints, accesses: int, pages: Ints) -> None:
     """Run the policy at the address ``policy``, follow it, and add the pages to the ring ``history``."""
@@ -92,10 +82,15 @@ def _serve(state: Words, guide: Words, policy: int, history: Ints, accesses: int
         history[(accesses + t) % len(history)] = pages[t]
 
 
+def history_length(size: int) -> int:
+    """The accesses that a ``NamedFollower`` remembers: 32 for each page, falling to 8 where memory counts."""
+    return max(8192, min(32 * size, 2**23), 8 * size)
+
+
 class NamedFollower:
     """A follower that is told only a policy's name, and runs only that policy.
 
-    A new policy has missed the past, so it is first shown the pages in the cache and then the latest accesses.
+    A new policy has missed the past, so it is first shown the latest accesses.
 
     >>> follower = NamedFollower(2, "FIFO")
     >>> follower.run(np.array([1, 2, 1]))
@@ -108,25 +103,33 @@ class NamedFollower:
     def __init__(self, size: int, policy: str = FIRST) -> None:
         self.size, self.policy, self.accesses = c.checked(size), "", 0
         self.follower = c.start(SHAPE, size)
-        self._history = np.zeros(max(LEAST_HISTORY, HISTORY * size), np.int64)
+        self._history = np.zeros(history_length(size), np.int64)
         self.obey(policy)
 
     @property
     def misses(self) -> int:
         return int(c.header(self.follower)["misses"])
 
-    def obey(self, policy: str) -> None:
-        """Evict as the named policy would, from now on."""
+    def obey(self, policy: str, lock: AbstractContextManager[Any] = _NO_LOCK) -> None:
+        """Evict as the named policy would, from now on. Other threads may go on serving, under ``lock``, meanwhile."""
         number = number_of(policy)
-        if POLICIES[number].name == self.policy:
+        name, run, shape, _ = POLICIES[number]
+        if name == self.policy:
             return
-        resident = np.empty(c.header(self.follower)["resident"], np.int64)
-        _list_pages(self.follower, resident)
-        guide, turn = c.start(POLICIES[number].shape, self.size), self.accesses % len(self._history)
-        for pages in (resident, self._history[turn : self.accesses], self._history[:turn]):
-            POLICIES[number].run(guide, pages, _NO_LOG)
-        change_guide(self.follower, guide, _NO_LOG)
-        self.policy, self._guide, self._kernel = POLICIES[number].name, guide, int(entry_points()[number])
+        with lock:
+            past, caught_up = self._since(0), self.accesses
+        guide, address = c.start(shape, self.size), int(entry_points()[number])
+        run(guide, past, _NO_LOG)
+        with lock:
+            run(guide, self._since(caught_up), _NO_LOG)
+            change_guide(self.follower, guide, _NO_LOG)
+            self.policy, self._guide, self._kernel = name, guide, address
+
+    def _since(self, start: int) -> Ints:
+        """A copy of the accesses from that one on, as far as they are remembered."""
+        count, turn = min(self.accesses - start, len(self._history)), self.accesses % len(self._history)
+        wrapped = self._history[len(self._history) - max(count - turn, 0) :]
+        return np.concatenate([wrapped, self._history[max(turn - count, 0) : turn]])
 
     def run(self, ids: Ints) -> None:
         """Serve accesses, given as ``page_ids``."""

@@ -63,12 +63,13 @@ class FollowerCache(Generic[Value]):
             return self._core.policy
 
     def obey(self, policy: str) -> None:
-        """Evict as the named policy would, from now on. Naming the present one costs nothing."""
+        """Evict as the named policy would, from now on. Naming the present one costs nothing.
+
+        Another policy must first catch up on the latest accesses. Other threads can use the cache meanwhile.
+        """
         if not isinstance(self._core, NamedFollower):
             raise InputError("this cache picks its own policy: create it with one, as in FollowerCache(size, 'LRU')")
-        with self._lock:
-            self._serve_waiting()
-            self._core.obey(policy)
+        self._core.obey(policy, self._lock)
 
     def get(self, key: Key, default: Value | None = None) -> Value | None:
         """The value, if it is cached. A miss counts as an access only when ``put`` follows."""

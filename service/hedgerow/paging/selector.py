@@ -30,16 +30,13 @@ ALPHA = 0.002
 MARGIN = 1.2  # A challenger's weight over the leader's.
 STEADINESS = 1.6
 PATIENCE = 5
+HEAD_START = 4  # The first leader's weight over each other policy's.
 
 _BY_POLICY = (float, COUNT)
 SELECTOR = record(
     round_length=int,
     epoch_rounds=int,
     eta=float,
-    alpha=float,
-    margin=float,
-    steadiness=float,
-    patience=float,
     rounds=int,
     leader=int,
     switches=int,
@@ -56,17 +53,11 @@ def start(selector: Any, size: int) -> None:
     selector["round_length"] = max(SHORTEST_ROUND, size // ROUNDS_PER_EPOCH)
     selector["epoch_rounds"] = max(1, round(size / selector["round_length"]))
     selector["eta"] = 1 / (TEMPERATURE * math.sqrt(size))
-    selector["alpha"], selector["margin"], selector["steadiness"], selector["patience"] = (
-        ALPHA,
-        MARGIN,
-        STEADINESS,
-        PATIENCE,
-    )
     selector["leader"] = number_of(FIRST)
     trust = np.array([policy.trust for policy in POLICIES])
     selector["prior"] = trust / trust.sum()
-    weights = np.minimum(trust, 1)
-    weights[selector["leader"]] = 4
+    weights = np.ones(COUNT)
+    weights[selector["leader"]] = HEAD_START
     selector["weights"] = weights / weights.sum()
 
 
@@ -84,7 +75,7 @@ def _wins_steadily(selector: Any, challenger: int) -> bool:
         saving = selector.epochs[place, selector.leader] - selector.epochs[place, challenger]
         saved += saving
         squares += saving * saving
-        if saved > 0 and saved * saved > selector.steadiness**2 * squares:
+        if saved > 0 and saved * saved > STEADINESS**2 * squares:
             return True
     return False
 
@@ -93,17 +84,17 @@ def _wins_steadily(selector: Any, challenger: int) -> bool:
 def end_round(selector: Any) -> bool:
     """Learn from ``selector.losses``, and clear them. Returns whether the leader has changed."""
     weights, place = selector.weights, epoch_place(selector)
-    share(weights, span(selector.losses, 0, COUNT), selector.prior, selector.eta, selector.alpha)
+    share(weights, span(selector.losses, 0, COUNT), selector.prior, selector.eta, ALPHA)
     for policy in range(COUNT + 1):
         selector.epochs[place, policy] += selector.losses[policy]
         selector.losses[policy] = 0
 
     best = selector.leader
     for policy in range(COUNT):
-        ahead = weights[policy] > selector.margin * weights[selector.leader]
+        ahead = weights[policy] > MARGIN * weights[selector.leader]
         selector.rounds_ahead[policy] = selector.rounds_ahead[policy] + 1 if ahead else 0
         if ahead and weights[policy] > weights[best]:
-            waited = selector.rounds_ahead[policy] > selector.patience * selector.epoch_rounds
+            waited = selector.rounds_ahead[policy] > PATIENCE * selector.epoch_rounds
             if waited or _wins_steadily(selector, policy):
                 best = policy
 

@@ -38,4 +38,4 @@ def test_names_stay_text_and_the_page_loads_nothing(tmp_path):
 
 def test_the_smallest_shares_are_drawn_as_one():
     chart = share_chart("weights", [1, 2], {f"e{i}": [i / 66] * 2 for i in range(12)})
-    assert [name for name, _, _ in chart.legend][::9] == ["e11", "3 more"]
+    assert [name for name, _, _ in chart.legend][::9] == ["e3", "3 more"]

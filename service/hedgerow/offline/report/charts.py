@@ -73,10 +73,9 @@ def share_chart(
 ) -> Chart:
     """Stacked shares of a whole, such as weights. Those past the number of colours are drawn as one."""
     chart = Chart(title, caption)
-    layers = sorted(
-        ((name, np.nan_to_num(np.array(v, float))) for name, v in shares.items()), key=lambda s: -s[1].sum()
-    )
-    shown, rest = layers[: len(COLOURS)], layers[len(COLOURS) :]
+    layers = {name: np.nan_to_num(np.array(values, float)) for name, values in shares.items()}
+    largest = sorted(layers, key=lambda name: -layers[name].sum())[: len(COLOURS)]
+    shown, rest = [(name, layers.pop(name)) for name in shares if name in largest], list(layers.items())
     if rest:
         shown.append((f"{len(rest)} more", np.sum([values for _, values in rest], axis=0)))
     chart.legend = [(name, colour, False) for (name, _), colour in zip(shown, (*COLOURS, GREY), strict=False)]

@@ -149,7 +149,24 @@ def test_over_kafka(worker, broker, tenant):
         assert sorted(it.reason for it in client.rejections(idle=1)) == ["limit", "malformed"]
     answers = [it["prediction"] for it in worker.deployment.read("predictions") if it["tenant"] == names[3]]
     assert answers == list(range(3, 10_000, 8))
-    assert worker.deployment.read("forwarded") == []
+    assert not any(b"advice" in (record.value() or b"") for record in worker.deployment.records("forwarded"))
+
+
+def test_events_of_several_kinds_keep_their_order(worker, broker, tenant):
+    def stream(name):
+        yield Kind.CONTROL, {"tenant": name, "action": "configure", "settings": {"learner": "hedge"}}
+        for id in range(50):
+            yield from [(Kind.QUESTION, question(name, id)), (Kind.LABEL, label(name, id))]
+
+    with (
+        KafkaClient(broker, KafkaSettings(prefix=worker.deployment.prefix)) as kafka,
+        Client(worker.url, ADMIN) as http,
+    ):
+        kafka.send_in_order(stream(tenant))
+        replies = http.send_in_order(stream(tenant + "-http"))
+    worker.deployment.drain()
+    answers = [it for it in worker.deployment.read("predictions") if it["tenant"] == tenant]
+    assert [it["rounds"] for it in answers] == [it["rounds"] for it in replies[1::2]] == list(range(50))
 
 
 async def test_over_kafka_async(worker, broker, tenant):

@@ -80,6 +80,15 @@ def test_a_list_gets_a_list_in_order_across_tenants(service, tenant):
     assert ask(service, [question(tenant, 1)]).body == [ask(service, question(tenant, 1)).body]
 
 
+def test_a_list_of_several_kinds_is_taken_in_order(service, tenant):
+    events = [question(tenant, 1), label(tenant, 1) | {"advice": None}, question(tenant, 2) | {"label": 1}]
+    events += [question(tenant, 3), {"tenant": tenant, "action": "reset"}, question(tenant, 4), question(tenant, 4), 5]
+    answer = service.call("POST", "/v1/events", events)
+    outcomes = [it.get("rounds", it.get("status")) for it in answer.body]
+    assert outcomes == [0, "applied", "rejected", 1, None, 0, 0, "rejected"]
+    assert answer.headers["Hedgerow-Duplicates"] == "1"
+
+
 def test_a_bad_event_in_a_list_is_rejected_alone(service, tenant):
     bad = [question(tenant, 1, a=float("nan")), question(tenant, 2, a=float("-inf")), {"id": 3}, None, [], "NaN"]
     members = [json.dumps(event).encode() for event in bad]
@@ -230,7 +239,7 @@ def keyed_routes(tenant):
     for route in ROUTES:
         if route.path.startswith("/v1"):
             event = question(tenant, 1) | {"label": 1, "pages": [1], "action": "delete"}
-            yield route, route.path.format(tenant=tenant, id=1), None if route.takes is None else event
+            yield route, route.path.format(tenant=tenant, id=1), event if route.takes else None
 
 
 @pytest.mark.parametrize("key", ["", "wrong-0123456789abcdef", ADMIN[:-1], "\xff"])
@@ -272,8 +281,10 @@ def test_a_key_reaches_nothing_of_another_tenant(service, tenant, key):
         ("POST", "questions", '{"tenant":1,"tenant":"%s","id":9,"advice":{"a":1}}'),
         ("POST", "control", '{"tenant":"%s","tenant":"acme","action":"reset"}'),
         ("POST", "control", '{"tenant":"%s","action":"delete","note":NaN}'),
+        ("POST", "control", '{"tenant":"%s","action":"delete","note":NaN' + " " * 2**20 + "}"),
         ("PUT", "tenants/acme", '{},"tenant":"%s"'),
     ],
+    ids=lambda value: value[:40],
 )
 def test_the_key_check_and_the_engine_read_the_same_tenant(service, tenant, method, path, template):
     service.call(method, f"/v1/{path}", (template % f"{tenant}-new").encode(), key=ACME)

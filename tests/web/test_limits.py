@@ -90,9 +90,9 @@ EXCESSES = {
     "many experts": ("POST", "questions", lambda: question("t", 1, **dict.fromkeys(map(str, range(5000)), 0)), 422),
     "a wide id": ("POST", "labels", lambda: b'[{"tenant":"t","id":%b}]' % many(b"[]", 7_900_000), 200),
     "deep settings": ("PUT", "tenants/t", lambda: b'{"prior":%b}' % nested(1_000_000), 400),
-    "wide settings": ("PUT", "tenants/t", lambda: b'{"eta":%b}' % many(b"[]", 15_000_000), 413),
-    "long settings": ("PUT", "tenants/t", lambda: b'{"eta":%b}' % many(b"0", 15_000_000), 413),
-    "a wide control event": ("POST", "control", lambda: b'{"x":%b}' % many(b"{}", 15_000_000), 413),
+    "wide settings": ("PUT", "tenants/t", lambda: b'{"eta":%b}' % many(b"[]", 15_000_000), 422),
+    "long settings": ("PUT", "tenants/t", lambda: b'{"eta":%b}' % many(b"0", 15_000_000), 422),
+    "a wide control event": ("POST", "control", lambda: b'{"x":%b}' % many(b"{}", 15_000_000), 422),
     "a large import": ("POST", "tenants/t/import", lambda: b'{"state":"%b"}' % (b"A" * 17_000_000), 413),
 }
 

@@ -91,10 +91,13 @@ class AsyncClient:
 
     async def send(self, kind: int, events: Iterable[AnyEvent]) -> list[dict[str, Any]]:
         """Send any number of events of one ``Kind``, in order. Each gets a reply, with a ``reason`` if refused."""
-        replies: list[dict[str, Any]] = []
-        for values in _lists(repeatable(kind, given) for given in events):
-            replies += await self._send(f"v1/{TOPICS[kind]}", values)
-        return replies
+        lists = _lists(repeatable(kind, given) for given in events)
+        return [reply for values in lists for reply in await self._send(f"v1/{TOPICS[kind]}", values)]
+
+    async def send_in_order(self, events: Iterable[tuple[int, AnyEvent]]) -> list[dict[str, Any]]:
+        """``send`` for (kind, event) pairs of several kinds."""
+        lists = _lists(repeatable(kind, given) for kind, given in events)
+        return [reply for values in lists for reply in await self._send("v1/events", values)]
 
     async def tenants(self, prefix: str = "") -> AsyncGenerator[Regret, None]:
         """The regret records of the tenants that the key reaches, in order of name."""
@@ -223,6 +226,7 @@ class Client(Blocking[AsyncClient]):
     ask_many = waits(AsyncClient.ask_many)
     label_many = waits(AsyncClient.label_many)
     send = waits(AsyncClient.send)
+    send_in_order = waits(AsyncClient.send_in_order)
     tenants = iterates(AsyncClient.tenants)
     record = waits(AsyncClient.record)
     history = waits(AsyncClient.history)

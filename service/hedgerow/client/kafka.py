@@ -20,6 +20,7 @@ from hedgerow.events.outputs import Prediction, Regret, Rejection
 from hedgerow.events.paging import PolicyRecord
 from hedgerow.events.settings import Snapshot
 from hedgerow.runtime.backend import UnavailableError
+from hedgerow.runtime.kafka.internals.records import KIND_HEADER
 from hedgerow.runtime.kafka.settings import KafkaSettings
 
 Record = TypeVar("Record", bound=BaseModel)
@@ -97,23 +98,12 @@ class AsyncKafkaClient:
 
     async def send(self, kind: int, events: Iterable[AnyEvent]) -> None:
         """Write any number of events of one ``Kind``. Each tenant's stay in order."""
-        topic = self._topic(TOPICS[kind])
-        with self._explained(topic):
-            async with self._writing, asyncio.timeout(self._patience) as limit:
-                producer = await self._started()
-                count, sent = len(await producer.partitions_for(topic)), []
-                batches = [producer.create_batch() for _ in range(count)]
-                for given in events:
-                    value = repeatable(kind, given)
-                    key, partition = _place(address_of(value)[0], count)
-                    while batches[partition].append(timestamp=None, key=key, value=value) is None:
-                        sent.append(await producer.send_batch(batches[partition], topic, partition=partition))
-                        batches[partition] = producer.create_batch()
-                        limit.reschedule(asyncio.get_running_loop().time() + self._patience)
-                for partition, batch in enumerate(batches):
-                    if batch.record_count():
-                        sent.append(await producer.send_batch(batch, topic, partition=partition))
-            await asyncio.wait_for(asyncio.gather(*sent), self._patience)
+        await self._produce(TOPICS[kind], ((repeatable(kind, given), []) for given in events))
+
+    async def send_in_order(self, events: Iterable[tuple[int, AnyEvent]]) -> None:
+        """``send`` for (kind, event) pairs of several kinds. They share one topic, and a header names each one's."""
+        headers = {kind: [(KIND_HEADER, stream.encode())] for kind, stream in TOPICS.items()}
+        await self._produce("questions", ((repeatable(kind, given), headers[kind]) for kind, given in events))
 
     def predictions(self, *, new: bool = False, idle: float | None = None) -> AsyncGenerator[Prediction, None]:
         return self._read("predictions", Prediction, new, idle)
@@ -131,12 +121,29 @@ class AsyncKafkaClient:
     async def _write(self, kind: Kind, **fields: Any) -> None:
         await self.send(kind, [event(**fields)])
 
+    async def _produce(self, stream: str, records: Iterable[tuple[bytes, list[tuple[str, bytes]]]]) -> None:
+        topic = self._topic(stream)
+        with self._explained(topic):
+            async with self._writing, asyncio.timeout(self._patience) as limit:
+                producer = await self._started()
+                count, sent = len(await producer.partitions_for(topic)), []
+                batches = [producer.create_batch() for _ in range(count)]
+                for value, headers in records:
+                    key, partition = _place(address_of(value)[0], count)
+                    while batches[partition].append(timestamp=None, key=key, value=value, headers=headers) is None:
+                        sent.append(await producer.send_batch(batches[partition], topic, partition=partition))
+                        batches[partition] = producer.create_batch()
+                        limit.reschedule(asyncio.get_running_loop().time() + self._patience)
+                for partition, batch in enumerate(batches):
+                    if batch.record_count():
+                        sent.append(await producer.send_batch(batch, topic, partition=partition))
+            await asyncio.wait_for(asyncio.gather(*sent), self._patience)
+
     async def _read(
         self, stream: str, model: type[Record], new: bool, idle: float | None
     ) -> AsyncGenerator[Record, None]:
         topic = self._topic(stream)
         consumer = AIOKafkaConsumer(
-            topic,
             isolation_level="read_committed",
             auto_offset_reset="latest" if new else "earliest",
             **self._connection,
@@ -144,8 +151,9 @@ class AsyncKafkaClient:
         try:
             with self._explained(topic):
                 await consumer.start()
-                if not consumer.partitions_for_topic(topic):
+                if topic not in await consumer.topics():
                     raise UnknownTopicOrPartitionError
+                consumer.subscribe([topic])
                 while (batches := await consumer.getmany(timeout_ms=1000 * (idle or 60))) or idle is None:
                     for records in batches.values():
                         for record in records:
@@ -211,6 +219,7 @@ class KafkaClient(Blocking[AsyncKafkaClient]):
     reset = waits(AsyncKafkaClient.reset)
     delete = waits(AsyncKafkaClient.delete)
     send = waits(AsyncKafkaClient.send)
+    send_in_order = waits(AsyncKafkaClient.send_in_order)
     predictions = iterates(AsyncKafkaClient.predictions)
     records = iterates(AsyncKafkaClient.records)
     policies = iterates(AsyncKafkaClient.policies)

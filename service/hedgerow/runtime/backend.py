@@ -55,10 +55,10 @@ class Backend(Protocol):
     async def wait(self) -> None:
         """Ends only if the driver cannot go on, with the error that says why. It may be cancelled."""
 
-    async def submit(self, kind: int, events: Sequence[tuple[str, bytes]]) -> list[Reply]:
+    async def submit(self, kind: int | Sequence[int], events: Sequence[tuple[str, bytes]]) -> list[Reply]:
         """Take (tenant, JSON) pairs in order, and say what became of each, once that is durable.
 
-        The tenant is "" for an event that names none, which the engine will reject.
+        ``kind`` is that of all the events, or of each. The tenant is "" for an event that names none.
         """
 
     async def query(self, query: Query) -> list[Any]:

@@ -30,7 +30,7 @@ PUBLISH_SHARE = 0.05  # Regret records come once a second, or less often if they
 
 
 class _Job(NamedTuple):
-    kind: int
+    kinds: Sequence[int]
     events: Sequence[tuple[str, bytes]]
     done: asyncio.Future[list[Reply]]
 
@@ -73,11 +73,12 @@ class Embedded:
     async def wait(self) -> None:
         await asyncio.shield(self._task)
 
-    async def submit(self, kind: int, events: Sequence[tuple[str, bytes]]) -> list[Reply]:
+    async def submit(self, kind: int | Sequence[int], events: Sequence[tuple[str, bytes]]) -> list[Reply]:
         self._require_ready()
         if not events:
             return []
-        job = _Job(kind, events, asyncio.get_running_loop().create_future())
+        kinds = [kind] * len(events) if isinstance(kind, int) else kind
+        job = _Job(kinds, events, asyncio.get_running_loop().create_future())
         self._queues.setdefault(events[0][0], deque()).append(job)
         self._wake.set()
         return await job.done
@@ -168,7 +169,7 @@ class Embedded:
             log.info("reopened the data folder")
 
     def _commit(self, jobs: list[_Job]) -> dict[int, Reply]:
-        kinds = [job.kind for job in jobs for _ in job.events]
+        kinds = [kind for job in jobs for kind in job.kinds]
         values = [value for job in jobs for _, value in job.events]
         now, first, started = time.time_ns() // 1_000_000, self._taken, time.monotonic()
         publish = started >= self._publish_at

@@ -44,5 +44,5 @@ def set_up(level: str, as_json: bool, secrets: Iterable[str] = ()) -> None:
     own = logging.getLevelNamesMapping()[level.upper()]
     logging.basicConfig(level=max(own, logging.WARNING), handlers=[handler], force=True)
     logging.getLogger("hedgerow").setLevel(own)
-    logging.getLogger("aiokafka").setLevel(logging.ERROR)  # It warns of every retry.
+    logging.getLogger("aiokafka").setLevel(logging.ERROR if own == logging.DEBUG else logging.CRITICAL)  # Every retry.
     logging.captureWarnings(True)

@@ -1,21 +1,23 @@
 """The handlers of the HTTP API."""
 
+from collections import Counter
 from typing import Any
 
 import msgspec
 from aiohttp import web
 
 from hedgerow.engine.batches import Reply
+from hedgerow.engine.decoding import address_of
 from hedgerow.errors import InputError
 from hedgerow.events.base import NAME_LENGTH
 from hedgerow.events.config import Limits
 from hedgerow.events.inputs import Kind
 from hedgerow.runtime.backend import Backend, UnavailableError
 from hedgerow.runtime.queries import Query
-from hedgerow.web.access import CALLER, public, scoped
-from hedgerow.web.bodies import BodyReader, is_list, one_value, split, tenant_of
+from hedgerow.web.access import CALLER, Caller, public, scoped
+from hedgerow.web.bodies import SMALL, BodyReader, is_list, kind_in, one_value, split
 from hedgerow.web.queueing import Queue
-from hedgerow.web.replies import STATUSES, reply, reply_with
+from hedgerow.web.replies import STATUSES, refusal, reply, reply_with
 from hedgerow.web.settings import HttpSettings
 
 PAGE, LONGEST_PAGE = 100, 1000
@@ -45,6 +47,11 @@ class Api:
     async def control(self, request: web.Request) -> web.Response:
         """Carry out a control event, or a list of them, as the control topic does."""
         return await self._take(request, Kind.CONTROL)
+
+    @scoped
+    async def events(self, request: web.Request) -> web.Response:
+        """Take a list of events of any kinds, in order. Their fields tell them apart."""
+        return await self._take(request, None)
 
     @scoped
     async def tenants(self, request: web.Request) -> web.Response:
@@ -132,8 +139,8 @@ class Api:
             raise UnavailableError("the service is starting, restoring its state, or cannot reach its storage")
         return reply_with({"status": "ok"})
 
-    async def _take(self, request: web.Request, kind: Kind) -> web.Response:
-        caller, limit = request[CALLER], "control_bytes" if kind == Kind.CONTROL else "event_bytes"
+    async def _take(self, request: web.Request, kind: Kind | None) -> web.Response:
+        caller, limit = request[CALLER], "control_bytes" if kind in (Kind.CONTROL, None) else "event_bytes"
         event_bytes = getattr(self._limits, limit)
         most = max((self._settings.request_bytes, "http.request_bytes"), (event_bytes, f"limits.{limit}"))
         body = await self._bodies.read(request, *most)
@@ -141,16 +148,30 @@ class Api:
         if not many and len(body) > event_bytes:
             raise InputError(f"the event has {len(body)} bytes, and limits.{limit} is {event_bytes}", "too_large")
         values = split(body, self._settings.request_events) if many else [body]
-        events = [(tenant_of(value, event_bytes), value) for value in values]
+        events = [(address_of(value)[0] or "", value) for value in values]
         if not caller.admin:
-            for tenant in {tenant for tenant, _ in events if tenant}:
-                caller.require(tenant)
-        replies = await self._queue.submit(caller, kind, events) if events else []
+            _require_all(caller, events)
+        if kind is None:
+            replies = await self._submit_mixed(caller, events)
+        else:
+            replies = await self._queue.submit(caller, kind, events)
         if not many:
             return _reply_to_one(replies[0])
-        response = reply(b"[%b]" % b",".join(map(_body, replies)))
-        response.headers["Hedgerow-Rejected"] = str(sum(status == "rejected" for status, _ in replies))
+        response, statuses = reply(b"[%b]" % b",".join(map(_body, replies))), Counter(it.status for it in replies)
+        response.headers["Hedgerow-Rejected"] = str(statuses["rejected"])
+        response.headers["Hedgerow-Duplicates"] = str(statuses["duplicate"])
         return response
+
+    async def _submit_mixed(self, caller: Caller, events: list[tuple[str, bytes]]) -> list[Reply]:
+        kinds, refused = [], {}
+        for place, (_, value) in enumerate(events):
+            try:
+                kinds.append(kind_in(value))
+            except InputError as error:
+                refused[place] = Reply("rejected", refusal(error))
+        taken = [event for place, event in enumerate(events) if place not in refused]
+        replies = iter(await self._queue.submit(caller, kinds, taken))
+        return [refused.get(place) or next(replies) for place in range(len(events))]
 
     async def _control(self, request: web.Request, action: str, argument: str | None = None) -> web.Response:
         tenant = _tenant(request)
@@ -171,6 +192,14 @@ class Api:
 
     async def _gather(self, query: Query) -> list[Any]:
         return [member for answer in await self._backend.query(query) for member in answer]
+
+
+def _require_all(caller: Caller, events: list[tuple[str, bytes]]) -> None:
+    for tenant in {tenant for tenant, _ in events if tenant}:
+        caller.require(tenant)
+    # The engine rejects an event that names no tenant. But in a large one that is not strict JSON, it may yet find one.
+    if any(not tenant and len(value) >= SMALL for tenant, value in events):
+        raise InputError("tenant: it cannot be read in an event, so the key cannot be checked", "malformed")
 
 
 def _body(answer: Reply) -> bytes:

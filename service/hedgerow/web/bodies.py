@@ -8,11 +8,10 @@ from typing import Any
 import msgspec
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
-from pydantic import ValidationError
 
-from hedgerow.engine.decoding import DECLINED, address_of
+from hedgerow.engine.decoding import DECLINED
 from hedgerow.errors import InputError
-from hedgerow.events.base import Event
+from hedgerow.events.inputs import MODELS, Kind, kind_of
 from hedgerow.web.access import CALLER, Caller
 
 SMALL = 2**16  # bytes
@@ -78,7 +77,7 @@ def split(body: bytes, most: int) -> list[bytes]:
     >>> split(b'[{"label": NaN}, {"label": 1}]', 10)
     [b'{"label": NaN}', b'{"label": 1}']
     """
-    plain = body.replace(b"NaN", b"0.0").replace(b"Infinity", b"0.000000")
+    plain = _without_constants(body)
     try:
         if len(plain) > SMALL:
             members = [raw for raw in msgspec.structs.astuple(_list_of_at_most(most).decode(plain)) if raw]
@@ -97,6 +96,10 @@ def split(body: bytes, most: int) -> list[bytes]:
         start = plain.index(member, end)
         events.append(body[start : (end := start + len(member))])
     return events
+
+
+def _without_constants(body: bytes) -> bytes:
+    return body.replace(b"NaN", b"0.0").replace(b"Infinity", b"0.000000")
 
 
 @cache
@@ -119,11 +122,17 @@ def _malformed(error: Exception) -> InputError:
     return InputError(f"the body cannot be read as JSON: {why}", "malformed")
 
 
-def tenant_of(event: bytes, most: int) -> str:
-    """The tenant that the engine will find in an event, or "" for none. It reads no more than ``most`` bytes."""
-    if tenant := address_of(event)[0]:
-        return tenant
+def kind_in(event: bytes) -> Kind:
+    """An event's kind, from its fields. One that cannot be read counts as a question, and is rejected as one."""
     try:
-        return Event.model_validate_json(event).tenant if len(event) <= most else ""
-    except ValidationError:
-        return ""
+        fields = msgspec.structs.asdict(_decode_fields(_without_constants(event)))
+    except DECLINED:
+        return Kind.QUESTION
+    return kind_of({name: value for name, value in fields.items() if value != _NULL})
+
+
+_NULL = msgspec.Raw(b"null")
+_FIELDS = {name for model in MODELS.values() for name in model.model_fields}
+_decode_fields = msgspec.json.Decoder(
+    msgspec.defstruct("Fields", [(name, msgspec.Raw, _NULL) for name in sorted(_FIELDS)])
+).decode

@@ -21,7 +21,9 @@ class Queue:
         self._held: Counter[str | Caller] = Counter()
         self._total = 0
 
-    async def submit(self, caller: Caller, kind: int, events: Sequence[tuple[str, bytes]]) -> list[Reply]:
+    async def submit(
+        self, caller: Caller, kind: int | Sequence[int], events: Sequence[tuple[str, bytes]]
+    ) -> list[Reply]:
         held, shares = self._held, dict[str | Caller, int]()
         for tenant, event in events:
             shares[tenant] = shares.get(tenant, 0) + len(event) + EVENT_OVERHEAD

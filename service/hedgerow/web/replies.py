@@ -40,5 +40,9 @@ def reply_with(value: Any) -> web.Response:
     return reply(msgspec.json.encode(value))
 
 
+def refusal(error: InputError) -> bytes:
+    return msgspec.json.encode({"reason": error.reason, "detail": str(error)})
+
+
 def refuse(error: InputError) -> web.Response:
-    return reply(msgspec.json.encode({"reason": error.reason, "detail": str(error)}), STATUSES.get(error.reason, 422))
+    return reply(refusal(error), STATUSES.get(error.reason, 422))

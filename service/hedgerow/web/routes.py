@@ -4,24 +4,26 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from hedgerow.events.inputs import Accesses, Control, Label, Question
+from hedgerow.events.inputs import MODELS, Accesses, Control, Label, Question
 from hedgerow.events.outputs import Prediction, Regret
 from hedgerow.events.paging import PolicyRecord
 from hedgerow.events.replies import Configured, Health, History, QuestionState, Receipt, Rejections, TenantPage
 from hedgerow.events.settings import Snapshot, TenantSettings
+
+Models = type[BaseModel] | tuple[type[BaseModel], ...]
 
 
 class Route(NamedTuple):
     method: str
     path: str
     handler: str  # a method of ``Api``
-    gives: type[BaseModel]
-    takes: type[BaseModel] | None = None
+    gives: Models
+    takes: Models = ()
     query: tuple[str, ...] = ()
 
     @property
     def takes_lists(self) -> bool:
-        return self.takes is not None and "{" not in self.path
+        return bool(self.takes) and "{" not in self.path
 
 
 _TENANT = "/v1/tenants/{tenant}"
@@ -30,6 +32,7 @@ ROUTES = (
     Route("POST", "/v1/labels", "label", Receipt, Label),
     Route("POST", "/v1/accesses", "access", PolicyRecord, Accesses),
     Route("POST", "/v1/control", "control", Configured, Control),
+    Route("POST", "/v1/events", "events", (Prediction, Receipt, PolicyRecord, Configured), tuple(MODELS.values())),
     Route("GET", "/v1/rejections", "rejections", Rejections, query=("limit",)),
     Route("GET", "/v1/tenants", "tenants", TenantPage, query=("prefix", "after", "limit")),
     Route("GET", _TENANT, "record", Regret),

@@ -2,11 +2,13 @@
 
 from functools import cache
 
+from pydantic import BaseModel
+
 from hedgerow.events.base import NAME_LENGTH
 from hedgerow.events.replies import Refusal
 from hedgerow.web.api import LONGEST_PAGE, PAGE, Api
 from hedgerow.web.replies import STATUSES
-from hedgerow.web.routes import ROUTES, Route
+from hedgerow.web.routes import ROUTES, Models, Route
 from hedgerow.web.schemas.models import Document, components, reference
 
 _TEXT = {"type": "string", "maxLength": NAME_LENGTH}
@@ -46,7 +48,7 @@ def document() -> Document:
             "responses": {"200": {"description": "OK", "content": {"text/plain": {}}}} | _refusals(401, 403),
         }
     }
-    models = [model for route in ROUTES for model in (route.takes, route.gives) if model]
+    models = [model for route in ROUTES for model in (*_each(route.takes), *_each(route.gives))]
     return {
         "openapi": "3.1.0",
         "info": {
@@ -72,7 +74,7 @@ def document() -> Document:
 def _operation(route: Route) -> Document:
     handler = getattr(Api, route.handler)
     operation: Document = {"operationId": route.handler, "summary": handler.__doc__}
-    success = {"description": "OK", "content": _json(reference(route.gives))}
+    success = {"description": "OK", "content": _json(_one_of(route.gives))}
     if handler.access == "public":
         return operation | {"security": [], "responses": {"200": success} | _refusals(503)}
     names = [name for name in ("tenant", "id") if f"{{{name}}}" in route.path]
@@ -82,22 +84,31 @@ def _operation(route: Route) -> Document:
         names += [] if route.takes_lists else ["Idempotency-Key"]
     if route.takes:
         statuses += [408, 413, 415]
-        body = reference(route.takes)
+        body = _one_of(route.takes)
         if route.takes_lists:
             statuses.append(409)
             body = {"oneOf": [body, {"type": "array", "items": body}]}
-            members = {"anyOf": [reference(route.gives), reference(Refusal)]}
+            members = {"anyOf": [_one_of(route.gives), reference(Refusal)]}
             success = {
                 "description": "For one event its result. For a list, each event's result or refusal, in order.",
-                "content": _json({"oneOf": [reference(route.gives), {"type": "array", "items": members}]}),
+                "content": _json({"oneOf": [_one_of(route.gives), {"type": "array", "items": members}]}),
                 "headers": {
                     "Hedgerow-Rejected": {"description": "For a list: its refusals.", "schema": {"type": "integer"}},
+                    "Hedgerow-Duplicates": {"description": "For a list: its repeats.", "schema": {"type": "integer"}},
                     "Hedgerow-Status": {"description": "For one event: what became of it.", "schema": _NAME},
                 },
             }
         operation["requestBody"] = {"required": True, "content": _json(body)}
     parameters = [{"$ref": f"#/components/parameters/{name}"} for name in (*names, *route.query)]
     return operation | {"parameters": parameters, "responses": {"200": success} | _refusals(*statuses)}
+
+
+def _each(models: Models) -> tuple[type[BaseModel], ...]:
+    return models if isinstance(models, tuple) else (models,)
+
+
+def _one_of(models: Models) -> Document:
+    return {"anyOf": list(map(reference, models))} if isinstance(models, tuple) else reference(models)
 
 
 def _json(schema: Document) -> Document:

@@ -5,7 +5,7 @@
     correction   removes the part of the blend's error that the latest labels foretell
     net          takes over if the regret against any expert passes a threshold, which proves the bound
 
-If V sums the square of the most that any expert won by in each round, the bound is sqrt(2 V ln d), plus what the net
+If V sums the square of the most that any expert won by in each round, the bound is 2 sqrt(V ln d), plus what the net
 overshoots by and the guard's allowance. Both are usually small. docs/auto.md has the argument.
 
 >>> from hedgerow import Predictor
@@ -16,7 +16,9 @@ overshoots by and the guard's allowance. Both are usually small. docs/auto.md ha
 70000.0
 """
 
-from hedgerow.jit import fields, kernel, words
+import math
+
+from hedgerow.jit import compiled, fields, kernel, words
 from hedgerow.learners import auto_correction as correction
 from hedgerow.learners import auto_members as members
 from hedgerow.learners import auto_net as net
@@ -26,11 +28,11 @@ from hedgerow.learners.interface import Learner, Round, Shape
 from hedgerow.learners.losses import LINEAR, ZERO_ONE
 
 
-@kernel
+@compiled(no_cpython_wrapper=True)
 def combine(r: Round) -> float:
     memo = fields(r.memo, MEMO)
-    low, high = guard.extremes(guard.heard(r))
-    memo.blend, memo.rounds = min(max(members.predict(r), low), high), r.rounds
+    low, high = guard.heard_range(r)
+    memo.blend, memo.rounds = members.predict(r), r.rounds
     prediction = correction.predict(r, memo.blend, low, high)  # Under LINEAR its gains stay 0.
     if net.is_needed(r):
         return net.predict(r)
@@ -50,11 +52,16 @@ def learn(r: Round, label: float, prediction: float) -> None:
     if guard.review(r, label, prediction):
         prediction = guard.amend(r, label, prediction, combine(r))
     regrets = guard.regrets(r, label, prediction, False)
-    net.learn(r, regrets)
-    believed, weight = fields(r.state, STATE).level, members.importance(r, regrets)
-    members.learn(r, regrets, believed, weight)
+    advice, worst, best = guard.heard(r), math.inf, -math.inf
+    for i in range(len(advice)):
+        if not math.isnan(advice[i]):
+            worst, best = min(worst, regrets[i]), max(best, regrets[i])
+    believed = fields(r.state, STATE).level
+    weight, fade = members.importance(r, best - worst)
+    members.learn(r, regrets, best, believed, weight, fade)
     if r.loss != LINEAR:
         correction.learn(r, believed, weight)
+    net.learn(r, regrets, best)
 
 
 @kernel

@@ -8,17 +8,15 @@ correction. The result never leaves the range of the advice, so it is still a we
 
 import math
 
-from hedgerow.jit import compiled, fields
-from hedgerow.learners.auto_state import HINTS, LAST_ERROR, LAST_LABEL, MEMO, RECENT_ERROR, STATE
+from hedgerow.jit import fields, inner
+from hedgerow.learners.auto_state import HINTS, LAST_ERROR, LAST_LABEL, MEMO, RECENT_ERROR, ROUNDING, STATE
 from hedgerow.learners.interface import Round
 from hedgerow.learners.losses import ABSOLUTE, LOG, PINBALL, slope_of
 
-RECENT, MEMORY = 20, 500  # rounds, for the mean error and for the regression
-
-inline = compiled(inline="always")
+RECENT, MEMORY = 16, 500  # rounds, for the mean error and for the regression
 
 
-@inline
+@inner
 def predict(r: Round, blend: float, low: float, high: float) -> float:
     """Note the hints, and return the corrected prediction, given the range of the advice."""
     state, memo = fields(r.state, STATE), fields(r.memo, MEMO)
@@ -29,12 +27,13 @@ def predict(r: Round, blend: float, low: float, high: float) -> float:
     memo.hints[LAST_LABEL] = state.level - blend if r.rounds else 0.0
     prediction = blend
     for hint in range(HINTS):
-        memo.hints[hint] = min(max(memo.hints[hint], low - blend), high - blend)
+        shift = min(max(memo.hints[hint], low - blend), high - blend)
+        memo.hints[hint] = shift if abs(shift) > ROUNDING * (abs(low) + abs(high)) else 0.0
         prediction += state.gains[hint] * memo.hints[hint]
     return min(max(prediction, low), high)
 
 
-@inline
+@inner
 def learn(r: Round, label: float, weight: float) -> None:
     state, asked = fields(r.state, STATE), fields(r.asked, MEMO)
     recent, fade = 1 / min(r.rounds + 1, RECENT), 1 - 1 / MEMORY

@@ -18,10 +18,10 @@ which is of order sqrt(V_i ln d).
 
 import math
 
-from hedgerow.jit import fields, kernel, record, rows, words
+from hedgerow.jit import fields, kernel, record, rows
 from hedgerow.learners import guard
 from hedgerow.learners.exponential import exponentiate, log_experts
-from hedgerow.learners.interface import Learner, Round, Shape
+from hedgerow.learners.interface import Learner, Round
 from hedgerow.learners.ranges import fit_within
 
 STATE = record(**guard.GUARD_FIELDS, peak=float, growth=float)
@@ -79,6 +79,6 @@ BOA = Learner(
     predict=predict,
     learn=learn,
     bound=bound,
-    shape=lambda _: Shape(state=words(STATE), expert=words(EXPERT), work_per_expert=guard.WORK_PER_EXPERT),
+    shape=lambda _: guard.shape(STATE, EXPERT),
     linearises=True,
 )

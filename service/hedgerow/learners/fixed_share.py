@@ -19,10 +19,10 @@ import math
 from pydantic import Field
 
 from hedgerow.events.base import Settings
-from hedgerow.jit import Words, fields, kernel, record, rows, span, words
+from hedgerow.jit import Words, fields, kernel, record, rows
 from hedgerow.learners import guard
 from hedgerow.learners.exponential import complexity, normalise
-from hedgerow.learners.interface import Learner, Round, Shape, pack
+from hedgerow.learners.interface import Learner, Round, pack
 
 
 class Parameters(Settings):
@@ -34,7 +34,7 @@ CONSTANTS = record(eta=float, alpha=float)
 STATE = record(
     **guard.GUARD_FIELDS, temperature=float, squared_ranges=float, costs=float
 )  # The temperature is 1 / eta.
-EXPERT = record(**guard.WATCH_FIELDS, log_lead=float)  # ln(its weight / its prior)
+EXPERT = record(**guard.WATCH_FIELDS, lead=float)  # its weight over its prior; 0 stands for 1
 LEAST_SHARE = 1e-200  # keeps weights from underflow
 
 
@@ -67,7 +67,7 @@ def share_after(r: Round, rounds: int) -> float:
 def combine(r: Round) -> float:
     experts = rows(r.experts, EXPERT)
     for i in range(len(experts)):
-        r.weights[i] = math.exp(experts[i].log_lead)
+        r.weights[i] = experts[i].lead or 1.0
     return guard.mix(r)
 
 
@@ -98,13 +98,13 @@ def learn(r: Round, label: float, prediction: float) -> None:
     state.temperature = temperature
     state.costs += gap - temperature * math.log1p(-alpha)
 
-    weights, prior, mass = span(r.work, 0, d), span(r.work, d, d), guard.prior_mass(r)
+    weights, prior, mass = guard.room(r, 0), guard.room(r, 1), guard.prior_mass(r)
     for i in range(d):
         prior[i] = r.accounts[i].prior / mass
-        weights[i], regrets[i] = prior[i] * math.exp(experts[i].log_lead), -regrets[i]
+        weights[i], regrets[i] = prior[i] * (experts[i].lead or 1.0), -regrets[i]
     share(weights, regrets, prior, 1 / temperature if temperature else 0.0, alpha)
     for i in range(d):
-        experts[i].log_lead = math.log(weights[i] / prior[i])
+        experts[i].lead = weights[i] / prior[i]
 
 
 @kernel
@@ -119,5 +119,5 @@ FIXED_SHARE = Learner(
     bound=bound,
     parameters=Parameters,
     constants=lambda setup: pack(CONSTANTS, **dict(setup.parameters)),
-    shape=lambda _: Shape(state=words(STATE), expert=words(EXPERT), work_per_expert=guard.WORK_PER_EXPERT),
+    shape=lambda _: guard.shape(STATE, EXPERT),
 )

@@ -1,30 +1,34 @@
 """The glitch guard, which stands between a learner and wild advice or wild labels.
 
-Before the label, ``screen`` mutes advice that lies far from the median, as if its expert slept. Far means many times
-the spread of this round's advice, that expert's usual error and the median expert's, and also beyond its reach: twice
-the distance at which it was last muted and right.
+Before the label, ``screen`` mutes advice that lies far from the median, as if its expert slept. Far means beyond all of:
+many times the spread of this round's advice, the expert's usual error and the median expert's; twice the labels' recent
+surprise; and the expert's reach, which is twice the distance at which it was last muted and right.
 
 After the label, ``review`` hears every muted expert that beat the prediction, and at least doubles its reach, so the
-learner learns from it as if it had never been muted. It also draws in a label that lies far outside the advice and
-beyond all earlier labels, and doubles how far the next may lie.
+learner learns from it as if it had never been muted. ``believe`` draws in a label that lies much farther outside the
+advice than any before, and doubles how far the next may lie.
 
 An expert that stays muted did no better than the prediction, so that round adds no regret against it. What the two
 repairs can cost is summed in ``allowance``, which a learner adds to its bound. Each doubles a limit, so their number
 grows only with the logarithm of the data's range.
 
-A learner's state starts with ``GUARD_FIELDS``, each expert's row with ``WATCH_FIELDS``, and its work with 3 d words.
+A learner's state starts with ``GUARD_FIELDS``, each expert's row with ``WATCH_FIELDS``, and its work with the guard's.
 """
 
 import math
+from typing import Any
 
-from hedgerow.jit import Words, compiled, fields, kernel, record, span, words
+import numpy as np
+
+from hedgerow.jit import Words, compiled, fields, inner, kernel, record, span, words
 from hedgerow.learners.exponential import normalise, weighted_mean
-from hedgerow.learners.interface import Round
+from hedgerow.learners.interface import Round, Shape
 from hedgerow.learners.losses import LINEAR, LOG, SQUARE, ZERO_ONE, loss_of, slope_of
 
 GUARD_FIELDS = {
     "least_error": float,  # the least usual error of any expert
     "level": float,  # the last label
+    "surprise": float,  # the farthest that a recent label lay from both the prediction and the label before it
     "label_reach": float,  # the farthest that a label has been believed to lie outside the advice
     "allowance": float,
 }
@@ -34,24 +38,41 @@ WATCH_FIELDS = {
     "streak": float,  # the rounds in a row that it was rightly muted
 }
 GUARD, WATCH = record(**GUARD_FIELDS), record(**WATCH_FIELDS)
-WATCH_WORDS, WORK_PER_EXPERT = words(WATCH), 3
+RANGE = record(low=float, high=float)
+WATCH_WORDS, WORK, WORK_PER_EXPERT = words(WATCH), words(RANGE), 3
 
 WILD_ADVICE, WILD_LABEL = 8.0, 4.0  # How many times the usual distance is wild, once that distance is well known.
+WILD_ZERO = 4.0  # An exact 0 is the commonest glitch, so it gets less benefit of the doubt.
 MEMORY = 50  # The rounds over which the usual error is averaged.
+FORGIVE = 0.999  # What is left of a surprise after a round.
 OUTAGE = 3  # From this streak on, a glitch is held against its expert.
 ROUNDING = 1e-13  # of a wild label's losses, whose differences are what the regret counts
 STEEPEST = 10.0  # A linearised log regret is cut here, or at the true regret if that is more.
 
-inline = compiled(inline="always")
+
+def shape(state: np.dtype[Any], expert: np.dtype[Any]) -> Shape:
+    return Shape(state=words(state), expert=words(expert), work=WORK, work_per_expert=WORK_PER_EXPERT)
 
 
-@inline
+@inner
 def heard(r: Round) -> Words:
     """The advice that ``screen`` let through, with NaN for the rest."""
-    return span(r.work, 0, len(r.advice))
+    return room(r, 0)
 
 
-@inline
+@inner
+def heard_range(r: Round) -> tuple[float, float]:
+    limits = fields(r.work, RANGE)
+    return limits.low, limits.high
+
+
+@inner
+def room(r: Round, row: int) -> Words:
+    """A row of d words of work. Row 0 is ``heard``, row 1 is free between calls, and row 2 is ``regrets``."""
+    return span(r.work, WORK + row * len(r.advice), len(r.advice))
+
+
+@inner
 def watch(r: Round, i: int) -> Words:
     return span(r.experts, i * (len(r.experts) // len(r.advice)), WATCH_WORDS)
 
@@ -61,11 +82,11 @@ def extremes(values: Words) -> tuple[float, float]:
     """The least and the greatest of the values that are not NaN."""
     low, high = math.inf, -math.inf
     for value in values:
-        low, high = value if value < low else low, value if value > high else high
+        low, high = min(low, value), max(high, value)
     return low, high
 
 
-@kernel
+@compiled()
 def select(values: Words, rank: int) -> float:
     """The value of this rank, by Hoare's method. It is left at that index, with none smaller after it.
 
@@ -88,20 +109,20 @@ def select(values: Words, rank: int) -> float:
     return values[rank]
 
 
-@kernel
-def consensus(advice: Words, level: float, room: Words) -> tuple[float, float]:
+@compiled()
+def consensus(advice: Words, level: float, spare: Words) -> tuple[float, float]:
     """The median of the advice, and the median distance from it.
 
     Of two middle values it is the one nearer ``level``, or their mean if that is NaN.
     """
     count = 0
     for value in advice:
-        room[count] = value
+        spare[count] = value
         count += not math.isnan(value)
-    values, middle = span(room, 0, count), (count - 1) // 2
+    values, middle = span(spare, 0, count), (count - 1) // 2
     centre = select(values, middle)
     if count % 2 == 0:
-        upper = extremes(span(room, middle + 1, count - middle - 1))[0]
+        upper = extremes(span(spare, middle + 1, count - middle - 1))[0]
         halfway = (centre + upper) / 2
         centre = centre if level < halfway else upper if level > halfway else halfway
     for i in range(count):
@@ -109,60 +130,85 @@ def consensus(advice: Words, level: float, room: Words) -> tuple[float, float]:
     return centre, select(values, middle)
 
 
-@kernel
-def mute(r: Round, level: float, times: float) -> None:
-    advice = heard(r)
-    centre, spread = consensus(r.advice, level, span(r.work, len(advice), len(advice)))
-    error = math.inf
-    for i in range(len(advice)):
-        if r.advice[i] == centre:
-            error = min(error, fields(watch(r, i), WATCH).error)
-    limit = times * max(spread, error if error < math.inf else 0.0)
-    if r.rounds == 0:
-        # With no history, only a value of another magnitude is wild, and a lone dissenter gets much more room.
-        limit = max(limit, abs(centre) * (0.99 if spread else times)) if centre else math.inf
+@compiled(no_cpython_wrapper=True)
+def mute(r: Round, level: float) -> None:
+    """Fill ``heard`` with the advice that is near enough to the median. ``level`` is a recent label, or NaN."""
+    advice, times, floor = heard(r), WILD_ADVICE * caution(r), 2 * fields(r.state, GUARD).surprise
+    centre, spread = consensus(r.advice, level, room(r, 1))
+    if r.rounds:
+        error = math.inf
+        for i in range(len(advice)):
+            if r.advice[i] == centre:
+                error = min(error, fields(watch(r, i), WATCH).error)
+        spread = max(spread, error if error < math.inf else 0.0)
+    else:  # With no history, only a value of another magnitude is wild, and a lone dissenter gets much more room.
+        spread = max(spread, abs(level - centre))
+        floor = abs(centre) * (0.99 if spread else times) if centre else math.inf
     for i in range(len(advice)):
         expert = fields(watch(r, i), WATCH)
-        wild = abs(r.advice[i] - centre) > max(limit, times * expert.error, expert.reach)
+        doubt = WILD_ZERO * (1 + 3 / (r.rounds + 1)) if r.advice[i] == 0 else times
+        wild = abs(r.advice[i] - centre) > max(doubt * spread, times * expert.error, floor, expert.reach)
         advice[i] = math.nan if wild else r.advice[i]
+    limits = fields(r.work, RANGE)
+    limits.low, limits.high = extremes(advice)
 
 
-@inline
+@inner
+def is_guarded(r: Round) -> bool:
+    """Votes cannot be wild, and under the linear loss the advice is not known before the label."""
+    return r.loss != LINEAR and r.loss != ZERO_ONE
+
+
+@inner
 def caution(r: Round) -> float:
     """A factor on the limits, while they rest on few rounds."""
     return 1 + 12 / (r.rounds + 1)
 
 
-@inline
-def screen(r: Round) -> Words:
-    """Return the advice with NaN for each glitch. At least one expert is always heard."""
-    guard, advice = fields(r.state, GUARD), heard(r)
-    low, high = extremes(r.advice)
-    if high - low <= WILD_ADVICE * guard.least_error or r.loss == LINEAR or r.loss == ZERO_ONE:
-        for i in range(len(advice)):
-            advice[i] = r.advice[i]
-    else:
-        mute(r, guard.level if r.rounds else math.nan, WILD_ADVICE * caution(r))
-    return advice
+@inner
+def is_odd(r: Round) -> bool:
+    """Whether any advice is unusually far from that of the most accurate expert. If not, the median is not needed."""
+    least, pivot, floor, odd = math.inf, 0.0, 2 * fields(r.state, GUARD).surprise, False
+    for i in range(len(r.advice)):
+        error = fields(watch(r, i), WATCH).error
+        if error < least and not math.isnan(r.advice[i]):
+            least, pivot = error, r.advice[i]
+    for i in range(len(r.advice)):
+        odd |= abs(r.advice[i] - pivot) > max(floor, WILD_ADVICE * fields(watch(r, i), WATCH).error)
+    return odd
 
 
-@inline
+@inner
+def screen(r: Round) -> None:
+    """Work out which advice is ``heard``. At least one expert is always heard."""
+    guard, advice, limits = fields(r.state, GUARD), heard(r), fields(r.work, RANGE)
+    low, high = math.inf, -math.inf
+    for i in range(len(advice)):
+        advice[i] = r.advice[i]
+        low, high = min(low, advice[i]), max(high, advice[i])
+    limits.low, limits.high = low, high
+    if high - low > max(WILD_ADVICE * guard.least_error, 2 * guard.surprise) and is_guarded(r) and is_odd(r):
+        mute(r, guard.level if r.rounds else math.nan)
+
+
+@inner
 def review(r: Round, label: float, prediction: float) -> bool:
     """Correct ``heard`` now that the label is known. If it changed, predict again and call ``amend``."""
-    if r.loss == LINEAR or r.loss == ZERO_ONE:
+    if not is_guarded(r):
         return False
     advice, changed = heard(r), r.rounds == 0
     if changed:  # The first label settles which of two experts glitched.
-        mute(r, label, WILD_ADVICE * caution(r))
+        mute(r, label)
     own = loss_of(r.loss, r.quantile, prediction, label)
     for i in range(len(advice)):
         expert = fields(watch(r, i), WATCH)
         if not math.isnan(advice[i]):
             expert.streak = 0.0
         elif r.losses[i] < own:
-            centre = consensus(r.advice, fields(r.state, GUARD).level, span(r.work, len(advice), len(advice)))[0]
+            centre = consensus(r.advice, fields(r.state, GUARD).level, room(r, 1))[0]
             expert.reach, expert.streak = 2 * abs(r.advice[i] - centre), 0.0
-            advice[i], changed = r.advice[i], True
+            advice[i], changed, limits = r.advice[i], True, fields(r.work, RANGE)
+            limits.low, limits.high = min(limits.low, advice[i]), max(limits.high, advice[i])
         elif not math.isnan(r.advice[i]):
             expert.streak += 1
     return changed
@@ -176,24 +222,26 @@ def amend(r: Round, label: float, prediction: float, amended: float) -> float:
     return amended
 
 
-@inline
-def believe(r: Round, label: float) -> float:
+@inner
+def believe(r: Round, label: float, prediction: float) -> float:
     """The label to learn from. Call it once for each label, after ``review``."""
     guard, advice = fields(r.state, GUARD), heard(r)
     if r.loss == LINEAR:
         return label
-    low, high = extremes(advice)
+    low, high = heard_range(r)
     nearest = min(max(label, low), high)
     known, believed = max(guard.label_reach, high - low), label
     if known > 0 and abs(label - nearest) > WILD_LABEL * caution(r) * known:
         believed = nearest + math.copysign(2 * caution(r) * known, label - nearest)
+    guard.surprise = max(FORGIVE * guard.surprise, min(abs(believed - prediction), abs(believed - guard.level)))
     guard.label_reach, guard.level = max(guard.label_reach, abs(believed - nearest)), believed
-    guard.least_error = math.inf
+    least = math.inf
     for i in range(len(advice)):
         expert = fields(watch(r, i), WATCH)
         if not math.isnan(advice[i]):
             expert.error += (abs(advice[i] - believed) - expert.error) / min(r.accounts[i].rounds + 1, MEMORY)
-            guard.least_error = min(guard.least_error, expert.error)
+            least = min(least, expert.error)
+    guard.least_error = least
     if r.loss != SQUARE:  # The other losses' regrets do not grow with the label's distance.
         return label
     if believed != label:
@@ -201,7 +249,7 @@ def believe(r: Round, label: float) -> float:
     return believed
 
 
-@inline
+@inner
 def tangent(loss: int, slope: float, prediction: float, advice: float, label: float) -> float:
     """The regret of the linearised loss, which is never below the true regret."""
     regret = slope * (prediction - advice)
@@ -210,14 +258,14 @@ def tangent(loss: int, slope: float, prediction: float, advice: float, label: fl
     return regret
 
 
-@inline
+@inner
 def regrets(r: Round, label: float, prediction: float, linearised: bool) -> Words:
     """What to add to each expert's regret. With the allowance, it is never below the true regret.
 
     A sleeper or a glitch gets 0. In an outage an expert loses about one usual error a round, so that its weight fades.
     """
-    advice, result = heard(r), span(r.work, 2 * len(r.advice), len(r.advice))
-    own, believed = loss_of(r.loss, r.quantile, prediction, label), believe(r, label)
+    advice, result = heard(r), room(r, 2)
+    own, believed = loss_of(r.loss, r.quantile, prediction, label), believe(r, label, prediction)
     slope = slope_of(r.loss, r.quantile, prediction, believed)
     for i in range(len(advice)):
         if math.isnan(advice[i]):
@@ -233,7 +281,7 @@ def regrets(r: Round, label: float, prediction: float, linearised: bool) -> Word
     return result
 
 
-@inline
+@inner
 def balance(r: Round, regrets: Words) -> Words:
     """Make sure that the regrets' weighted mean is not above 0, which every theorem here rests on.
 

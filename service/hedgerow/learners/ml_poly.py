@@ -16,9 +16,9 @@ of that growth, which is of order d ln T,
 
 import math
 
-from hedgerow.jit import fields, kernel, record, rows, words
+from hedgerow.jit import fields, kernel, record, rows
 from hedgerow.learners import guard
-from hedgerow.learners.interface import Learner, Round, Shape
+from hedgerow.learners.interface import Learner, Round
 
 STATE = record(**guard.GUARD_FIELDS, peak=float, growth=float)
 EXPERT = record(**guard.WATCH_FIELDS, regret=float, squares=float)
@@ -73,6 +73,6 @@ ML_POLY = Learner(
     predict=predict,
     learn=learn,
     bound=bound,
-    shape=lambda _: Shape(state=words(STATE), expert=words(EXPERT), work_per_expert=guard.WORK_PER_EXPERT),
+    shape=lambda _: guard.shape(STATE, EXPERT),
     linearises=True,
 )

@@ -15,13 +15,13 @@ which is about 2.1 sqrt(V_i ln(d ln T)).
 
 import math
 
-from hedgerow.jit import fields, kernel, record, rows, words
+from hedgerow.jit import fields, kernel, record, rows
 from hedgerow.learners import guard
-from hedgerow.learners.interface import Learner, Round, Shape
+from hedgerow.learners.interface import Learner, Round
 from hedgerow.learners.ranges import fit_within
 
 STATE = record(**guard.GUARD_FIELDS, peak=float, first_peak=float)
-EXPERT = record(**guard.WATCH_FIELDS, regret=float, squares=float)
+EXPERT = record(**guard.WATCH_FIELDS, regret=float, squares=float, evidence=float)  # 0 stands for 1
 
 
 @kernel
@@ -47,14 +47,14 @@ def evidence(a: float, b: float) -> float:
     end, unit = start + root, math.sqrt(math.pi) / (2 * root)
     if end < 0:  # Mirror it, so as not to subtract two huge numbers.
         return unit * (math.exp(a - b) * erfcx(-end) - erfcx(-start))
-    return unit * (erfcx(start) - math.exp(a - b) * erfcx(end))
+    return unit * (erfcx(start) - (math.exp(a - b) * erfcx(end) if a - b > -40 else 0.0))
 
 
 @kernel
 def combine(r: Round) -> float:
-    peak, experts = fields(r.state, STATE).peak, rows(r.experts, EXPERT)
+    experts = rows(r.experts, EXPERT)
     for i in range(len(experts)):
-        r.weights[i] = evidence(experts[i].regret / (2 * peak), experts[i].squares / peak / (4 * peak)) if peak else 1.0
+        r.weights[i] = experts[i].evidence or 1.0
     return guard.mix(r)
 
 
@@ -72,9 +72,14 @@ def learn(r: Round, label: float, prediction: float) -> None:
     state, experts = fields(r.state, STATE), rows(r.experts, EXPERT)
     state.peak = fit_within(regrets, state.peak)
     state.first_peak = state.first_peak or state.peak
+    if state.peak == 0:
+        return
+    rate = 1 / (2 * state.peak)
     for i in range(len(experts)):
-        experts[i].regret += regrets[i]
-        experts[i].squares += regrets[i] ** 2
+        expert = experts[i]
+        expert.regret += regrets[i]
+        expert.squares += regrets[i] ** 2
+        expert.evidence = evidence(rate * expert.regret, rate * expert.squares * rate)
 
 
 @kernel
@@ -94,6 +99,6 @@ SQUINT = Learner(
     predict=predict,
     learn=learn,
     bound=bound,
-    shape=lambda _: Shape(state=words(STATE), expert=words(EXPERT), work_per_expert=guard.WORK_PER_EXPERT),
+    shape=lambda _: guard.shape(STATE, EXPERT),
     linearises=True,
 )

@@ -74,6 +74,12 @@ def test_twins_glitches_and_perfect_experts(loss):
     assert oracles(np.column_stack([labels, labels]), labels, loss).convex_loss < 1e-12
 
 
+def test_an_expert_that_says_exactly_zero_keeps_its_share():
+    labels = np.array([0.0, 0.0, 1.0, 1.0])
+    found = oracles(np.array([[0.0, 0.5], [0.0, 0.5], [0.75, 1.5], [0.75, 1.5]]), labels)
+    assert found.convex_weights["e0"] == pytest.approx(10 / 13)
+
+
 def test_a_long_history_is_fitted_on_a_sample_and_scored_in_full(monkeypatch):
     advice, labels = history(0, rounds=6000)
     whole = oracles(advice, labels, "absolute").convex_loss

@@ -1,4 +1,5 @@
 import gzip
+import lzma
 import subprocess
 import sys
 
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 
 from hedgerow.errors import InputError
 from hedgerow.offline.tables import open_table
-from hedgerow.offline.tables.numbers import parse_number
+from hedgerow.offline.tables.numbers import Marks, parse_number
 
 CLEAN = [[1200.5, 0.25, 1], [-1.5, np.nan, 0]]
 FORMS = {
@@ -51,6 +52,8 @@ def test_every_form_gives_the_clean_numbers(tmp_path, form, expect):
 
 def test_compressed_text_and_parquet(tmp_path):
     packed = table_of(tmp_path, gzip.compress(FORMS["clean"].encode()), "t.CSV.GZ")
+    np.testing.assert_array_equal(numbers_of(packed), CLEAN)
+    packed = table_of(tmp_path, lzma.compress(FORMS["clean"].encode()), "t.csv.xz")
     np.testing.assert_array_equal(numbers_of(packed), CLEAN)
     pq.write_table(pa.table({"a": [1200.5, -1.5], "b": [0.25, None], "label": [True, False]}), tmp_path / "p")
     np.testing.assert_array_equal(numbers_of(open_table(tmp_path / "p")), CLEAN)
@@ -95,6 +98,11 @@ def test_dates_and_indices_are_told_from_numbers(tmp_path):
     assert kinds == ["index", "counter", "date", "date", "date", "text", "number", "empty", "index"]
 
 
+def test_one_cell_can_settle_the_marks_of_the_others(tmp_path):
+    for text in ('a,b\n"1,150","1,200.5"\n', "a;b\n1.150;1.200,5\n"):
+        assert table_of(tmp_path, text).read().numbers([0, 1]).tolist() == [[1150, 1200.5]]
+
+
 def test_a_header_is_optional(tmp_path):
     assert table_of(tmp_path, "1,2\n3,4\n", header=None).read().numbers([0, 1]).tolist() == [[1, 2], [3, 4]]
     assert table_of(tmp_path, ",x\nr,4\n", header=None).names == ["", "x"]
@@ -105,7 +113,7 @@ def test_a_header_is_optional(tmp_path):
 @given(st.floats(-1e12, 1e12), st.sampled_from([",.", ".,", " ,", "'."]))
 def test_grouped_digits_keep_their_value(value, marks):
     spelt = f"{value:,.4f}".translate(str.maketrans(",.", marks))
-    assert parse_number(spelt, marks[1] == ",") == float(f"{value:.4f}")
+    assert parse_number(spelt, Marks(marks[1])) == float(f"{value:.4f}")
 
 
 def test_reading_does_not_import_pandas(tmp_path):

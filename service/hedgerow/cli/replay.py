@@ -82,7 +82,7 @@ def command(
     from hedgerow.offline.replay.backtest import Backtest
     from hedgerow.offline.replay.batches import Reading
     from hedgerow.offline.replay.contenders import contenders
-    from hedgerow.offline.replay.exports import records_to
+    from hedgerow.offline.replay.exports import prediction_columns, records_to
     from hedgerow.offline.replay.sources import as_file, open_source
     from hedgerow.offline.replay.states import ANY_TENANT, read_states
 
@@ -103,7 +103,7 @@ def command(
         rejections = stack.enter_context(rejections_of(file, rejected, strict))
         wanted = math.inf if oracles else shown, chart if report else None
         backtest = stack.enter_context(Backtest(source, field, rejections, warm, *wanted))
-        columns = _columns([*used, *(start.settings for start in warm.values())], len(field) > 1)
+        columns = prediction_columns([*used, *(start.settings for start in warm.values())], len(field) > 1)
         write = stack.enter_context(records_to(predictions, columns)) if predictions else None
         with progress(f"Replaying {file.name}", source.path.stat().st_size) as advance:
             backtest.run(write, advance)
@@ -147,18 +147,6 @@ def rejections_of(file: Path, out: Path | None, strict: bool) -> "Iterator[Rejec
 
     with ExitStack() as stack:
         yield Rejections(file, warn, stack.enter_context(records_to(out, COLUMNS)) if out else None, strict)
-
-
-def _columns(settings: "Sequence[TenantSettings]", several: bool) -> list[str]:
-    """Of a table of predictions."""
-    from hedgerow.learners.plan import plan_for
-
-    columns = ["tenant", "id", *["learner"] * several, "prediction", "rounds"]
-    for plan in (plan_for(each) for each in settings if each.task != "paging"):
-        numeric = plan.task == "number"
-        columns += ["probability"] * (numeric and plan.loss == "zero-one") + ["probabilities"] * (not numeric)
-        columns += plan.learner.extras
-    return list(dict.fromkeys(columns))
 
 
 def _export(backtest: "Backtest", path: Path, tenants: int) -> None:

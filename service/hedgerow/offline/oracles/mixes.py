@@ -139,9 +139,9 @@ class _Fit(NamedTuple):
             if not total:
                 break
             slope, curvature = self._model(weights, rounding * total / self.rounds)
-            if not np.isfinite(curvature).all():
+            if not curvature.max() < 1e200 * total:
                 break
-            target, before = minimise(slope, curvature, target), total
+            target, before = minimise(slope / total, curvature / total, target), total
             for length in 0.25 ** np.arange(8 if steps > 2 else 2):
                 if (score := self.score(trial := weights + length * (target - weights))) < total:
                     total, weights = score, trial

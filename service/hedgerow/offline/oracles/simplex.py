@@ -14,16 +14,15 @@ RIDGE = 1e-11  # of each diagonal entry, so that identical experts leave the sys
 def minimise(slope: Words, curvature: Words, start: Words) -> Words:
     """The weights w with the least ``slope @ w + w @ curvature @ w / 2``, searching from ``start``.
 
+    The differences that matter should be of about the size 1.
+
     >>> minimise(np.array([0.0, 0.0, 9.0]), np.diag([1.0, 3.0, 1.0]), np.array([0.0, 0.0, 1.0])).round(3)
     array([0.75, 0.25, 0.  ])
     """
-    diagonal = curvature.diagonal()
-    floor = diagonal[diagonal > 0].min(initial=np.inf)
-    if not np.isfinite(floor):
-        return np.eye(1, len(slope), int(slope.argmin()))[0]
-    scale = np.sqrt(floor / np.maximum(diagonal, floor))  # A wild expert must not cost the others their digits.
-    matrix = curvature / floor * scale * scale[:, None] + RIDGE * np.eye(len(slope))
-    slope, point, free = slope / floor * scale, start / scale, start > 0
+    curvature = curvature + 1  # As the weights sum to 1 this moves nothing, and no diagonal entry is now near 0.
+    scale = 1 / np.sqrt(curvature.diagonal())  # A wild expert must not cost the others their digits.
+    matrix = curvature * scale * scale[:, None] + RIDGE * np.eye(len(slope))
+    slope, point, free = slope * scale, start / scale, start > 0
     for _ in range(4 * len(slope) + 20):
         target, price = _on_face(matrix, slope, scale, free)
         if (falling := free & (target < 0)).any():

@@ -9,6 +9,8 @@ from typing import Any, Protocol
 import msgspec
 
 from hedgerow.errors import InputError
+from hedgerow.events.settings import TenantSettings
+from hedgerow.learners.plan import plan_for
 from hedgerow.offline.tables.numbers import is_number
 
 _DIALECTS = {".csv": "excel", ".tsv": "excel-tab"}
@@ -38,6 +40,15 @@ def records_to(path: Path, columns: Iterable[str]) -> Iterator[Writer]:
             table.writerows(zip(*([cell(row.get(name)) for row in rows] for name in names), strict=True))
 
         yield write
+
+
+def prediction_columns(settings: Iterable[TenantSettings], several: bool) -> list[str]:
+    columns = ["tenant", "id", *["learner"] * several, "prediction", "rounds"]
+    for plan in (plan_for(each) for each in settings if each.task != "paging"):
+        numeric = plan.task == "number"
+        columns += ["probability"] * (numeric and plan.loss == "zero-one") + ["probabilities"] * (not numeric)
+        columns += plan.learner.extras
+    return list(dict.fromkeys(columns))
 
 
 def cell(value: Any) -> Any:

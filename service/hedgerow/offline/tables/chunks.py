@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from hedgerow.errors import InputError
 from hedgerow.jit import Ints, Words
-from hedgerow.offline.tables.numbers import to_numbers
+from hedgerow.offline.tables.numbers import PLAIN, Marks, to_numbers
 
 
 @dataclass
@@ -22,7 +22,7 @@ class Chunk:
     names: Sequence[str]
     cells: Any  # an Arrow record batch, whose columns are named by their places
     lines: Ints  # by row: its line in the file, or its number in a Parquet file, from 1
-    decimal_comma: bool = False
+    marks: Marks = PLAIN
     lenient: bool = False
     faults: dict[int, str] = field(default_factory=dict)  # By line. Lines with too few or too many cells have no row.
 
@@ -36,7 +36,7 @@ class Chunk:
         """A row for each row and a column for each place, with NaN for an empty cell, NA or the like."""
         if not places:
             return np.empty((len(self), 0))
-        values, faults = to_numbers([self.column(place) for place in places], self.decimal_comma)
+        values, faults = to_numbers([self.column(place) for place in places], self.marks)
         for row, at, fault in sorted(faults):
             self.fault(int(self.lines[row]), f"{self.title(places[at])}: {fault}")
         return values
@@ -61,7 +61,7 @@ class Chunk:
 
     def take(self, rows: Ints) -> "Chunk":
         cells = self.cells.take(arrow_ints(rows))
-        return Chunk(self.path, self.names, cells, self.lines[rows], self.decimal_comma, self.lenient, self.faults)
+        return Chunk(self.path, self.names, cells, self.lines[rows], self.marks, self.lenient, self.faults)
 
     def fault(self, line: int, what: str) -> None:
         if not self.lenient:

@@ -33,7 +33,7 @@ def _kind_of(sample: Chunk, place: int) -> ColumnKind:
     name, column = plain_name(sample.names[place]), sample.column(place)
     if pa.types.is_temporal(column.type) or _DATE_NAME.fullmatch(name):
         return "date"
-    matrix, faults = to_numbers([column], sample.decimal_comma)
+    matrix, faults = to_numbers([column], sample.marks)
     values = matrix[~np.isnan(matrix)]
     if not len(values) and not faults:
         return "empty"

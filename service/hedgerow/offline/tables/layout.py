@@ -9,7 +9,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from hedgerow.errors import InputError
-from hedgerow.offline.tables.numbers import is_number, uses_decimal_comma
+from hedgerow.offline.tables.numbers import Marks, find_marks, is_number
 
 SEPARATORS = "\t;|,"  # On a tie the earlier wins, as commas also occur in numbers.
 SAMPLE_ROWS = 200
@@ -22,7 +22,7 @@ class Layout(NamedTuple):
     names: list[str]
     skipped: int  # lines before the first row of data
     titles: int  # lines of text above the header
-    decimal_comma: bool
+    marks: Marks
 
 
 def plain_name(name: str) -> str:
@@ -36,7 +36,7 @@ def plain_name(name: str) -> str:
 def find_layout(text: str, expect: str | None, header: bool | None) -> Layout:
     """
     >>> find_layout("Forecasts, 2024\\n\\nA;B; Label\\n0,5;1;1\\n0,25;0;0\\n", "label", True)
-    Layout(separator=';', names=['A', 'B', 'Label'], skipped=3, titles=1, decimal_comma=True)
+    Layout(separator=';', names=['A', 'B', 'Label'], skipped=3, titles=1, marks=Marks(decimal=',', grouped=False))
     """
     readings = {separator: _rows(text, separator) for separator in SEPARATORS}
     if not any(readings.values()):
@@ -53,8 +53,8 @@ def find_layout(text: str, expect: str | None, header: bool | None) -> Layout:
     else:
         data = rows[top + 1 :]
         names = _widened(names, data)
-    comma = uses_decimal_comma((cell for _, cells in data for cell in cells[:50]), separator == ";")
-    return Layout(separator, names, line, top, comma)
+    marks = find_marks((cell for _, cells in data for cell in cells[:50]), separator == ";")
+    return Layout(separator, names, line, top, marks)
 
 
 def _rows(text: str, separator: str) -> list[Row]:

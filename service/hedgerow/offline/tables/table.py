@@ -19,6 +19,7 @@ from hedgerow.offline.tables.chunks import Chunk
 from hedgerow.offline.tables.files import open_bytes, read_start, translated
 from hedgerow.offline.tables.kinds import ColumnKind, kinds_of
 from hedgerow.offline.tables.layout import Layout, find_layout, plain_name
+from hedgerow.offline.tables.numbers import PLAIN
 
 MB = 2**20
 MOST_COLUMNS = 100_000
@@ -115,7 +116,7 @@ class Table:
         return joined
 
     def _chunk(self, cells: Any, lines: Ints, lenient: bool) -> Chunk:
-        return Chunk(self.path, self.names, cells, lines, bool(self._layout and self._layout.decimal_comma), lenient)
+        return Chunk(self.path, self.names, cells, lines, self._layout.marks if self._layout else PLAIN, lenient)
 
     def _totals(self, chunk: Chunk) -> list[int]:
         """The rows whose first cell is a word like Total. Only a sole one, at the end, is taken for a sum."""

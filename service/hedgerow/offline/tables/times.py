@@ -91,7 +91,7 @@ def _as_standard(column: Any) -> Words | None:
             cast = column.cast(kind, safe=False)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             continue
-        values = to_numbers([cast.cast(pa.int64()) if kind in kinds else cast], False)[0][:, 0]
+        values = to_numbers([cast.cast(pa.int64()) if kind in kinds else cast])[0][:, 0]
         return values if kind in kinds else from_epoch(values)
     return None
 

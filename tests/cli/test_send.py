@@ -1,0 +1,114 @@
+# ruff: noqa: F811
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.support.deployment import until
+from tests.support.replaying import read_lines, replay, run, write
+from tests.support.server import Server
+from tests.support.services import ACME, ADMIN, embedded, tenant, worker  # noqa: F401
+
+LEARNED = ("rounds", "loss", "regret", "bound", "weights", "pending", "expired", "orphaned")
+
+
+def learned(record):
+    return {name: record[name] for name in LEARNED}
+
+
+def table_of(path, tenants, count=600, seed=0):
+    rows = np.random.default_rng(seed).random((count, 3)).tolist()
+    return write(
+        path, [["tenant", "a", "b", "label"], *([tenants[t % len(tenants)], *row] for t, row in enumerate(rows))]
+    )
+
+
+def send(server, path, *arguments, key=ADMIN):
+    return run("send", path, "--url", server.url, "--json", *arguments, env={"HEDGEROW_API_KEY": key})
+
+
+def record_of(server, tenant):
+    return server.call("GET", f"/v1/tenants/{tenant}").body
+
+
+@pytest.mark.parametrize("delay", [0, 7])
+def test_http_equals_replay_and_a_rerun_changes_nothing(embedded, tenant, tmp_path, delay):
+    table = table_of(tmp_path / "t.csv", [tenant, f"{tenant}-2"])
+    options = ["--delay", delay, "--learner", "boa", "--id-prefix", "r"]
+    expected = replay(table, *options, "--predictions", tmp_path / "expected").records
+    for attempt in range(2):
+        sent = send(embedded, table, *options, "--predictions", tmp_path / "sent").record
+        assert (sent["questions"], sent["labels"], sent["rejected"]) == (600, 600, 0)
+        assert read_lines(tmp_path / "sent") == read_lines(tmp_path / "expected")
+        records = [record_of(embedded, it["tenant"]) for it in expected]
+        assert list(map(learned, records)) == list(map(learned, expected))
+        assert records[0]["duplicates"] == 600 * attempt
+
+
+def test_rows_of_another_file_are_not_taken_for_repeats(embedded, tenant, tmp_path):
+    for seed in (0, 1, 0):
+        assert send(embedded, table_of(tmp_path / "t.csv", [tenant], 10, seed)).status == 0
+    assert record_of(embedded, tenant)["rounds"] == 20
+
+
+def test_a_rerun_does_not_repeat_a_reset(embedded, tenant, tmp_path):
+    events = [{"action": "configure", "settings": {"learner": "hedge"}}, {"action": "reset"}]
+    file = write(tmp_path / "e.jsonl", [*events, {"id": 1, "advice": {"a": 1}}, {"id": 1, "label": 1}, {"id": 2}])
+    for _ in range(2):
+        done = send(embedded, file, "--tenant", tenant)
+        assert done.record["rejected"] == 1 and "Rejected line 5" in done.err
+        assert record_of(embedded, tenant)["rounds"] == 1
+
+
+def test_a_table_is_read_as_the_live_tenant_needs(embedded, tenant, tmp_path):
+    embedded.call("PUT", f"/v1/tenants/{tenant}", {"task": "classes"})
+    assert send(embedded, write(tmp_path / "t.csv", "a,b,label\ncat,dog,cat\n"), "--tenant", tenant).status == 0
+    assert record_of(embedded, tenant)["best_expert"] == "a"
+
+
+def test_a_live_tenant_imports_what_replay_exports(embedded, tenant, tmp_path):
+    table = table_of(tmp_path / "t.csv", [tenant], 50)
+    record = replay(table, "--export", tmp_path / "state.json").record
+    replay(table, "--export", tmp_path / "state.jsonl")
+    other = f"{tenant}-2"
+    imported = run(
+        "tenants", "import", other, tmp_path / "state.json", "--url", embedded.url, env={"HEDGEROW_API_KEY": ADMIN}
+    )
+    assert imported.status == send(embedded, tmp_path / "state.jsonl").status == 0
+    assert learned(record_of(embedded, tenant)) == learned(record_of(embedded, other)) == learned(record)
+
+
+def test_refusals_end_it_with_the_cause(embedded, tenant, tmp_path):
+    table = table_of(tmp_path / "t.csv", [tenant], 5)
+    for done, cause in [(send(embedded, table, key=ACME), "key"), (send(embedded, table, "--set", "nope=1"), "nope")]:
+        assert done.status == 1 and cause in done.err
+    assert embedded.call("GET", f"/v1/tenants/{tenant}").status == 404
+
+
+@pytest.mark.kafka
+@pytest.mark.parametrize("way", ["--broker", "--url"])
+def test_kafka_equals_replay_and_a_rerun_changes_nothing(worker, broker, tenant, tmp_path, way):
+    table = table_of(tmp_path / "t.csv", [f"{tenant}-{t}" for t in range(5)], 6000)
+    expected = replay(table, "--learner", "adahedge", "--delay", 3).records
+    target = [broker, "--prefix", worker.deployment.prefix] if way == "--broker" else [worker.url]
+    for attempt in range(2):
+        assert (
+            run("send", table, way, *target, "--delay", 3, "--json", env={"HEDGEROW_API_KEY": ADMIN}).record["events"]
+            == 12_000
+        )
+        for record in expected:
+            wanted = {"rounds": 1200, "duplicates": 2400 * attempt}.items()
+            until(lambda: record_of(worker, record["tenant"]).items() >= wanted, "the events")  # noqa: B023
+            assert learned(record_of(worker, record["tenant"])) == learned(record)
+
+
+def test_the_example_serves_three_models_better_than_the_best_of_them(tmp_path):
+    script = Path(__file__).parents[2] / "examples" / "serve_models.py"
+    with Server(tmp_path) as server:
+        done = subprocess.run([sys.executable, script, "--url", server.url], capture_output=True, text=True)
+        record = record_of(server, "models-example")
+    assert done.returncode == 0 and "After 1250 pages" in done.stdout, done.stderr
+    assert record["weights"].keys() == {"logistic", "bayes", "tree"} and record["pending"] == 0
+    assert record["regret"] < 0

@@ -236,6 +236,7 @@ def test_a_paging_tenant_shows_its_policy(page, server):
         ({"window": 9}, {"advice": {"a": 1}}, 1, "no more error than those of a"),
         ({"window": 10}, {"advice": {"a": 1e40, "b": 3e40}}, 1e40, "1e+80 more error"),
         ({"learner": "perceptron"}, {"features": {"free": 1}}, 0, "no experts to compare with"),
+        ({"learner": "particle-cluster"}, {"features": {"x": 1}}, None, "learned from 1 point"),
     ],
 )
 def test_awkward_tenants_are_put_into_words(page, server, settings, question, label, said):

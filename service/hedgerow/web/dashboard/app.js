@@ -23,7 +23,10 @@ async function refresh() {
   document.title = wanted.tenant ? `${wanted.tenant} · Hedgerow` : "Hedgerow";
   if (status === 401) return askForKey(key.get() ? "The server does not know that key." : "");
   if (status === 403 || status === 404 || status === 422) {
-    show([link({}, "← All tenants"), panel("Nothing to show", status === 404 ? "There is no such tenant." : outcome.message)]);
+    show([
+      link({}, "← All tenants"),
+      panel("Nothing to show", status === 404 ? "There is no such tenant." : outcome.message),
+    ]);
   } else if (outcome instanceof Error) {
     report(status ? `The service cannot answer now: ${outcome.message}` : "The service cannot be reached.");
     if (!status) console.warn(outcome);

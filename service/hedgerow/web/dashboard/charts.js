@@ -68,10 +68,13 @@ export function regretChart(points, unit) {
   const describe = (point) => [`Regret ${number(point.regret)}`, `Bound ${number(point.bound)}`];
   return frame({ points, title: "Regret against its bound", unit, levels, describe }, (places, right) => {
     const line = (field) => {
-      const spots = points.flatMap((point, at) => (Number.isFinite(point[field]) ? [[places[at], y(point[field])]] : []));
+      const spots = points.flatMap((point, at) =>
+        Number.isFinite(point[field]) ? [[places[at], y(point[field])]] : [],
+      );
       return svg("polyline", { class: field, points: through(spots) });
     };
-    const band = (name, top, bottom) => svg("rect", { class: name, x: LEFT, width: right - LEFT, y: top, height: bottom - top });
+    const band = (name, top, bottom) =>
+      svg("rect", { class: name, x: LEFT, width: right - LEFT, y: top, height: bottom - top });
     return [
       band("ahead", y(0), BOTTOM),
       squeezed && band("squeezed", TOP, fold),
@@ -98,8 +101,19 @@ export function weightsChart(points, colours, unit) {
       floor = roof;
       return svg("polygon", { class: `band ${colour}`, points: through(outline) });
     };
-    const bands = [...colours].map(([name, colour]) => band(colour, points.map((point, at) => floor[at] + weight(point, name))));
-    return [bands, band("rest", points.map(() => 1))];
+    const bands = [...colours].map(([name, colour]) =>
+      band(
+        colour,
+        points.map((point, at) => floor[at] + weight(point, name)),
+      ),
+    );
+    return [
+      bands,
+      band(
+        "rest",
+        points.map(() => 1),
+      ),
+    ];
   });
 }
 

@@ -39,7 +39,9 @@ export function weightsPanel(title, meaning, points, colours, unit) {
   return panel(
     title,
     note(meaning),
-    points.length < 2 ? empty(NO_HISTORY) : [weightsChart(points, colours, unit), legend(keys, others && keyed("rest", "others"))],
+    points.length < 2
+      ? empty(NO_HISTORY)
+      : [weightsChart(points, colours, unit), legend(keys, others && keyed("rest", "others"))],
   );
 }
 
@@ -59,6 +61,10 @@ export function expertsPanel(record, colours, wanted) {
     (all.length > ROWS || wanted !== "") && search("expert", wanted, "Find an expert…"),
     found.length ? table(columns, found.slice(0, ROWS)) : empty("No expert’s name holds that."),
     found.length > ROWS && note(`And ${count(found.length - ROWS)} more, with less weight.`),
-    note("Hedgerow’s own total error is ", html("b", {}, number(record.loss)), ". An expert is scored only where it gave advice."),
+    note(
+      "Hedgerow’s own total error is ",
+      html("b", {}, number(record.loss)),
+      ". An expert is scored only where it gave advice.",
+    ),
   );
 }

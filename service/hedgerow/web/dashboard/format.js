@@ -29,7 +29,11 @@ export function percent(share) {
 export function duration(seconds) {
   if (!Number.isFinite(seconds)) return NONE;
   if (seconds < 1) return `${Math.round(1000 * seconds)} ms`;
-  const [unit, size] = [["days", 86400], ["h", 3600], ["min", 60]].find(([, size]) => seconds >= 2 * size) ?? ["s", 1];
+  const [unit, size] = [
+    ["days", 86400],
+    ["h", 3600],
+    ["min", 60],
+  ].find(([, size]) => seconds >= 2 * size) ?? ["s", 1];
   return `${Number((seconds / size).toFixed(seconds < 10 * size ? 1 : 0))} ${unit}`;
 }
 

@@ -4,7 +4,7 @@ import { get } from "./api.js";
 import { html } from "./dom.js";
 import { ago, count, NONE } from "./format.js";
 import { empty, glossary, link, name, note, panel, rejectionsPanel, search, table } from "./parts.js";
-import { comparison } from "./standing.js";
+import { comparison, learnedFrom } from "./standing.js";
 
 const PAGE = 25;
 
@@ -13,7 +13,7 @@ const COLUMNS = [
   ["Hedgerow against the best expert", comparison],
   ["Best expert", (record) => (record.rounds && record.best_expert ? name(record.best_expert) : NONE)],
   ["Learner", (record) => (record.task === "paging" ? "paging" : record.learner)],
-  ["Learned from", (record) => `${count(record.rounds)} ${record.task === "paging" ? "accesses" : "labels"}`, "right"],
+  ["Learned from", learnedFrom, "right"],
   ["Awaiting a label", (record) => (record.task === "paging" ? NONE : count(record.pending)), "right"],
   ["Last event", (record) => ago(record.time), "right"],
 ];
@@ -36,7 +36,12 @@ export async function overview({ prefix = "", after = "" }) {
       ? html(
           "section",
           { class: "panel" },
-          html("div", { class: "row apart" }, search("prefix", prefix, "Name starts with…"), html("nav", { class: "row" }, pages)),
+          html(
+            "div",
+            { class: "row apart" },
+            search("prefix", prefix, "Name starts with…"),
+            html("nav", { class: "row" }, pages),
+          ),
           tenants.length ? table(COLUMNS, tenants) : empty("No tenant’s name starts with that."),
         )
       : firstSteps(),
@@ -55,6 +60,8 @@ function firstSteps() {
     "No tenants yet",
     html("p", {}, "A tenant appears with its first event. Ask a question, and then send its true answer:"),
     html("pre", {}, commands.join("\n")),
-    note("If this server has API keys, add -H \"Authorization: Bearer $KEY\". To see a live example, run hedgerow demo --serve."),
+    note(
+      'If this server has API keys, add -H "Authorization: Bearer $KEY". To see a live example, run hedgerow demo --serve.',
+    ),
   );
 }

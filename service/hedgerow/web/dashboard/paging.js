@@ -7,11 +7,21 @@ import { count, counted, percent } from "./format.js";
 import { figures, name, note, pair, panel, table } from "./parts.js";
 
 const againstLru = (gain) =>
-  html("b", { class: gain >= 0 ? "good" : "warn" }, `${percent(Math.abs(gain))} ${gain >= 0 ? "fewer" : "more"} misses`);
+  html(
+    "b",
+    { class: gain >= 0 ? "good" : "warn" },
+    `${percent(Math.abs(gain))} ${gain >= 0 ? "fewer" : "more"} misses`,
+  );
 
 export function pagingView(policy, points, colours) {
   const verdict = policy.accesses
-    ? ["Use ", html("b", {}, policy.policy), " now. A cache that followed this advice has had ", againstLru(policy.gain_over_lru), " than plain LRU."]
+    ? [
+        "Use ",
+        html("b", {}, policy.policy),
+        " now. A cache that followed this advice has had ",
+        againstLru(policy.gain_over_lru),
+        " than plain LRU.",
+      ]
     : ["Start with ", html("b", {}, policy.policy), ". No page accesses have arrived yet."];
   const sampled = policy.sample_rate < 1 ? `Estimated from ${percent(policy.sample_rate)} of the pages.` : "";
   return [
@@ -32,7 +42,12 @@ export function pagingView(policy, points, colours) {
         "div",
         { class: "stack" },
         weightsPanel("Which policy leads?", "The advice changes only on a firm lead.", points, colours, "accesses"),
-        regretPanel("Is it keeping up with the best policy?", "Regret is its misses minus the best policy’s.", points, "accesses"),
+        regretPanel(
+          "Is it keeping up with the best policy?",
+          "Regret is its misses minus the best policy’s.",
+          points,
+          "accesses",
+        ),
       ),
     ),
   ];

@@ -45,7 +45,11 @@ export const folded = (title, pairs) =>
     "details",
     { class: "panel" },
     html("summary", {}, title),
-    html("dl", {}, pairs.map(([term, meaning]) => [html("dt", {}, term), html("dd", {}, meaning)])),
+    html(
+      "dl",
+      {},
+      pairs.map(([term, meaning]) => [html("dt", {}, term), html("dd", {}, meaning)]),
+    ),
   );
 
 export function rejectionsPanel(rejections, withTenant) {

@@ -1,7 +1,7 @@
 // Puts a regret record into words.
 
 import { html } from "./dom.js";
-import { counted, number, percent } from "./format.js";
+import { count, counted, number, percent } from "./format.js";
 import { name } from "./parts.js";
 
 /** Regret as a share of the best expert's loss. NaN where that would mean nothing, as with losses below 0. */
@@ -11,7 +11,8 @@ const isCompared = (record) => record.rounds > 0 && record.best_expert !== null 
 
 /** Such as "12% less error". */
 export function comparison(record) {
-  if (!record.rounds) return html("span", { class: "note" }, record.task === "paging" ? "no accesses yet" : "no labels yet");
+  if (!record.rounds)
+    return html("span", { class: "note" }, record.task === "paging" ? "no accesses yet" : "no labels yet");
   if (!isCompared(record)) return html("span", { class: "note" }, "no experts to compare with");
   const share = gap(record);
   const [less, what] = record.task === "paging" ? ["fewer", "misses"] : ["less", "error"];
@@ -28,12 +29,23 @@ export function verdict(record) {
       : "Nothing has been learned yet. Send questions, and then their labels.";
   }
   if (!isCompared(record)) {
-    return `It has learned from ${counted(record.rounds, "round")}, from features. There are no experts to compare with.`;
+    return `It has learned from ${learnedFrom(record)}. It works on features, so there are no experts to compare with.`;
   }
   const best = html("b", {}, name(record.best_expert));
   const estimate = record.estimated && " That is an estimate, as only the chosen action’s loss is seen.";
-  return ["Hedgerow’s predictions have ", comparison(record), " than those of ", best, ", the best single expert.", estimate];
+  return [
+    "Hedgerow’s predictions have ",
+    comparison(record),
+    " than those of ",
+    best,
+    ", the best single expert.",
+    estimate,
+  ];
 }
 
-/** The share of questions that got their label. Those that still wait may yet get it. */
-export const coverage = ({ rounds, pending, expired }) => rounds / (rounds + pending + expired);
+/** The questions that got their label. Unlike `rounds`, a reset or an import leaves this as it is. */
+export const labelled = ({ questions, pending, expired }) => questions - pending - expired;
+
+export function learnedFrom({ rounds, task, clusters }) {
+  return task === "paging" ? `${count(rounds)} accesses` : counted(rounds, clusters ? "point" : "label");
+}

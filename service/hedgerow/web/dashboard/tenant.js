@@ -7,7 +7,7 @@ import { coloursFor, expertsPanel, regretPanel, weightsPanel } from "./experts.j
 import { ago, count, counted, duration, NONE, number, percent } from "./format.js";
 import { pagingView } from "./paging.js";
 import { figures, folded, glossary, keyed, link, name, note, pair, panel, rejectionsPanel, table } from "./parts.js";
-import { coverage, verdict } from "./standing.js";
+import { labelled, learnedFrom, verdict } from "./standing.js";
 
 const LONGEST_VALUE = 400;
 
@@ -32,7 +32,9 @@ export async function tenantPage({ tenant, expert = "" }) {
       html("h1", {}, html("bdi", {}, tenant)),
       note(paging ? "page replacement" : `learner ${record.learner}`, ` · last event ${ago(record.time)}`),
     ),
-    paging ? pagingView(await getOf(tenant, "/policy"), points, colours) : predictionView(record, points, colours, expert),
+    paging
+      ? pagingView(await getOf(tenant, "/policy"), points, colours)
+      : predictionView(record, points, colours, expert),
     rejectionsPanel(rejections, false),
     glossary(),
     folded("Settings", spelt(settings).length ? spelt(settings) : [["All", "as by default"]]),
@@ -46,36 +48,88 @@ function spelt(fields) {
 }
 
 function predictionView(record, points, colours, expert) {
+  if (record.clusters) return [html("p", { class: "verdict" }, verdict(record)), clustersPanel(record.clusters)];
   const compared = record.rounds > 0 && Number.isFinite(record.regret);
-  const bound = record.bound === null ? "no ceiling is proven here" : `proven ceiling: ${number(record.bound)}`;
+  const ceiling = record.estimated ? "ceiling on average" : "proven ceiling";
+  const bound = record.bound === null ? "no ceiling is proven here" : `${ceiling}: ${number(record.bound)}`;
   const costly = record.loss > 0 && record.delay_cost > 0;
   const failed = record.phase === "failed";
   return [
     html("p", { class: "verdict" }, verdict(record)),
-    failed && html("p", { class: "warn" }, "This learner assumes that some expert is never wrong, and all have been. Choose another."),
+    failed &&
+      html(
+        "p",
+        { class: "warn" },
+        "This learner assumes that some expert is never wrong, and all have been. Choose another.",
+      ),
     figures(
-      hasExperts(record) && ["Best expert", record.rounds && record.best_expert ? name(record.best_expert) : NONE, "picked with hindsight"],
+      hasExperts(record) && [
+        "Best expert",
+        record.rounds && record.best_expert ? name(record.best_expert) : NONE,
+        "picked with hindsight",
+      ],
       compared
         ? ["Regret", number(record.regret), bound]
-        : ["Total error", number(record.loss), `over ${counted(record.rounds, "round")}`],
-      ["Labels received", percent(coverage(record)), `for ${counted(record.questions, "question")}`],
+        : ["Total error", number(record.loss), `over ${learnedFrom(record)}`],
+      ["Labels received", percent(labelled(record) / record.questions), `for ${counted(record.questions, "question")}`],
       ["Label delay", duration(record.label_delay), "on average"],
       costly
-        ? ["Cost of delay", percent(record.delay_cost / record.loss), "of the error, from late labels"]
-        : ["Cost of delay", record.delay_cost > 0 ? number(record.delay_cost) : "none", "error from late labels"],
+        ? ["Cost of delay", percent(record.delay_cost / record.loss), "of the total error"]
+        : ["Cost of delay", record.delay_cost > 0 ? number(record.delay_cost) : "none", "from late labels"],
     ),
     hasExperts(record) &&
       pair(
-        regretPanel("Is it keeping up with the best expert?", "Regret is Hedgerow’s total error minus the best expert’s.", points, "labels"),
-        weightsPanel("Whom does it trust?", "Each expert’s weight: its share of the say in a prediction.", points, colours, "labels"),
+        regretPanel(
+          "Is it keeping up with the best expert?",
+          "Regret is Hedgerow’s total error minus the best expert’s.",
+          points,
+          "labels",
+        ),
+        weightsPanel(
+          "Whom does it trust?",
+          "Each expert’s weight: its share of the say in a prediction.",
+          points,
+          colours,
+          "labels",
+        ),
       ),
-    pair(hasExperts(record) && expertsPanel(record, colours, expert), labelsPanel(record)),
+    pair(hasExperts(record) && expertsPanel(record, colours, expert), featuresPanel(record), labelsPanel(record)),
   ];
 }
 
+function featuresPanel({ feature_weights }) {
+  const columns = [
+    ["Feature", ([feature]) => name(feature)],
+    ["Weight", ([, weight]) => number(weight), "right"],
+  ];
+  return feature_weights && panel("Which features count most?", table(columns, Object.entries(feature_weights)));
+}
+
+function clustersPanel(clusters) {
+  const place = ({ centre }) =>
+    Object.entries(centre)
+      .slice(0, 8)
+      .map(([feature, at]) => [name(feature), ` ${number(at)} `]);
+  const columns = [
+    ["Cluster", ({ id }) => String(id)],
+    ["Share of the points", ({ share }) => bar([share, "c0"])],
+    ["", ({ share }) => percent(share), "right"],
+    ["Centre", place, "wrap"],
+  ];
+  return panel(
+    "Clusters",
+    note("This learner groups the questions themselves, and needs no labels."),
+    table(columns, clusters),
+  );
+}
+
 function labelsPanel(record) {
-  const { rounds, pending, expired } = record;
-  const questions = [["c2", "Learned from", rounds], ["c4", "Awaiting a label", pending], ["c5", "No label came in time", expired]];
+  const { pending, expired } = record;
+  const questions = [
+    ["c2", "Got their label", labelled(record)],
+    ["c4", "Awaiting a label", pending],
+    ["c5", "No label came in time", expired],
+  ];
   const rows = [
     ...questions.map(([colour, what, amount]) => [keyed(colour, what), amount]),
     ["Labels awaiting their question", record.early_labels],
@@ -85,7 +139,13 @@ function labelsPanel(record) {
   return panel(
     "Are the labels arriving?",
     note("Hedgerow learns only from questions whose true answer comes back."),
-    bar(...questions.map(([colour, , amount]) => [amount / (rounds + pending + expired), colour])),
-    table([["", ([what]) => what], ["Count", ([, amount]) => count(amount), "right"]], rows),
+    bar(...questions.map(([colour, , amount]) => [amount / record.questions, colour])),
+    table(
+      [
+        ["", ([what]) => what],
+        ["Count", ([, amount]) => count(amount), "right"],
+      ],
+      rows,
+    ),
   );
 }

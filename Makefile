@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: install demo test lint broker pins
+.PHONY: install demo test lint broker schemas pins
 
 install: .venv/installed  ## Create .venv with the hedgerow command in it.
 
@@ -20,6 +20,9 @@ lint: .venv/installed-dev  ## Check style, types and the order of imports.
 
 broker: .venv/installed-dev  ## Run a local Apache Kafka in the foreground. It needs Java 17 and Maven.
 	$(BIN)/python -m tests.support.broker
+
+schemas: .venv/installed-dev  ## Write schemas/ anew from the event models.
+	$(BIN)/python -m hedgerow.web.schemas
 
 pins: .venv/installed-dev  ## Pin the development set anew.
 	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \

@@ -24,6 +24,7 @@ Words = NDArray[np.float64]
 Ints = NDArray[np.int64]
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": True}
 _BORROWED: list[type] = []
 
 
@@ -33,7 +34,12 @@ def kernel(function: F) -> F:
     Kernels are inlined into their callers, as passing a tuple of arrays costs more than most of them do.
     """
     takes_borrowed = any(kind is other for kind in function.__annotations__.values() for other in _BORROWED)
-    return inner(function) if takes_borrowed else compiled(forceinline=True)(function)
+    if not takes_borrowed:
+        return compiled(forceinline=True)(function)
+    # Ours allocate nothing, so they can do without reference counts, which numba fails to prune around branches.
+    scalar = function.__annotations__.get("return") in (None, bool, int, float)
+    counts_references = not (scalar and function.__module__.startswith("hedgerow."))
+    return compiled(forceinline=True, no_cpython_wrapper=True, _nrt=counts_references)(function)
 
 
 def inner(function: F) -> F:
@@ -51,7 +57,7 @@ def compiled(**options: Any) -> Callable[[F], F]:
     """``kernel`` with further numba options, such as ``inline="always"``."""
 
     def decorate(function: F) -> F:
-        dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+        dispatcher = numba.njit(**_OPTIONS | options)(function)
         if os.path.isfile(function.__code__.co_filename):  # Code typed at a prompt has nowhere to be cached.
             dispatcher.enable_caching()
             # numba watches a kernel's own file only, and would keep stale copies of the kernels that it calls.

@@ -1,5 +1,7 @@
 """The ``hedgerow`` command. Each subcommand is the ``command`` of the module of its name, imported when called."""
 
+import atexit
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -47,3 +49,6 @@ class _LazyGroup(click.Group):
 def main(context: click.Context, as_json: bool) -> None:
     """Online prediction with expert advice."""
     context.meta["json"] = as_json
+    # numba's imports leave a large graph of objects, which collections would walk again and again, and at exit.
+    gc.set_threshold(100_000, 50, 100)
+    atexit.register(gc.freeze)

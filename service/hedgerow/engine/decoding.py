@@ -19,6 +19,7 @@ _Name = Annotated[str, msgspec.Meta(min_length=1, max_length=NAME_LENGTH)]
 _Number = Annotated[float, msgspec.Meta(ge=-LARGEST, le=LARGEST)]
 _Id = _Name | Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 
+MOST_VALUES = 300_000  # in an event that pydantic reads, where each takes a few hundred bytes
 DECLINED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
@@ -57,16 +58,19 @@ def decode(kind: int, value: bytes | None, limits: Limits) -> Any:
             return _QUICK[kind](value)
         except DECLINED:
             pass
+    if len(value) > MOST_VALUES and sum(map(value.count, b",[{")) > MOST_VALUES:
+        raise InputError(f"the event holds more than {MOST_VALUES} values", "limit")
     with explained():
         return MODELS[kind].model_validate_json(value)
 
 
 class _Address(msgspec.Struct):
     tenant: _Name
-    id: Any = None
+    id: msgspec.Raw = msgspec.field(default_factory=msgspec.Raw)
 
 
 _decode_address = msgspec.json.Decoder(_Address).decode
+_decode_id = msgspec.json.Decoder(str | int).decode
 
 
 def address_of(value: bytes | None) -> tuple[str | None, str | None]:
@@ -78,4 +82,7 @@ def address_of(value: bytes | None) -> tuple[str | None, str | None]:
             return Event.model_validate_json(value if value and len(value) < 2**20 else b"").tenant, None
         except ValidationError:
             return None, None
-    return found.tenant, str(found.id)[:NAME_LENGTH] if type(found.id) in (str, int) else None
+    try:
+        return found.tenant, str(_decode_id(found.id))[:NAME_LENGTH]
+    except DECLINED:
+        return found.tenant, None

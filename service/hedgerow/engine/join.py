@@ -76,7 +76,15 @@ from hedgerow.learners.steps import ask, screen_label, tell
 # A row that ended outside the view of its event. ``status`` is ORPHAN, or APPLIED or REFUSED for an early label that
 # met its question, or WAITING for a question that expired.
 ENDING = record(tenant=int, epoch=int, time=int, serial=int, status=int, fault=int)
-TALLY = record(endings=int, touched=int, need=int, serial=int, cap=int, now=int)
+TALLY = record(
+    endings=int,
+    touched=int,
+    need=int,  # words of room, or -1 for a sweep
+    serial=int,
+    cap=int,
+    now=int,
+    asked=int,  # the row whose question was the last to use the scratch, or 0
+)
 
 
 class Desk(NamedTuple):
@@ -152,7 +160,9 @@ def fill_row(book: Book, place: int, head: Any, key: Ints, time: int, wait: int)
 def learn(desk: Desk, book: Book, head: Any, place: int, outcome: Words, time: int) -> int:
     """Apply a label to a PENDING row. Returns a fault, or 0."""
     row, plan, state = row_at(book, place), words_at(head.plan, head.plan_size), words_at(head.state, head.state_size)
-    fault = tell(plan, state, body_at(book, place), outcome, desk.scratch, head.code, row.key[0])
+    tally = fields(desk.tally, TALLY)
+    fault = tell(plan, state, body_at(book, place), outcome, desk.scratch, head.code, row.key[0], tally.asked == place)
+    tally.asked = 0
     if not fault:
         head.pending -= 1
         head.labels += 1
@@ -172,6 +182,7 @@ def on_question(desk: Desk, book: Book, head: Any, early: int, key: Ints, time: 
     row_at(book, place).size, out.answer = size, start_of(book, place) + ROW_HEAD
     fill_row(book, place, head, key, time, head.timeout)
     head.questions += 1
+    fields(desk.tally, TALLY).asked = place
     labelled, fault = fields(plan, PLAN).labelled, 0
     if labelled:
         head.pending += 1
@@ -236,6 +247,7 @@ def join(desk: Desk, book: Book, ops: Ops, start: int, outs: NDArray[Any]) -> in
         span(desk.touched, 0, len(desk.touched)),
         span(desk.scratch, 0, len(desk.scratch)),
     )
+    tally.asked = 0
     for i in range(start, len(ops.kinds)):
         op, time, key, out = ops.kinds[i], ops.times[i], span(ops.keys, 2 * i, 2), outs[i]
         head = fields(words_at(ops.heads[i], HEAD_WORDS), HEAD)

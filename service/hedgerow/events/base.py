@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, ValidationError
 
@@ -18,6 +18,12 @@ Id = Annotated[
     Name,
     BeforeValidator(lambda id: str(id) if type(id) is int else id, json_schema_input_type=Name | StrictInt),
 ]
+
+# They stop at their first bad member: an error for each of a million would take a gigabyte.
+_T = TypeVar("_T")
+ListOf = Annotated[list[_T], Field(fail_fast=True)]
+ByName = Annotated[dict[Name, _T], Field(fail_fast=True)]
+MOST_FAULTS = 10_000
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
 _DURATION = rf"^ *([0-9]+(?:\.[0-9]+)?) *({'|'.join(_SECONDS)}) *$"
@@ -57,6 +63,8 @@ class Event(BaseModel):
 
 def explain(error: ValidationError) -> str:
     """The first few faults, each after the name of its field. Values are left out, as they may be secret."""
+    if error.error_count() > MOST_FAULTS:
+        return f"it has {error.error_count()} unknown or invalid fields"
     faults: dict[str, list[str]] = {}
     for fault in error.errors(include_url=False, include_input=False)[:20]:
         path = (str(part)[:60] for part in fault["loc"] if not _UNION_MEMBER.match(str(part)))
@@ -73,5 +81,5 @@ def explained(reason: str = "invalid") -> Iterator[None]:
     try:
         yield
     except ValidationError as error:
-        malformed = error.errors(include_input=False)[0]["type"] == "json_invalid"
+        malformed = error.error_count() == 1 and error.errors(include_input=False)[0]["type"] == "json_invalid"
         raise InputError(explain(error), "malformed" if malformed else reason) from None

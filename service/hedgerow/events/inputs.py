@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, StrictBool, model_validator
 
 from hedgerow.errors import InputError
-from hedgerow.events.base import Event, Id, Name, Number
+from hedgerow.events.base import ByName, Event, Id, ListOf, Name, Number
 from hedgerow.events.settings import Snapshot, TenantSettings
 
-Advice = Number | StrictBool | Name | list[Id] | dict[Name, Number] | None
+Advice = Number | StrictBool | Name | ListOf[Id] | ByName[Number] | None
 PageNumber = Annotated[int, Field(ge=-(2**63), lt=2**64, strict=True)]
 
 
@@ -18,12 +18,12 @@ class Question(Event):
     """A request for a prediction."""
 
     id: Id = Field(description='Unique within the tenant. 7 and "7" are one id.')
-    advice: dict[Name, Advice] | None = Field(
+    advice: ByName[Advice] | None = Field(
         None,
         description="Each expert's answer: a number, a class or action, a probability for each of those, or a "
         "ranking. An expert that is absent or null skips the round.",
     )
-    features: dict[Name, Number | StrictBool] | None = Field(
+    features: ByName[Number | StrictBool] | None = Field(
         None, description="For learners that hold their own hypotheses. An absent feature is 0."
     )
     instance: Name | Number | None = Field(None, description="A point or row of the tenant's hypothesis class.")
@@ -34,7 +34,7 @@ class Label(Event):
 
     id: Id = Field(description="The id of the question.")
     label: Number | StrictBool | Name | None = Field(None, description="The true number, class or chosen item.")
-    losses: dict[Name, Number] | None = Field(None, description="Choice task: the loss of each expert or action.")
+    losses: ByName[Number] | None = Field(None, description="Choice task: the loss of each expert or action.")
     loss: Number | None = Field(None, description="Choice task: the loss of the chosen action alone.")
 
     @model_validator(mode="after")
@@ -48,7 +48,7 @@ class Accesses(Event):
     """A batch of page accesses, in order."""
 
     id: Id = Field(description="Unique within the tenant, so that a repeated batch counts once.")
-    pages: list[PageNumber | Name] = Field(description="Page ids: 64-bit integers or strings.")
+    pages: ListOf[PageNumber | Name] = Field(description="Page ids: 64-bit integers or strings.")
 
 
 class Control(Event):

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field
 
-from hedgerow.events.base import LARGEST, Duration, Name, Settings, explained
+from hedgerow.events.base import LARGEST, ByName, Duration, ListOf, Name, Settings, explained
 from hedgerow.events.hypotheses import Hypotheses
 from hedgerow.events.paging import PagingSettings
 
@@ -23,7 +23,7 @@ class TenantSettings(PagingSettings):
     learner: Name = "auto"
     loss: LossName | None = Field(None, description="By default `square`, or the only loss that the learner has.")
     quantile: float = Field(0.5, gt=0, lt=1, description="The quantile of the pinball loss.")
-    prior: dict[Name, Annotated[float, Field(ge=0, le=LARGEST)]] | None = Field(
+    prior: ByName[Annotated[float, Field(ge=0, le=LARGEST)]] | None = Field(
         None, description="Initial trust by expert, on any scale. An expert not named gets the smallest share."
     )
     hypotheses: Hypotheses | None = Field(None, description="A class whose hypotheses serve as the experts.")
@@ -64,5 +64,5 @@ class Snapshot(Settings):
 
     format: int = Field(STATE_FORMAT, description="The version of the state's layout.")
     settings: TenantSettings
-    columns: list[Name] = Field(description="The experts or features, in the order of the state.")
+    columns: ListOf[Name] = Field(description="The experts or features, in the order of the state.")
     state: str = Field(description="The learner's memory in base64, with a checksum.")

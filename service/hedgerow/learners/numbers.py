@@ -77,13 +77,17 @@ def ask(plan: Words, state: Words, inputs: Words, ticket: Words, scratch: Words,
 
 
 @inner
-def tell(plan: Words, state: Words, ticket: Words, outcome: Words, scratch: Words, tenant: int, key: int) -> float:
-    """Learn from the label of a ticket."""
+def tell(
+    plan: Words, state: Words, ticket: Words, outcome: Words, scratch: Words, tenant: int, key: int, at_once: bool
+) -> float:
+    """Learn from the label of a ticket. If it comes ``at_once``, predicting again would only repeat ``ask``."""
     shape, head, label = fields(plan, PLAN), fields(ticket, TICKET), fields(outcome, OUTCOME).value
-    features = read_inputs(plan, state, span(ticket, head.answer, head.inputs), scratch)
+    features = span(scratch, 0, 0)
+    if shape.takes_features or not at_once:
+        features = read_inputs(plan, state, span(ticket, head.answer, head.inputs), scratch)
     asked = span(ticket, head.answer + head.inputs, head.memo)
     r = open_round(plan, state, scratch, features, asked, shape.loss, tenant, key)
-    undelayed = call(shape.predict, (r,))
+    undelayed = head.mean if at_once else call(shape.predict, (r,))
     for i in range(len(r.advice)):
         r.losses[i] = math.nan if math.isnan(r.advice[i]) else loss_of(r.loss, r.quantile, r.advice[i], label)
     call(shape.learn, (r, label, undelayed))

@@ -191,7 +191,9 @@ def mean_loss(weights: Words, losses: Words) -> float:
 
 
 @inner
-def tell(plan: Words, state: Words, ticket: Words, outcome: Words, scratch: Words, tenant: int, key: int) -> float:
+def tell(
+    plan: Words, state: Words, ticket: Words, outcome: Words, scratch: Words, tenant: int, key: int, _: bool
+) -> float:
     """Learn from the label of a ticket. Returns a fault, or 0."""
     shape, ledger, head = fields(plan, PLAN), fields(state, LEDGER), fields(ticket, TICKET)
     offer, label = read_offer(span(ticket, head.answer, head.inputs)), fields(outcome, OUTCOME)

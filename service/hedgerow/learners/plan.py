@@ -82,7 +82,7 @@ class Plan:
         head = pack(
             PLAN,
             ask=entry_point(task.ask, *step),
-            tell=entry_point(task.tell, *step),
+            tell=entry_point(task.tell, *step, numba.boolean),
             predict=entry_point(learner.predict, view),
             learn=entry_point(learner.learn, view, real, real),
             bound=entry_point(learner.bound, view) if learner.bound else 0,

@@ -63,10 +63,24 @@ def ask(plan: Words, state: Words, inputs: Words, ticket: Words, scratch: Words,
 
 
 @inner
-def tell(plan: Words, state: Words, ticket: Words, outcome: Words, scratch: Words, tenant: int, key: int) -> int:
-    """Learn from the label of a ticket. Returns a fault, or 0."""
+def tell(
+    plan: Words,
+    state: Words,
+    ticket: Words,
+    outcome: Words,
+    scratch: Words,
+    tenant: int,
+    key: int,
+    at_once: bool = False,
+) -> int:
+    """Learn from the label of a ticket. Returns a fault, or 0.
+
+    ``at_once`` promises that nothing has touched the state or the scratch since this ticket's ``ask``.
+    """
     fault = screen_label(plan, outcome)
-    return fault or int(call(fields(plan, PLAN).tell, (plan, state, ticket, outcome, scratch, tenant, key)))
+    return fault or int(
+        call(fields(plan, PLAN).tell, (plan, state, ticket, outcome, scratch, tenant, key, bool(at_once)))
+    )
 
 
 @kernel
@@ -119,4 +133,4 @@ def run(
         if due >= 0 and fields(plan, PLAN).labelled:
             fields(outcome, OUTCOME).value = labels[due]
             ticket = span(tickets, due % len(tickets) * room, room)
-            tell(plan, state, ticket, span(outcome, 0, OUTCOME_WORDS), scratch, tenant, keys[due])
+            tell(plan, state, ticket, span(outcome, 0, OUTCOME_WORDS), scratch, tenant, keys[due], lag == 0)

@@ -18,6 +18,7 @@ from contextlib import contextmanager, suppress
 import click
 import psutil
 from confluent_kafka import KafkaException
+from confluent_kafka.admin import AdminClient
 
 from tests.faults.rigged import STEPS, RiggedWorker
 from tests.faults.traffic import SETTINGS, Traffic
@@ -79,6 +80,7 @@ class Run:
             for number, (name, *arguments) in enumerate(faults, 1):
                 assert all(worker.alive or worker.is_ready() for worker in self.running)
                 victim = self.random.choice(self.running).ready()
+                until(lambda: self.traffic.sent >= self.goal - events / len(faults), "the traffic", 600)
                 self.goal = events * number // len(faults)
                 time.sleep(self.random.random())
                 getattr(self, name)(victim, *arguments)
@@ -100,12 +102,14 @@ class Run:
 
     def members(self):
         with suppress(KafkaException):
-            [group] = self.site.admin.describe_consumer_groups([self.site.prefix]).values()
+            [group] = self.site.admin.describe_consumer_groups([self.site.prefix], request_timeout=5).values()
             group = group.result()
             return {member.member_id for member in group.members} if group.state.name == "STABLE" else None
 
     def settled(self):
         """Wait until exactly the running workers are in the group, and return their ids."""
+        for worker in self.running:
+            worker.ready()
         return until(lambda: len(ids := self.members() or ()) == len(self.running) and ids, "a stable group")
 
     def kill(self, worker):
@@ -200,6 +204,7 @@ class Run:
         for worker in self.running:  # One that is still starting would give up, as it should.
             worker.ready()
         self.node.restart(kill=self.random.random() < 0.5)
+        self.site.admin = AdminClient(self.site.client)  # The old one would go on asking a coordinator that is gone.
 
 
 def draw_faults(count, seed):

@@ -24,7 +24,7 @@ from hedgerow.errors import InputError
 from hedgerow.events.inputs import TOPICS
 from hedgerow.runtime.backend import UnavailableError
 from hedgerow.runtime.kafka.internals.cluster import TROUBLE, Cluster
-from hedgerow.runtime.kafka.internals.records import TICKET
+from hedgerow.runtime.kafka.internals.records import KIND_HEADER, TICKET
 from hedgerow.runtime.kafka.topics import Topics, shard_of
 from hedgerow.runtime.queries import Query
 
@@ -73,12 +73,17 @@ class Calls:
         self._tasks: set[asyncio.Task[None]] = set()
         self.following = self._closed = False
 
-    async def submit(self, kind: int, events: Sequence[tuple[str, bytes]]) -> list[Reply]:
+    async def submit(self, kind: int | Sequence[int], events: Sequence[tuple[str, bytes]]) -> list[Reply]:
+        """Events of several kinds all go on one topic, which keeps their order."""
+        stream, kinds = (TOPICS[kind], [kind] * len(events)) if isinstance(kind, int) else ("questions", kind)
         with self._tickets(len(events)) as waiting:
             async with asyncio.timeout(PATIENCE):
-                for (tenant, value), (ticket, future) in zip(events, waiting.items(), strict=True):
-                    topic, partition = self._topics.place(TOPICS[kind], shard_of(tenant, self._topics.shards))
-                    sent = await self._producer.send(topic, value, tenant.encode(), partition, None, [(TICKET, ticket)])
+                for each, (tenant, value), (ticket, future) in zip(kinds, events, waiting.items(), strict=True):
+                    topic, partition = self._topics.place(stream, shard_of(tenant, self._topics.shards))
+                    headers = [(TICKET, ticket)]
+                    if TOPICS[each] != stream:
+                        headers.append((KIND_HEADER, TOPICS[each].encode()))
+                    sent = await self._producer.send(topic, value, tenant.encode(), partition, None, headers)
                     sent.add_done_callback(partial(_pass_failure, future))
                 return [await future for future in waiting.values()]
 

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from aiokafka.partitioner import murmur2
 
@@ -32,6 +32,7 @@ _CONFIGS: dict[str, dict[str, object]] = {
 }
 
 
+@lru_cache(maxsize=2**16)
 def shard_of(tenant: str, shards: int) -> int:
     """Where Kafka's Java client puts a record whose key is the tenant.
 

@@ -50,7 +50,7 @@ class KafkaWorker:
     def ready(self) -> bool:
         return self._assigned and self._calls.following and all(lane.ready for lane in self._lanes.values())
 
-    async def submit(self, kind: int, events: Sequence[tuple[str, bytes]]) -> list[Reply]:
+    async def submit(self, kind: int | Sequence[int], events: Sequence[tuple[str, bytes]]) -> list[Reply]:
         return await self._calls.submit(kind, events)
 
     async def query(self, query: Query) -> list[Any]:

@@ -1,6 +1,6 @@
 """Each hybrid against randomized weighted majority, over the orders in which the same labelled points can come.
 
-    python benchmarks/hybrids.py [--plot docs/hybrids.png] [--kind intervals]
+    python benchmarks/hybrids.py [--plot docs/images/hybrids.png] [--kind intervals]
 
 It tries all 40,320 orders of 8 points and 100 random orders of 1,000, with the horizon set to that length. Mistakes
 are expected ones, so that no draw blurs them. The command fails if a regret exceeds its bound.

@@ -9,8 +9,8 @@ from hedgerow.learners import registry
 EXPERTS = ["a", "b", "c", "d", "e"]
 OPTIONS = ["x", "y", "z"]
 CLASS = {"kind": "intervals", "cuts": [0.2, 0.4, 0.6, 0.8]}
-# Given to any learner that has a parameter of this name: the first makes for a bound, and the second for speed.
-PARAMETERS = {"margin": 0.02, "particles": 3}
+# Given to any learner that has a parameter of this name: the first makes for a bound, and the others for speed.
+PARAMETERS = {"margin": 0.02, "particles": 3, "clusters": 4}
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,9 @@ def _form(value: Any) -> str:
 
 _OBJECT, _OTHER = Tag("dict[]"), Tag("list[]")  # Error messages leave out tags of this form.
 Cuts = Annotated[
-    Annotated[list[Number], Field(min_length=1, max_length=MOST_HYPOTHESES), AfterValidator(_distinct), _OTHER]
+    Annotated[
+        list[Number], Field(fail_fast=True, min_length=1, max_length=MOST_HYPOTHESES), AfterValidator(_distinct), _OTHER
+    ]
     | Annotated[Grid, _OBJECT],
     Discriminator(_form),
 ]
@@ -51,8 +53,11 @@ class Table(Settings):
     """Any finite class, spelt out. A question names a row as its `instance`."""
 
     kind: Literal["table"]
-    names: Annotated[list[Name], Field(min_length=1, max_length=MOST_HYPOTHESES), AfterValidator(_distinct)]
+    names: Annotated[
+        list[Name], Field(fail_fast=True, min_length=1, max_length=MOST_HYPOTHESES), AfterValidator(_distinct)
+    ]
     rows: dict[Id, Annotated[str, Field(pattern="^[01]+$")]] = Field(
+        fail_fast=True,
         min_length=1,
         max_length=MOST_INSTANCES,
         description='For each instance, the answers in the order of `names`, such as "0110".',
@@ -89,7 +94,7 @@ class Stumps(Settings):
     """For each feature f and each of its cuts c, the hypotheses `f >= c` and `f < c`."""
 
     kind: Literal["stumps"]
-    cuts: dict[Name, Cuts] = Field(min_length=1, max_length=MOST_HYPOTHESES // 2)
+    cuts: dict[Name, Cuts] = Field(fail_fast=True, min_length=1, max_length=MOST_HYPOTHESES // 2)
 
 
 class Split(Settings):
@@ -111,7 +116,7 @@ class Trees(Settings):
     """Decision trees over named features, as `hedgerow boost` writes them."""
 
     kind: Literal["trees"]
-    trees: dict[Name, Node] = Field(min_length=1, max_length=MOST_HYPOTHESES)
+    trees: dict[Name, Node] = Field(fail_fast=True, min_length=1, max_length=MOST_HYPOTHESES)
 
     @field_validator("trees")
     @classmethod

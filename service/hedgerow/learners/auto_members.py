@@ -50,19 +50,25 @@ def blend_shares(r: Round) -> Words:
 
 
 @inner
+def least_deficit(r: Round) -> float:
+    """That of the leader among the experts heard. A newcomer, known by its share of 0, starts level with it."""
+    experts, advice, least = rows(r.experts, EXPERT), guard.heard(r), math.inf
+    for i in range(len(advice)):
+        least = least if math.isnan(advice[i]) or experts[i].share == 0 else min(least, experts[i].deficit)
+    return least if least < math.inf else 0.0
+
+
+@inner
 def predict(r: Round) -> float:
     """Fill ``r.weights`` with the blend's, note each member's prediction, and return the blend's."""
     experts, said, advice = rows(r.experts, EXPERT), fields(r.memo, MEMO).members, guard.heard(r)
-    least, unit = math.inf, 1 / (fields(r.state, STATE).mean_loss + TINY)
-    for i in range(len(advice)):
-        least = least if math.isnan(advice[i]) else min(least, experts[i].deficit)
-
+    least, unit = least_deficit(r), 1 / (fields(r.state, STATE).mean_loss + TINY)
     table, (low, high) = span(guard.room(r, guard.WORK_PER_EXPERT), 0, MEMBERS * len(advice)), guard.heard_range(r)
     sums = totals = (0.0, 0.0, 0.0, 0.0)
     for i in range(len(advice)):
         if not math.isnan(advice[i]):
             expert, prior, rounds = experts[i], r.accounts[i].prior, r.accounts[i].rounds + 2
-            behind = (expert.deficit - least) * unit
+            behind = max(expert.deficit - least, 0.0) * unit
             weights = (
                 prior * rounds / (rounds + behind),
                 prior * (fields(expert.cell, CELL).weight + LEAST_WEIGHT),
@@ -132,6 +138,7 @@ def learn(r: Round, regrets: Words, best: float, label: float, weight: float, fa
         size = weight * loss_of(loss, r.quantile, memo.blend, label)
     state.recent_loss += (size - state.recent_loss) / min(r.rounds + 1, RECENT)
     state.mean_loss = fade * state.mean_loss + (size - state.mean_loss) / (r.rounds + 1)
+    admit(r, regrets)
     learn_leaders(r, regrets, best, weight, fade)
 
     steps, said = guard.room(r, 1), memo.members[BEST_MIX]
@@ -144,9 +151,19 @@ def learn(r: Round, regrets: Words, best: float, label: float, weight: float, fa
 
 
 @inner
+def admit(r: Round, regrets: Words) -> None:
+    experts, advice, mass, start = rows(r.experts, EXPERT), guard.heard(r), 0.0, 0.0
+    for i in range(len(advice)):
+        if experts[i].share == 0 and takes_part(advice[i], regrets[i]):
+            if mass == 0:
+                mass, start = guard.prior_mass(r), least_deficit(r)
+            experts[i].share, experts[i].deficit = r.accounts[i].prior / mass, start
+
+
+@inner
 def learn_leaders(r: Round, regrets: Words, best: float, weight: float, fade: float) -> None:
     """Update the deficits and the tracker's shares. Neither moves the awake experts as a whole against the sleepers."""
-    experts, advice, all_priors = rows(r.experts, EXPERT), guard.heard(r), 0.0
+    experts, advice = rows(r.experts, EXPERT), guard.heard(r)
     rate = weight / (TRACKER_HEAT * fields(r.state, STATE).recent_loss + TINY)
     least_before, least_after, mass_before, mass_after, priors = math.inf, math.inf, 0.0, TINY, 0.0
     for i in range(len(advice)):
@@ -154,9 +171,6 @@ def learn_leaders(r: Round, regrets: Words, best: float, weight: float, fade: fl
         expert.deficit *= fade
         if takes_part(advice[i], regrets[i]):
             behind = max(best - regrets[i], 0.0)
-            if expert.share == 0:  # It has just joined.
-                all_priors = all_priors or guard.prior_mass(r)
-                expert.share = r.accounts[i].prior / all_priors
             least_before, mass_before = min(least_before, expert.deficit), mass_before + expert.share
             expert.deficit += weight * behind
             expert.share *= decay(rate * behind)

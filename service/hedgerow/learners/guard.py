@@ -1,8 +1,8 @@
 """The glitch guard, which stands between a learner and wild advice or wild labels.
 
-Before the label, ``screen`` mutes advice that lies far from the median, as if its expert slept. Far means beyond all of:
-many times the spread of this round's advice, the expert's usual error and the median expert's; twice the labels' recent
-surprise; and the expert's reach, which is twice the distance at which it was last muted and right.
+Before the label, ``screen`` mutes advice that lies far from the median, as if its expert slept. Far means many times
+the spread of this round's advice, the expert's usual error and the median expert's. It also means beyond twice the
+labels' recent surprise, and beyond the expert's reach: twice the distance at which it was last muted and right.
 
 After the label, ``review`` hears every muted expert that beat the prediction, and at least doubles its reach, so the
 learner learns from it as if it had never been muted. ``believe`` draws in a label that lies much farther outside the
@@ -230,9 +230,9 @@ def believe(r: Round, label: float, prediction: float) -> float:
         return label
     low, high = heard_range(r)
     nearest = min(max(label, low), high)
-    known, believed = max(guard.label_reach, high - low), label
+    known, believed = max(guard.label_reach, guard.surprise, high - low), label
     if known > 0 and abs(label - nearest) > WILD_LABEL * caution(r) * known:
-        believed = nearest + math.copysign(2 * caution(r) * known, label - nearest)
+        believed = nearest + math.copysign(2 * known, label - nearest)
     guard.surprise = max(FORGIVE * guard.surprise, min(abs(believed - prediction), abs(believed - guard.level)))
     guard.label_reach, guard.level = max(guard.label_reach, abs(believed - nearest)), believed
     least = math.inf

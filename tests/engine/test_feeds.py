@@ -11,7 +11,7 @@ from hedgerow.engine.core import Engine
 from hedgerow.engine.store import MemoryStore
 from hedgerow.errors import DamagedStateError, StateError
 from hedgerow.events.config import EngineConfig
-from hedgerow.events.inputs import kind_of
+from hedgerow.events.inputs import Kind, kind_of
 from hedgerow.events.outputs import Regret
 from hedgerow.events.paging import PolicyRecord
 from hedgerow.paging.records import policy_record
@@ -108,6 +108,14 @@ def test_shadows_that_do_not_fit_in_memory_are_rebuilt(monkeypatch):
         halves = enumerate(np.split(batch, 2))
         service.send(*(accesses(f"{turn}.{half}", pages, tenant) for half, pages in halves for tenant in "ab"))
     assert service.policy("a") == service.policy("b") == expected(trace, 30)
+
+
+def test_each_reply_shows_the_accesses_up_to_its_own():
+    service = Service()
+    values = [json.dumps(accesses(id, [1, id], tenant)).encode() for id, tenant in zip((2, 3, 4), "aba", strict=True)]
+    result = service.engine.process(Inputs([Kind.ACCESSES] * 3, values, [1] * 3, replies={0, 2}), 1)
+    replies = [json.loads(result.replies[position].body) for position in (0, 2)]
+    assert [(reply["accesses"], reply["miss_ratio"]) for reply in replies] == [(2, 1.0), (4, 0.75)]
 
 
 def test_a_new_size_or_a_reset_starts_afresh_and_a_new_timeout_does_not():

@@ -88,6 +88,7 @@ class Feed:
         self._shadow_size = min(self._size, settings.shadow_size or SHADOW_SIZE)
         self._head = _Head()
         self._unsaved: list[Ints] = []
+        self._served = 0  # How many of those the shadows in the pool have run.
         self._described = False  # Whether the head's records are up to date.
 
     @classmethod
@@ -115,12 +116,10 @@ class Feed:
         return feed
 
     def apply(self, ids: Ints) -> None:
-        """Run a fresh batch of accesses."""
-        shadows = self._shadows()
-        pages = sample(ids, shadows.rate)
-        shadows.serve(pages, len(ids))
-        self._unsaved.append(pages)
-        self._head.accesses, self._described = shadows.accesses, False
+        """Take a fresh batch of accesses. They run when a result is needed, as long stretches run much faster."""
+        self._unsaved.append(sample(ids, self._shadow_size / self._size))
+        self._head.accesses += len(ids)
+        self._described = False
 
     def save(self) -> None:
         """Put what has changed in the table. Called once after each batch that changed the tenant."""
@@ -136,7 +135,7 @@ class Feed:
                     self._table.delete(key)
                 self._table.put(self._prefix + b"s", shadows.save())
                 head.has_snapshot, head.entries, head.journal_bytes = True, 0, 0
-        self._unsaved = []
+        self._unsaved, self._served = [], 0
         self._table.put(self._prefix + b"h", msgspec.msgpack.encode(head))
 
     def drop(self) -> None:
@@ -164,19 +163,18 @@ class Feed:
         return self._head
 
     def _shadows(self) -> "Shadows":
-        shadows = self._pool.take(self._code) or self._rebuild()
-        self._pool.put(self._code, shadows, SHADOW_BYTES)
-        return shadows
-
-    def _rebuild(self) -> "Shadows":
+        """The shadows, brought up to date."""
         from hedgerow.paging.shadows import Shadows
 
-        shadows, stored = Shadows(self._size, self._shadow_size), self._table.need(self._stored_keys())
-        if self._head.has_snapshot:
-            shadows.load(stored.pop(0))
-        journal = [np.frombuffer(entry, np.int64) for entry in stored]
-        pages = np.concatenate([np.empty(0, np.int64), *journal, *self._unsaved])
-        shadows.serve(pages, self._head.accesses - shadows.accesses)
+        shadows, behind = self._pool.take(self._code), self._unsaved[self._served :]
+        if shadows is None:
+            shadows, stored = Shadows(self._size, self._shadow_size), self._table.need(self._stored_keys())
+            if self._head.has_snapshot:
+                shadows.load(stored.pop(0))
+            behind = [*(np.frombuffer(entry, np.int64) for entry in stored), *self._unsaved]
+        shadows.serve(np.concatenate([np.empty(0, np.int64), *behind]), self._head.accesses - shadows.accesses)
+        self._served = len(self._unsaved)
+        self._pool.put(self._code, shadows, SHADOW_BYTES)
         return shadows
 
     def _stored_keys(self) -> list[bytes]:

@@ -13,7 +13,7 @@ from hedgerow.paging.pages import sample
 from hedgerow.paging.shadows import Shadows, Switch, Tally
 
 FULL_SIZE = 1_000_000  # Larger caches are sampled.
-FORESIGHT = 30_000_000  # The most accesses that are kept for Belady's rule, which needs 40 bytes for each.
+FORESIGHT = 50_000_000  # The most accesses that are kept for Belady's rule, which needs about 25 bytes for each.
 
 
 class Backtest:

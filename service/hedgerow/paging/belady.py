@@ -7,12 +7,23 @@ import numpy as np
 from hedgerow.jit import Ints, kernel
 
 
+@kernel
 def next_uses(pages: Ints) -> Ints:
-    """For each access, the time of the next one to the same page, or ``len(pages)`` if there is none."""
-    order = np.argsort(pages, kind="stable")
-    ordered = pages[order]
-    following = np.full(len(pages), len(pages))
-    following[order[:-1]] = np.where(ordered[1:] == ordered[:-1], order[1:], len(pages))
+    """For each access, the time of the next one to the same page, or ``len(pages)`` if there is none.
+
+    The pages should have been through ``spread``, as their low bits index a table.
+    """
+    never, mask = len(pages), 1
+    while mask < 3 * len(pages) // 2:
+        mask = 2 * mask + 1
+    following = np.empty(len(pages), np.int64)
+    soonest = np.zeros(mask + 1, np.uint32)  # Open addressing, with 0 for empty: no next use is at time 0.
+    for now in range(len(pages) - 1, -1, -1):
+        place = pages[now] & mask
+        while soonest[place] and pages[soonest[place]] != pages[now]:
+            place = (place + 1) & mask
+        following[now] = soonest[place] or never
+        soonest[place] = now
     return following
 
 

@@ -1,8 +1,9 @@
 """Page ids: from users' integers and strings to evenly spread 64-bit pages, and a sample of those."""
 
 import re
-from array import array
+import struct
 from collections.abc import Sequence
+from contextlib import suppress
 from operator import index
 
 import numpy as np
@@ -37,11 +38,9 @@ def page_ids(pages: Sequence[int | str] | Ints) -> Ints:
     """``page_id`` of each, in a new array."""
     if isinstance(pages, np.ndarray) and pages.dtype.kind in "iu" and pages.ndim == 1:
         return pages.astype(np.int64)
-    for code in "qQ":
-        try:
-            return np.frombuffer(array(code, pages), np.int64)  # type: ignore[type-var]
-        except (TypeError, OverflowError):
-            continue
+    for code in "qQ":  # All signed, or all unsigned: the quickest way from a list to an array.
+        with suppress(struct.error):
+            return np.frombuffer(bytearray(struct.pack(f"{len(pages)}{code}", *pages)), np.int64)
     return np.fromiter(map(page_id, pages), np.int64, len(pages))
 
 

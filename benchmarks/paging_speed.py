@@ -1,0 +1,146 @@
+"""Accesses per CPU-second: the shadows and the selector beside twelve libcachesim caches, and through each interface.
+
+    python -m benchmarks.paging_speed [--kafka]
+
+Ids are random 63-bit integers, drawn by a Zipf law from 20 times as many pages as the cache holds, so that about half
+of the accesses miss. Each figure is the best of three runs, but for those through a running service.
+"""
+
+import json
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import click
+import libcachesim
+import numpy as np
+from click.testing import CliRunner
+
+from benchmarks.kafka_load import Processes, site_on
+from hedgerow import FollowerCache
+from hedgerow.cli import main as hedgerow
+from hedgerow.cli.output import print_table
+from hedgerow.client import Client, Kind
+from hedgerow.paging.shadows import Shadows
+from tests.support import workloads
+from tests.support.broker import any_broker
+from tests.support.deployment import until
+from tests.support.server import Server
+
+# It has no NRU and no MRU. Two of its cheapest policies stand in for them.
+PEERS = ("FIFO", "LRU", "Clock", "LFU", "TwoQ", "ARC", "LIRS", "Sieve", "S3FIFO", "WTinyLFU", "FIFO", "LRU")
+ONE_BY_ONE = 150_000  # Accesses timed where each is a Python call.
+
+
+def sparse_trace(length, size):
+    return np.random.default_rng(1).integers(2**63, size=20 * size)[workloads.skewed(length, 20 * size)]
+
+
+def rate(count, prepare):
+    """`prepare` gives what to time."""
+    seconds = []
+    for _ in range(3):
+        run = prepare()
+        began = time.process_time()
+        run()
+        seconds.append(time.process_time() - began)
+    return count / min(seconds)
+
+
+def peers(pages, size):
+    gets, request = [getattr(libcachesim, name)(size, hashpower=18).get for name in PEERS], libcachesim.Request()
+    request.obj_size = 1
+
+    def run():
+        for page in pages:
+            request.obj_id = page
+            for get in gets:
+                get(request)
+
+    return run
+
+
+def follower(pages, size, policy):
+    fetch = FollowerCache(size, policy).fetch
+    return lambda: [fetch(page, abs) for page in pages]
+
+
+def command(path, size):
+    assert CliRunner().invoke(hedgerow, ["paging", str(path), "--size", str(size), "--json"]).exit_code == 0
+
+
+def in_process(trace, size, folder):
+    first, path = trace[:ONE_BY_ONE].tolist(), folder / "trace.txt"
+    path.write_text("\n".join(map(str, trace.tolist())))
+    return {
+        "Shadows and selector": rate(len(trace), lambda: partial(Shadows(size).run, trace)),
+        "Twelve libcachesim caches": rate(len(first), lambda: peers(first, size)),
+        "hedgerow paging, once started": rate(len(trace), lambda: partial(command, path, size)),
+        "FollowerCache, told a name": rate(len(first), lambda: follower(first, size, "S3-FIFO")),
+        "FollowerCache, own shadows": rate(len(first), lambda: follower(first, size, None)),
+    }
+
+
+def events(trace, tenant, batch):
+    parts = enumerate(np.array_split(trace, len(trace) // batch))
+    return [json.dumps({"tenant": tenant, "id": id, "pages": pages.tolist()}).encode() for id, pages in parts]
+
+
+def through_http(trace, size, batch, folder):
+    with Server(folder / str(size), config=f"[defaults]\ncache_size = {size}") as server, Client(server.url) as client:
+        client.access("warm-up", trace[:10_000].tolist())
+        worker = Processes([server.process])
+        began = worker.cpu_seconds()
+        assert client.send(Kind.ACCESSES, events(trace, "db", batch))[-1]["accesses"] == len(trace)
+        return len(trace) / (worker.cpu_seconds() - began)
+
+
+def through_kafka(trace, size, batch, broker):
+    """One worker on a backlog."""
+
+    def send(site, tenant, trace):
+        for event in events(trace, tenant, batch):
+            site.send("accesses", event, key=tenant)
+        site.flush()
+        return site.ends("accesses")
+
+    with site_on(broker) as site:
+        site.configure(f"[defaults]\ncache_size = {size}", session_timeout=120)
+        worker = Processes([site.worker().start().ready().process])
+        send(site, "warm-up", trace[:100_000])
+        site.drain()
+        with worker.suspended():
+            ends = send(site, "db", trace)
+        began, started = worker.cpu_seconds(), time.perf_counter()
+        until(lambda: site.lag(ends) == 0, "the backlog to be read")
+        spent, waited = worker.cpu_seconds() - began, time.perf_counter() - started
+        site.drain()
+        assert site.latest("policies")["db"]["accesses"] == len(trace)
+        return {"Kafka worker": len(trace) / spent, "Kafka worker, by the clock": len(trace) / waited}
+
+
+@click.command(help=__doc__, context_settings={"show_default": True})
+@click.option("--size", "sizes", multiple=True, default=(1000, 30_000), help="Pages in the cache.")
+@click.option("--accesses", default=3_000_000)
+@click.option("--batch", default=1000, help="Accesses in each event.")
+@click.option("--kafka", is_flag=True, help="Also time a worker, which needs a broker.")
+def main(sizes, accesses, batch, kafka):
+    Shadows(10).run(np.arange(100))
+    columns = []
+    for size in sizes:
+        trace = sparse_trace(accesses, size)
+        with tempfile.TemporaryDirectory() as folder:
+            columns.append(in_process(trace, size, Path(folder)))
+            columns[-1]["HTTP, embedded"] = through_http(trace, size, batch, Path(folder))
+        if kafka:
+            with any_broker() as broker:
+                columns[-1] |= through_kafka(trace, size, batch, broker)
+    rows = [[name, *(f"{column[name]:,.0f}" for column in columns)] for name in columns[0]]
+    ratios = (column["Shadows and selector"] / column["Twelve libcachesim caches"] for column in columns)
+    rows.append(["Shadows over libcachesim", *(f"{ratio:.1f}x" for ratio in ratios)])
+    print_table(["Accesses per CPU-second", *(f"{size:,} pages" for size in sizes)], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,5 +1,7 @@
 import asyncio
 import json
+import shutil
+from contextlib import suppress
 
 import pytest
 
@@ -91,3 +93,22 @@ async def test_leaving_commits_what_is_queued(tmp_path):
         await ask(backend, "acme", 3)
     async with Embedded(tmp_path, CONFIG) as backend:
         assert await questions_of(backend, "acme") == 2
+
+
+async def test_a_deleted_tenant_leaves_the_files_even_after_a_crash(tmp_path):
+    def on_disk():
+        with suppress(FileNotFoundError):
+            return any(b"private-" in file.read_bytes() for file in (tmp_path / "embedded").iterdir())
+        return True
+
+    async with Embedded(tmp_path / "before", CONFIG) as backend:
+        await ask(backend, "other", 1)
+        await backend.submit(Kind.QUESTION, [("", b'{"tenant":"private-name","id":1,"advice":{"private-expert":1}}')])
+        await backend.submit(Kind.LABEL, [("", b'{"tenant":"private-name","id":"private-id","label":1}')])
+        await backend.submit(Kind.CONTROL, [("", b'{"tenant":"private-name","action":"delete"}')])
+        shutil.copytree(tmp_path / "before" / "embedded", tmp_path / "embedded")
+    assert on_disk()
+    async with Embedded(tmp_path, CONFIG) as backend, asyncio.timeout(30):
+        while on_disk():
+            await asyncio.sleep(0.1)
+        assert await questions_of(backend, "other") == 1

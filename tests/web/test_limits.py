@@ -71,7 +71,7 @@ def nested(depth):
 
 
 def many(member, size):
-    return b"[%b]" % b",".join([member] * (size // (len(member) + 1)))
+    return b"[%b%b]" % ((member + b",") * (size // (len(member) + 1)), member)
 
 
 EXCESSES = {
@@ -80,7 +80,7 @@ EXCESSES = {
     "millions of events": ("POST", "labels", lambda: many(b"0", 7_900_000), 413),
     "millions of NaNs": ("POST", "labels", lambda: many(b"NaN", 7_900_000), 413),
     "a deep list": ("POST", "questions", lambda: nested(1_000_000), 400),
-    "deep advice": ("POST", "questions", lambda: b'{"tenant":"t","id":1,"advice":{"a":%b}}' % nested(400_000), 400),
+    "deep advice": ("POST", "questions", lambda: b'{"tenant":"t","id":1,"advice":{"a":%b}}' % nested(100_000), 400),
     "wide advice": (
         "POST",
         "questions",

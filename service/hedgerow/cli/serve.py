@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import uvloop
 from pydantic import Field
 
 from hedgerow.cli.output import json_option, print_json
@@ -74,7 +75,8 @@ def command(
     logs.set_up(log_level, log_format == "json" if log_format else not sys.stderr.isatty(), settings.secrets())
     with bind(host, port, settings.http) as listener:
         log.info("starting; the first start compiles the learners, which takes a while", extra={"data": data})
-        asyncio.run(_serve(_backend(broker, data, settings), listener, settings, as_json))
+        run = uvloop.run if broker is None else asyncio.run
+        run(_serve(_backend(broker, data, settings), listener, settings, as_json))
     log.info("stopped")
 
 

@@ -1,6 +1,6 @@
 """Events as the clients write them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 from uuid import uuid4
 
@@ -20,8 +20,8 @@ def encode(value: Any) -> bytes:
     """JSON, from plain values, models, NumPy and pandas. NaN is written as it is, so that the service rejects it.
 
     >>> import numpy as np
-    >>> encode({"a": np.float32(0.5), "b": np.arange(2), "c": float("nan")})
-    b'{"a":0.5,"b":[0,1],"c":NaN}'
+    >>> encode({"a": np.float32(0.5), "b": np.arange(2), "c": float("nan"), "d": range(1)})
+    b'{"a":0.5,"b":[0,1],"c":NaN,"d":[0]}'
     """
     if isinstance(value, bytes):
         return value
@@ -38,6 +38,8 @@ def _plain(value: Any) -> Any:
         return dict(value.items())
     if hasattr(value, "tolist"):
         return value.tolist()
+    if isinstance(value, Iterable):
+        return list(value)
     raise InputError(f"the event holds a {type(value).__name__}, which cannot be written as JSON")
 
 

@@ -21,6 +21,7 @@ from hedgerow.events.inputs import TOPICS
 from hedgerow.runtime.backend import Observer, Stats, UnavailableError
 from hedgerow.runtime.queries import Query, Reader
 from hedgerow.runtime.rocks import RocksStore, StorageError
+from hedgerow.runtime.scrubbing import Scrubber
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +65,7 @@ class Embedded:
         finally:
             if self.ready:
                 self._trouble = "the service has stopped"
-                self._store.close()
+                self._close()
 
     @property
     def ready(self) -> bool:
@@ -94,12 +95,17 @@ class Embedded:
     def _open(self) -> None:
         self._store = RocksStore(self._path)
         try:
-            self._engine = Engine(self._store, self._config)
+            self._engine, self._scrubber = Engine(self._store, self._config), Scrubber(self._store)
         except BaseException:
             self._store.close()
             raise
         self._trouble = None
         self._count()
+
+    def _close(self) -> None:
+        self._scrubber.stop()
+        with suppress(HedgerowError):  # Every commit was synced, so a last flush that fails loses nothing.
+            self._store.close()
 
     def _count(self) -> None:
         self.stats.tenants[0], self.stats.pending[0] = self._engine.tenant_count, self._engine.pending_count
@@ -138,8 +144,7 @@ class Embedded:
             replies = self._commit(jobs)
         except Exception as error:
             log.error("a commit failed: %s", error, exc_info=not isinstance(error, HedgerowError))
-            with suppress(HedgerowError):
-                self._store.close()
+            self._close()
             self._reopen()
             if isinstance(error, StorageError):
                 _fail(jobs, UnavailableError("the data folder cannot be written; the service's log says why"))
@@ -179,6 +184,7 @@ class Embedded:
         result = self._engine.process(inputs, now, publish)
         if publish:
             self._publish_at = started + max(1.0, (time.monotonic() - started) / PUBLISH_SHARE)
+        self._scrubber.see(result)
         if result.changes:
             self._store.write(result.changes, sync=True)
         self._taken += len(kinds)

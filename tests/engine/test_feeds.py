@@ -157,6 +157,15 @@ def test_a_bad_event_is_rejected_and_changes_nothing(event, reason, word):
     assert service.policy() == expected(np.array([1, 2, 1]), 1000)
 
 
+def test_shadows_of_other_policies_are_not_loaded(monkeypatch):
+    service = Service()
+    service.send(accesses(1, [1, 2]))
+    service.restart()
+    monkeypatch.setattr(Shadows, "nbytes", 8)
+    with pytest.raises(StateError, match="other policies"):
+        service.send(accesses(2, [3]))
+
+
 def test_a_lost_journal_entry_or_another_format_is_noticed(monkeypatch):
     service = Service()
     service.send(accesses(1, [1, 2]))

@@ -70,6 +70,7 @@ def test_each_format_packed_or_not(read, name, suffix):
         ("t.csv", each("{}\n"), {}),
         ("t.csv", "offset\n" + each("{}\n"), {}),
         ("t.csv", "Trace\n\nTime; Offset \n" + each('{time};"{}"\r\n;\r\n'), {"column": "offset"}),
+        ("t.csv", "time,page\ns,number\n" + each("{time},{}\n"), {}),
         ("t.tsv", "a\tb\n" + each("{time}\t{}\n"), {"column": "2"}),
         ("t.txt", ORACLE, {"format": "oracle-general"}),
     ],

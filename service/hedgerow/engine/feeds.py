@@ -47,6 +47,7 @@ def pack_pages(pages: Sequence[int | str]) -> Ints:
 
 class _Head(msgspec.Struct):
     format: int = FORMAT
+    layout: int = 0  # The shadows' size in memory, which a release with other policies would not share.
     accesses: int = 0
     has_snapshot: bool = False
     entries: int = 0
@@ -169,6 +170,9 @@ class Feed:
         shadows, behind = self._pool.take(self._code), self._unsaved[self._served :]
         if shadows is None:
             shadows, stored = Shadows(self._size, self._shadow_size), self._table.need(self._stored_keys())
+            if self._head.layout not in (0, shadows.nbytes):
+                raise StateError("stored shadows were made with other policies than this release has")
+            self._head.layout = shadows.nbytes
             if self._head.has_snapshot:
                 shadows.load(stored.pop(0))
             behind = [*(np.frombuffer(entry, np.int64) for entry in stored), *self._unsaved]

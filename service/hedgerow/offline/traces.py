@@ -84,7 +84,9 @@ def _table(
     place = _place(table, column)
     if len(table.names) == 1 and table.names[0] and column is None:
         note(f"took {table.names[0][:60]!r} for a header; if it is a page, pass --format lines")
-    for chunk in table.chunks(advance=advance):
+    for number, chunk in enumerate(table.chunks(advance=advance)):
+        if number == 0:  # A row of units may follow the header.
+            chunk = chunk.take(np.arange(text.heading(chunk.texts(place), note), len(chunk)))
         distinct, codes = chunk.codes(place)
         for code, cell in enumerate(distinct):
             if not cell or ("E+" in cell and _ROUNDED(cell)):

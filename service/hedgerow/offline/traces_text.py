@@ -75,10 +75,10 @@ def _filled(block: str) -> list[str]:
     return list(filter(None, map(str.strip, block.split("\n"))))
 
 
-def _heading(cells: Sequence[str], note: Note) -> int:
+def heading(cells: Sequence[str], note: Note) -> int:
     """How many of the first cells are a title or a header: words, where all that follow are integers."""
     count = next((place for place, cell in enumerate(cells[:10]) if _is_integer(cell)), 0)
-    if not count or len(cells) <= 2 * count or not all(map(_is_integer, cells[count:])):
+    if not count or not any(cells[:count]) or len(cells) <= 2 * count or not all(map(_is_integer, cells[count:])):
         return 0
     note(f"passed over {count} line(s) of text above the page numbers")
     return count
@@ -92,7 +92,7 @@ def lines(path: Path, verbatim: bool, advance: Advance, note: Note) -> Iterator[
             cells = _filled(block)
             if line == 1 and not verbatim:
                 _refuse_table(path, cells[:SAMPLE_LINES])
-                del cells[: _heading(cells, note)]
+                del cells[: heading(cells, note)]
             ids = ids_of(cells)
         yield ids
 
@@ -129,7 +129,7 @@ def words(path: Path, column: str, advance: Advance, note: Note) -> Iterator[Int
         if short := next((line for line, row in rows if len(row) < number), None):
             raise InputError(f"{path}, line {short}: there is no column {number}")
         cells = [row[number - 1] for _, row in rows]
-        yield ids_of(cells[_heading(cells, note) if first == 1 else 0 :])
+        yield ids_of(cells[heading(cells, note) if first == 1 else 0 :])
 
 
 def runs(path: Path, advance: Advance) -> Iterator[Ints]:

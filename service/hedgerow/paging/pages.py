@@ -40,7 +40,7 @@ def page_ids(pages: Sequence[int | str] | Ints) -> Ints:
         return pages.astype(np.int64)
     for code in "qQ":  # All signed, or all unsigned: the quickest way from a list to an array.
         with suppress(struct.error):
-            return np.frombuffer(bytearray(struct.pack(f"{len(pages)}{code}", *pages)), np.int64)
+            return np.frombuffer(bytearray(struct.Struct(f"{len(pages)}{code}").pack(*pages)), np.int64)
     return np.fromiter(map(page_id, pages), np.int64, len(pages))
 
 

@@ -64,6 +64,13 @@ def test_tenants_come_page_after_page(client, tenant):
     assert [record.tenant for record in client.tenants(tenant)] == names
 
 
+def test_pages_of_wide_tenants_are_shorter(client, embedded, tenant):
+    names, advice = [f"{tenant}{n:02}" for n in range(15)], dict.fromkeys(map(str, range(4000)), 1)
+    client.ask_many(question(name, 1, **advice) for name in names)
+    assert embedded.call("GET", f"/v1/tenants?prefix={tenant}").body["next"] == names[12]
+    assert [record.tenant for record in client.tenants(tenant)] == names
+
+
 def test_the_key_comes_from_the_environment(embedded, monkeypatch, tenant):
     monkeypatch.setenv("HEDGEROW_API_KEY", ACME)
     with Client(embedded.url) as client, pytest.raises(InputError) as refused:

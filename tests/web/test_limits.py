@@ -93,6 +93,7 @@ EXCESSES = {
     "wide settings": ("PUT", "tenants/t", lambda: b'{"eta":%b}' % many(b"[]", 15_000_000), 422),
     "long settings": ("PUT", "tenants/t", lambda: b'{"eta":%b}' % many(b"0", 15_000_000), 422),
     "a wide control event": ("POST", "control", lambda: b'{"x":%b}' % many(b"{}", 15_000_000), 422),
+    "many resets": ("POST", "events", lambda: [{"tenant": "acme", "action": "reset"}] * 101, 413),
     "a large import": ("POST", "tenants/t/import", lambda: b'{"state":"%b"}' % (b"A" * 17_000_000), 413),
 }
 

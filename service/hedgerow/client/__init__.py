@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 from hedgerow.events.inputs import Kind as Kind
 from hedgerow.runtime.backend import UnavailableError as UnavailableError
+from hedgerow.runtime.kafka.settings import KafkaSettings as KafkaSettings
 
 _HOMES = {"Client": "http", "AsyncClient": "http", "KafkaClient": "kafka", "AsyncKafkaClient": "kafka"}
 

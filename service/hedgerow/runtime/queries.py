@@ -12,6 +12,8 @@ from hedgerow.runtime.recent import History, Rejections
 if TYPE_CHECKING:  # Clients import this module, and have no need of numba.
     from hedgerow.engine.core import Engine
 
+PAGE_EXPERTS = 50_000  # in all the records of a page
+
 
 class Query(msgspec.Struct, frozen=True):
     what: Literal["tenants", "record", "settings", "policy", "export", "question", "rejections", "history"]
@@ -70,8 +72,15 @@ class Reader:
                 return getattr(engine, query.what)(tenant)
 
     def _page(self, query: Query) -> list[Any]:
+        """Records in order of name. If they grow too large, the page ends with the next tenant's name alone."""
         names = sorted({name for entry in query.scope for name in self._names(entry, query.after, query.most)})
-        return [self.engine.record(name) for name in names[: query.most]]
+        page, experts = list[Any](), 0
+        for name in names[: query.most]:
+            if experts > PAGE_EXPERTS:
+                return [*page, {"tenant": name}]
+            page.append(self.engine.record(name))
+            experts += len(page[-1]["weights"])
+        return page
 
     def _names(self, entry: str, after: str, most: int) -> Iterator[str]:
         stem = entry.removesuffix("*")

@@ -1,6 +1,7 @@
 """The handlers of the HTTP API."""
 
 from collections import Counter
+from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -21,6 +22,7 @@ from hedgerow.web.replies import STATUSES, refusal, reply, reply_with
 from hedgerow.web.settings import HttpSettings
 
 PAGE, LONGEST_PAGE = 100, 1000
+MOST_CONTROLS = 100  # in one request, as each may take as long as thousands of other events
 
 
 class Api:
@@ -58,9 +60,9 @@ class Api:
         """List the regret records of the tenants that the key reaches, in order of name."""
         most, scope = _limit(request), request[CALLER].scope_under(_text(request, "prefix"))
         query = Query("tenants", after=_text(request, "after"), most=most + 1, scope=scope)
-        records = sorted(await self._gather(query), key=lambda record: record["tenant"])
-        more = len(records) > most
-        return reply_with({"tenants": records[:most], "next": records[most - 1]["tenant"] if more else None})
+        found = sorted(await self._gather(query), key=lambda record: record["tenant"])
+        page = list(takewhile(lambda record: "rounds" in record, found[:most]))
+        return reply_with({"tenants": page, "next": page[-1]["tenant"] if len(found) > len(page) else None})
 
     @scoped
     async def record(self, request: web.Request) -> web.Response:
@@ -154,6 +156,7 @@ class Api:
         if kind is None:
             replies = await self._submit_mixed(caller, events)
         else:
+            _require_few_controls([kind] * len(events))
             replies = await self._queue.submit(caller, kind, events)
         if not many:
             return _reply_to_one(replies[0])
@@ -169,6 +172,7 @@ class Api:
                 kinds.append(kind_in(value))
             except InputError as error:
                 refused[place] = Reply("rejected", refusal(error))
+        _require_few_controls(kinds)
         taken = [event for place, event in enumerate(events) if place not in refused]
         replies = iter(await self._queue.submit(caller, kinds, taken))
         return [refused.get(place) or next(replies) for place in range(len(events))]
@@ -200,6 +204,11 @@ def _require_all(caller: Caller, events: list[tuple[str, bytes]]) -> None:
     # The engine rejects an event that names no tenant. But in a large one that is not strict JSON, it may yet find one.
     if any(not tenant and len(value) >= SMALL for tenant, value in events):
         raise InputError("tenant: it cannot be read in an event, so the key cannot be checked", "malformed")
+
+
+def _require_few_controls(kinds: list[Kind]) -> None:
+    if kinds.count(Kind.CONTROL) > MOST_CONTROLS:
+        raise InputError(f"the list has more than {MOST_CONTROLS} control events: split it", "too_large")
 
 
 def _body(answer: Reply) -> bytes:

@@ -19,14 +19,14 @@ from hedgerow.learners import registry
 
 Fields = dict[str, Any]
 
-ROUNDS = {  # For each task, a question and its label.
+ROUNDS: dict[str, tuple[Fields, Fields]] = {  # For each task, a question and its label.
     "number": ({"advice": {"a": 0, "b": 1}}, {"label": 1}),
     "classes": ({"advice": {"a": "x", "b": "y"}}, {"label": "x"}),
     "ranking": ({"advice": {"a": ["x", "y"], "b": ["y", "x"]}}, {"label": "x"}),
     "choice": ({"advice": {"a": "x", "b": "y"}}, {"losses": {"x": 0, "y": 1}}),
 }
 FEATURES = {"features": {"f": 1}}
-CLASSES = [  # Hypothesis classes, each with a question.
+CLASSES: list[tuple[Fields, Fields]] = [  # Hypothesis classes, each with a question.
     ({"kind": "thresholds", "cuts": [1, 2, 3]}, {"instance": 2}),
     ({"kind": "intervals", "cuts": [1, 2, 3]}, {"instance": 2}),
     ({"kind": "stumps", "cuts": {"f": [0, 2], "g": [1]}}, FEATURES),
@@ -46,11 +46,14 @@ def uses(name: str) -> Iterator[tuple[Fields, list[Fields]]]:
     labels = [{"label": 1}] if learner.labelled else []
     if "features" in learner.takes:
         yield settings, [FEATURES, *labels]
-    if "advice" in learner.takes:
-        if "soa" not in name:  # These work on a hypothesis class only.
-            yield from ((settings | {"task": task}, list(ROUNDS[task])) for task in learner.tasks)
-        if "number" in learner.tasks:
-            yield from ((settings | {"hypotheses": kind}, [question, *labels]) for kind, question in CLASSES)
+    if "advice" not in learner.takes:
+        return
+    needs_dimension = "soa" in name  # It needs a hypothesis class, and trees will not do.
+    if not needs_dimension:
+        yield from ((settings | {"task": task}, list(ROUNDS[task])) for task in learner.tasks)
+    for declared, question in CLASSES if "number" in learner.tasks else ():
+        if not (needs_dimension and declared["kind"] == "trees"):
+            yield settings | {"hypotheses": declared}, [question, *labels]
 
 
 def rehearse(settings: Fields, events: list[Fields]) -> None:

@@ -7,6 +7,7 @@ are CPU time, the best of several turns in which River and Hedgerow alternate. B
 a round. No expert is perfect, so the hybrids are timed in their slower phase.
 """
 
+import itertools
 import time
 from functools import partial
 
@@ -59,9 +60,15 @@ def advice_calls(predictor, rounds):
         predictor.learn(id, label)
 
 
-def keyword_calls(keyword, predictor, rounds):
-    for id, (value, label) in enumerate(rounds):
-        predictor.predict(id, **{keyword: value})
+def feature_calls(predictor, rounds):
+    for id, (features, label) in enumerate(rounds):
+        predictor.predict(id, features=features)
+        predictor.learn(id, label)
+
+
+def instance_calls(predictor, rounds):
+    for id, (x, label) in enumerate(rounds):
+        predictor.predict(id, instance=x)
         predictor.learn(id, label)
 
 
@@ -114,9 +121,7 @@ def soa_family(names):
             make = partial(Predictor, name, hypotheses=hypotheses, horizon=rounds + 1)
             labelled = [(x, int(answers[x][0]) if "table" in title else int(x >= 40)) for x in points]
             try:
-                each, first = race(
-                    (make, partial(keyword_calls, "instance"), labelled), (make, first_questions, points)
-                )
+                each, first = race((make, instance_calls, labelled), (make, first_questions, points))
                 yield f"{name}, {title}", f"{each:.1f}", f"{first:.1f}"
             except InputError:
                 yield f"{name}, {title}", "refused", "refused"
@@ -130,13 +135,13 @@ def first_questions(predictor, points):
 
 def against_perceptron(names):
     rng = np.random.default_rng(0)
-    for size in (5, 100):
-        words = rng.zipf(1.2, (2000, size)) % 50_000
+    for size, vocabulary in itertools.product((5, 100), (500, 50_000)):  # The larger is still growing at the end.
+        words = rng.zipf(1.2, (3000, size)) % vocabulary
         rounds = [({f"w{word}": 1.0 for word in row}, bool(row.sum() % 2)) for row in words]
         for name in (name for name in names if name in ("perceptron", "winnow")):
-            ours = partial(Predictor, name), partial(keyword_calls, "features"), rounds
+            ours = partial(Predictor, name), feature_calls, rounds
             river, calls = race((linear_model.Perceptron, river_calls, rounds), ours)
-            yield f"{name}, {size} words", f"{river:.1f}", f"{calls:.1f}", f"{river / calls:.1f}"
+            yield f"{name}, {size} words of {vocabulary:,}", f"{river:.1f}", f"{calls:.1f}", f"{river / calls:.1f}"
 
 
 @click.command(help=__doc__)

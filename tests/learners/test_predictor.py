@@ -76,3 +76,35 @@ def test_saving_keeps_pending_questions_and_damage_is_refused(task, advice):
     for bad in (json.dumps(damaged).encode(), b"", b"[]", b"\x80\x04K\x01."):
         with pytest.raises(InputError):
             Predictor.load(bad)
+
+
+@pytest.mark.parametrize(
+    "features",
+    [
+        {"new": 1, "a": float("nan")},
+        {"new": 1, "a": 1e308},
+        {"new": 1, "a": "high"},
+        {"a": None},
+        {"": 1},
+        {"a": 10**400},
+    ],
+)
+def test_refused_features_change_nothing(features):
+    predictor = Predictor("perceptron")
+    predictor.predict(1, features={"a": 1})
+    saved = predictor.save()
+    with pytest.raises(InputError):
+        predictor.predict(2, features=features)
+    assert predictor.save() == saved
+
+
+def test_a_growing_vocabulary_gives_the_same_in_any_spelling():
+    rng, plain, spelt = np.random.default_rng(0), Predictor("winnow"), Predictor("winnow")
+    for id in range(60):
+        words = dict(zip(rng.integers(0, 3000, 20 * id).tolist(), rng.normal(size=20 * id).round(1), strict=True))
+        answer = plain.answer(id, features={str(word): float(words[word]) for word in sorted(words) if words[word]})
+        assert spelt.answer(id, features=words) == answer
+        plain.learn(id, id % 2)
+        spelt.learn(id, id % 2)
+        spelt = Predictor.load(spelt.save()) if id % 9 == 0 else spelt
+    assert spelt.save() == plain.save()

@@ -6,6 +6,7 @@ import struct
 from array import array
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
+from itertools import count
 from operator import itemgetter
 from typing import Any
 
@@ -18,6 +19,7 @@ from hedgerow.events.config import Limits
 from hedgerow.events.inputs import Question
 from hedgerow.jit import Words
 from hedgerow.learners.accounts import STANDING_WORDS, Standing, take_stock
+from hedgerow.learners.features import enter_features, pack_features
 from hedgerow.learners.interface import ACCOUNT, Memory
 from hedgerow.learners.layout import ACCOUNT_WORDS, FAULTS, LEDGER, LEDGER_WORDS, Fault
 from hedgerow.learners.losses import CODES
@@ -25,17 +27,16 @@ from hedgerow.learners.numbers import advice_fault
 from hedgerow.learners.packing import pack_offer, score_options
 from hedgerow.learners.plan import Plan
 
-_pack_feature = struct.Struct("=qd").pack
-
 
 class Model:
     """``state`` is replaced by a longer array whenever columns are added."""
 
-    __slots__ = ("_index", "by_features", "names", "pick", "plan", "state", "width")
+    __slots__ = ("_index", "_room", "by_features", "names", "pick", "plan", "state", "width")
 
     def __init__(self, plan: Plan, names: Sequence[str], state: Words, by_features: bool) -> None:
         self.plan, self.names, self.state, self.by_features = plan, names, state, by_features
         self._index: dict[str, int] | None = None
+        self._room: Words | None = None  # Once features have been added: the state, and zeros for more of them.
         self._prepare()
 
     @classmethod
@@ -53,8 +54,9 @@ class Model:
 
     def copy(self) -> "Model":
         twin = object.__new__(Model)
-        twin.plan, twin.names, twin.state, twin.by_features = self.plan, self.names, self.state.copy(), self.by_features
-        twin.width, twin.pick, twin._index = self.width, self.pick, None
+        twin.plan, twin.state, twin.by_features = self.plan, self.state.copy(), self.by_features
+        twin.names, twin.width, twin.pick = tuple(self.names), self.width, self.pick
+        twin._index = twin._room = None
         return twin
 
     def _prepare(self) -> None:
@@ -88,10 +90,10 @@ class Model:
         if plan.hypotheses:
             if question.advice and question.instance is None and question.features is None:
                 raise InputError("advice: this tenant holds its own hypotheses, so send an instance or features")
-            return np.array(plan.hypotheses.encode(question.instance, question.features), np.float64).tobytes()
+            return array("d", plan.hypotheses.encode(question.instance, question.features)).tobytes()
         first_by_features = not self.names and not question.advice and "features" in plan.learner.takes
         if self.by_features or first_by_features:
-            return self._pack_features(question.features, limits)
+            return self.pack_features(question.features, limits)
         if plan.task == "number":
             return self._pack_advice(question.advice or {}, limits)
         if question.advice is None and plan.task == "choice":
@@ -123,38 +125,51 @@ class Model:
                 self.names, self.state, self.width, self.pick = first.names, first.state.copy(), first.width, first.pick
         return self.pick(given if len(given) == self.width else dict.fromkeys(self.names, math.nan) | given)
 
-    def _pack_features(self, features: Mapping[str, float] | None, limits: Limits) -> bytes:
+    def pack_features(self, features: Mapping[str, float] | None, limits: Limits) -> bytes:
+        """Raises ``struct.error`` or ``TypeError``, having changed nothing, for a value or a name of another type."""
         if features is None:
             raise InputError("features: this tenant learns from features, so send them")
-        given = {name: value for name, value in features.items() if value}
-        if not self.by_features:
-            self._screen(list(given), True, limits)
-            self.by_features = self.ledger["by_features"] = True
-        self.meet(given, limits)
         index = self.index
-        return b"".join([_pack_feature(*pair) for pair in sorted((index[name], given[name]) for name in given)])
+        inputs = pack_features(features, index)
+        if inputs is None or not self.by_features:
+            new = [name for name in features if name not in index and features[name]]
+            self._screen(new, True, limits)
+            self._add_features(sorted(new) if self.names else _in_natural_order(tuple(new)))
+            inputs = pack_features(features, index)
+        return inputs or b""
+
+    def _add_features(self, new: Sequence[str]) -> None:
+        """A vocabulary is large and keeps growing, so a new word must not cost a copy of it."""
+        names = self.names if isinstance(self.names, list) and self._room is not None else list(self.names)
+        size = self.plan.state_words(len(names) + len(new), True)
+        if self._room is None or size > len(self._room):
+            self._room = np.zeros(size + size // 4)
+            self._room[: len(self.state)] = self.state
+        self.index.update(zip(new, count(len(names))))
+        names.extend(new)
+        self.names, self.state, self.by_features = names, self._room[:size], True
+        enter_features(self.state, len(names))
 
     def meet(self, names: Iterable[str], limits: Limits) -> None:
-        """Give columns to the new names. They are sorted, so that the order of an event's keys changes nothing."""
+        """Give columns to the new experts. They are sorted, so that the order of an event's keys changes nothing."""
         index = self.index
         if new := [name for name in names if name not in index]:
-            self._screen(new, self.by_features, limits)
+            self._screen(new, False, limits)
             self._grow(_in_natural_order(tuple(new)))
 
     def _screen(self, new: Sequence[str], by_features: bool, limits: Limits) -> None:
-        if not all(0 < len(name) <= NAME_LENGTH for name in new):
+        lengths = list(map(str.__len__, new))
+        if new and not (min(lengths) > 0 and max(lengths) <= NAME_LENGTH):
             raise InputError(f"the name of an expert or a feature must have 1 to {NAME_LENGTH} characters")
         check_size(self.plan, len(self.names) + len(new), by_features, limits)
 
     def _grow(self, new: Sequence[str]) -> None:
         plan, known = self.plan, len(self.names)
-        state = np.zeros(plan.state_words(known + len(new), self.by_features))
-        cut = plan.accounts_at + (0 if self.by_features else known * ACCOUNT_WORDS)
-        gap = 0 if self.by_features else len(new) * ACCOUNT_WORDS
+        state = np.zeros(plan.state_words(known + len(new), False))
+        cut, gap = plan.accounts_at + known * ACCOUNT_WORDS, len(new) * ACCOUNT_WORDS
         state[:cut] = self.state[:cut]
         state[cut + gap : len(self.state) + gap] = self.state[cut:]
-        if gap:
-            state[cut : cut + gap].view(ACCOUNT)["prior"] = [plan.prior.get(name, plan.least_prior) for name in new]
+        state[cut : cut + gap].view(ACCOUNT)["prior"] = [plan.prior.get(name, plan.least_prior) for name in new]
         self.index.update({name: column for column, name in enumerate(new, known)})
         self.names, self.state = (*self.names, *new), state
         self.ledger["capacity"] = len(self.names)
@@ -172,8 +187,8 @@ class Model:
             rounds=int(ledger["rounds"]),
         )
 
-    def accounts(self, count: int) -> NDArray[Any]:
-        return self.state[self.plan.accounts_at : self.plan.accounts_at + count * ACCOUNT_WORDS].view(ACCOUNT)
+    def accounts(self, experts: int) -> NDArray[Any]:
+        return self.state[self.plan.accounts_at : self.plan.accounts_at + experts * ACCOUNT_WORDS].view(ACCOUNT)
 
     def spare_words(self) -> int:
         """The learner's words, at the end of the state, for columns that it has not met yet."""

@@ -1,12 +1,15 @@
 """The Python API: one tenant's learner in your own process, on the kernels that the service runs."""
 
 import struct
+from array import array
 from collections.abc import Mapping, Sequence
+from itertools import repeat
 from typing import Any, Self
 
 import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
+from xxhash import xxh3_128_digest
 
 from hedgerow.errors import InputError
 from hedgerow.events.base import LARGEST, NAME_LENGTH, explained
@@ -55,12 +58,20 @@ class Predictor:
         self._adopt(Model.new(plan_for(chosen), self._limits))
 
     def _adopt(self, model: Model) -> None:
-        """Size the buffers for a model, or for its new columns."""
         plan = model.plan
         self._model, self._plan = model, plan.words
-        self._scratch = np.empty(scratch_room(plan.words, model.state))
-        self._ticket = np.empty(ticket_room(plan.words, model.state, len(model.names)))
-        self._labelled, self._numeric = plan.learner.labelled, plan.task == "number" and plan.loss != "zero-one"
+        self._scratch, self._ticket, self._inputs = np.empty(0), np.empty(0), 0
+        self._make_room(0 if model.by_features else len(model.names))
+        self._labelled, self._numeric = plan.learner.labelled, plan.task == "number"
+        self._drawn = plan.loss == "zero-one"
+
+    def _make_room(self, inputs: int) -> None:
+        """Fit the buffers to the model's columns, and to questions of up to this many words."""
+        self._fitted, self._inputs = self._model.state, max(self._inputs, inputs)
+        if (room := scratch_room(self._plan, self._fitted)) > len(self._scratch):
+            self._scratch = np.empty(room + len(self._scratch) // 4)
+        if (room := ticket_room(self._plan, self._fitted, self._inputs)) > len(self._ticket):
+            self._ticket = np.empty(room)
 
     def predict(
         self,
@@ -72,7 +83,9 @@ class Predictor:
     ) -> Any:
         """The prediction: a number, a class, an action or a ranking. A pending id gets its first answer again."""
         ticket = self._ask(str(id), advice, features, instance)
-        return ticket.item(0) if self._numeric else read_answer(ticket, ())["prediction"]
+        if not self._numeric:
+            return read_answer(ticket, ())["prediction"]
+        return int(ticket.item(0)) if self._drawn else ticket.item(0)
 
     def answer(
         self,
@@ -98,6 +111,8 @@ class Predictor:
                 pass
         if inputs is None:
             inputs = self._pack(id, advice, features, instance)
+            if model.state is not self._fitted or len(inputs) > 8 * self._inputs:
+                self._make_room(len(inputs) // 8)
         key = question_key(self._code, id)
         size = steps.ask_packed(self._plan, model.state, inputs, self._ticket, self._scratch, self._code, key)
         if size < 0:
@@ -108,15 +123,19 @@ class Predictor:
         return ticket
 
     def _pack(self, id: str, advice: Mapping[str, Any] | None, features: Any, instance: Any) -> bytes:
-        model, before = self._model, self._model.state
+        """Plain features, and a plain instance, are checked as they are packed. The rest is read as an event."""
+        model = self._model
+        if advice is None and 0 < len(id) <= NAME_LENGTH:
+            if model.by_features and instance is None and type(features) is dict:
+                try:
+                    return model.pack_features(features, self._limits)
+                except (TypeError, struct.error):
+                    pass
+            elif model.plan.hypotheses and features is None and _is_plain(instance):
+                return array("d", model.plan.hypotheses.encode(instance, None)).tobytes()
         given = {"advice": _plain(advice), "features": _plain(features), "instance": _plain(instance)}
         with explained():
-            inputs = model.pack(Question(tenant=self._tenant, id=id, **given), self._limits)
-        if model.state is not before:
-            self._adopt(model)
-        if (room := ticket_room(self._plan, model.state, len(inputs) // 8)) > len(self._ticket):
-            self._ticket = np.empty(room)
-        return inputs
+            return model.pack(Question(tenant=self._tenant, id=id, **given), self._limits)
 
     def learn(
         self,
@@ -167,11 +186,12 @@ class Predictor:
             raise InputError(f"row {row}: {FAULTS[fault]}")
         with explained():
             model.meet(Question(tenant=self._tenant, id="run", advice=dict.fromkeys(names)).advice or (), self._limits)
-        self._adopt(model)
+        self._make_room(len(model.names))
         columns = np.array([model.index[name] for name in names], np.int64)
         keys, first = np.zeros(len(truth), np.int64), int(model.ledger["rounds"])
         if model.plan.loss == "zero-one" or model.plan.learner.takes != ("advice",):
-            packed = b"".join([question_key(self._code, str(id)) for id in range(first, first + len(truth))])
+            ids = map(b"%d".__mod__, range(first, first + len(truth)))
+            packed = b"".join(map(xxh3_128_digest, ids, repeat(self._code)))  # question_key, without its call
             keys = np.frombuffer(packed, np.int64)[::2].copy()
         tickets, predictions = np.empty((min(delay, len(truth)) + 1, len(self._ticket))), np.empty(len(truth))
         steps.run(self._plan, model.state, table, columns, truth, keys, tickets, self._scratch, self._code, predictions)
@@ -213,8 +233,16 @@ class Predictor:
         return predictor
 
 
+def _is_plain(instance: Any) -> bool:
+    if type(instance) is str:
+        return len(instance) <= NAME_LENGTH
+    return type(instance) in (int, float) and abs(instance) <= LARGEST
+
+
 def _plain(value: Any) -> Any:
     """NumPy values and other containers as JSON has them. NaN, a sleeper, becomes None."""
+    if value is None or type(value) in (float, int, str):
+        return None if value != value else value
     if isinstance(value, Mapping):
         return {name if type(name) is str else str(name): _plain(item) for name, item in value.items()}
     if isinstance(value, np.generic | np.ndarray):

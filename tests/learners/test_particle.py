@@ -1,3 +1,5 @@
+from statistics import NormalDist
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -5,9 +7,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from hedgerow import InputError, Predictor
-from hedgerow.learners.particle_swarm import PARTICLE, PARTICLE_WORDS, STATE_WORDS
+from hedgerow.learners.particle_swarm import PARTICLE, PARTICLE_WORDS, STATE, STATE_WORDS
 from hedgerow.learners.particle_weights import choose_parents
 from tests.support.drifting import drifting_stream, kalman, track
+from tests.support.driving import Driver, control
 
 DRIFT = 0.05
 STATED = {"noise": 1, "drift": DRIFT, "spread": 1}
@@ -57,28 +60,34 @@ def test_intervals_follow_the_coverage_setting_and_are_no_wider_than_needed():
     assert np.mean((upper - lower)[500:] / exact[500:]) == pytest.approx(1, abs=0.06)
 
 
+def own_forecasts(swarm, n, question):
+    """Each particle's normal law of the label, from copies of the filter that give that particle all the weight."""
+    for i in range(n):
+        alone = Predictor.load(swarm.save())
+        state = alone._model.memory().state
+        state[STATE_WORDS + n :][:n] = np.arange(n) == i
+        state[:STATE_WORDS].view(STATE)["widening"] = 0
+        age = state[STATE_WORDS + 2 * n :][:PARTICLE_WORDS].view(PARTICLE)["age"][0]
+        answer = alone.answer("alone", features=question)
+        deviation = (answer["upper"] - answer["prediction"]) / NormalDist().inv_cdf(0.95)
+        yield NormalDist(answer["prediction"], deviation * (1 + 4 / age) ** 0.5)
+
+
 def test_without_resampling_or_movement_it_is_hedge_on_log_loss():
     """Each particle is an expert, which advises the chance that it gave to a narrow band around the label."""
     n, (features, labels, _) = 6, drifting_stream(60, 2, DRIFT)
     swarm = Predictor("particle", particles=n, resample=0, move=False, tails="gaussian")
     hedge = Predictor("hedge", loss="log", eta=1)
-    for id, (x, label) in enumerate(zip(features, labels, strict=True)):
-        mean = swarm.predict(id, features={"a": x[0], "b": x[1]})
-        state, work = swarm._model.memory().state, swarm._scratch
-        weights = state[STATE_WORDS + n :][:n]
-        particles = state[STATE_WORDS + 2 * n :][: n * PARTICLE_WORDS].view(PARTICLE)
-        means, variances = work[-swarm._model.plan.shape.work - 2 * swarm._model.plan.shape.work_per_expert :][
-            : 2 * n
-        ].reshape(2, n)
-        if particles["age"][0] >= 2:
-            variances = variances * particles["noise"] * (1 + 4 / particles["age"])
-            chances = 1e-3 * np.exp(-((label - means) ** 2) / (2 * variances)) / np.sqrt(2 * np.pi * variances)
-            assert mean == pytest.approx(weights @ means)
-            assert hedge.predict(id, dict(enumerate(chances))) == pytest.approx(weights @ chances)
-            assert list(hedge.record()["weights"].values()) == pytest.approx(weights, abs=1e-9)
+    for id, ((a, b), label) in enumerate(zip(features, labels, strict=True)):
+        mean = swarm.predict(id, features={"a": a, "b": b})
+        if id >= 3:  # The first labels only set the level and the noise.
+            laws = list(own_forecasts(swarm, n, {"a": a, "b": b}))
+            hedge.predict(id, {i: 1e-3 * law.pdf(label) for i, law in enumerate(laws)})
+            weights = np.array(list(hedge.record()["weights"].values()))
+            assert weights == pytest.approx(swarm._model.memory().state[STATE_WORDS + n :][:n], abs=1e-9)
+            assert mean == pytest.approx(weights @ [law.mean for law in laws])
             hedge.learn(id, 1)
         swarm.learn(id, label)
-    assert hedge.record()["rounds"] == 57
     assert weights.max() > 0.5
 
 
@@ -152,6 +161,22 @@ def test_a_restart_changes_nothing_and_the_seed_does():
             each.learn(id, label)
     assert steady.save() == restarted.save()
     assert answers[0] == answers[1] != answers[2]
+
+
+def test_the_engine_gives_the_same_answers_and_intervals():
+    features, labels, _ = drifting_stream(60, 2, DRIFT, outliers=0.1)
+    engine, tracker, answers = Driver(), Predictor("particle", tenant="acme"), []
+    events = [control("configure", settings={"learner": "particle"})]
+    for id, (a, b) in enumerate(features.tolist()):
+        events.append({"tenant": "acme", "id": str(id), "features": {"a": a, "b": b}})
+        answers.append({"tenant": "acme", "id": str(id), **tracker.answer(id, features={"a": a, "b": b})})
+        for due in (id, id - 2, id - 1) if id % 3 == 2 else ():
+            events.append({"tenant": "acme", "id": str(due), "label": labels[due]})
+            tracker.learn(due, labels[due])
+    engine.send(*events[:50])
+    engine.restart()
+    engine.send(*events[50:])
+    assert engine.predictions == answers
 
 
 EXTREMES = st.sampled_from([0, 1, -1, 1e-300, 1e-49, 3e-9, 70_000, 1e25, -1e50, 1e50])

@@ -1,5 +1,6 @@
 """A game in a file: a header row that names the columns, and a first column that names the rows."""
 
+import unicodedata
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -40,8 +41,10 @@ def read_game(path: Path, on_progress: Callable[[float], None] = lambda _: None)
                 raise InputError(f"{path}: {chunk.title(place)} has values but no name")
         blocks.append(chunk.numbers(places))
         for row, at in np.argwhere(~(np.abs(blocks[-1]) <= LARGEST))[:1].tolist():
-            chunk.fault(int(chunk.lines[row]), f"{chunk.title(places[at])} needs a payoff within ±{LARGEST:g}")
-        rows += chunk.texts(0)
+            chunk.fault(
+                int(chunk.lines[row]), f"{chunk.title(places[at])} needs a payoff: a number within ±{LARGEST:g}"
+            )
+        rows += [unicodedata.normalize("NFC", name) for name in chunk.texts(0)]  # As headers are, which name experts.
         if "" in rows[len(rows) - len(chunk) :]:
             chunk.fault(int(chunk.lines[chunk.texts(0).index("")]), "the row has no name")
         if len(rows) * len(places) > MOST_CELLS:

@@ -70,6 +70,7 @@ def test_compressed_text_and_parquet(tmp_path):
         ("a,b,label\n1,2,1\n1,x,0\n", "line 3: column 'b': 'x' is not a number"),
         ('a,b,label\n1.5,"1,234",1\n', "thousands mark"),
         ("a,b,label\n1,2,1\n1,2\n1,2,1\n", "line 3: the row has 2 cells, not 3"),
+        ('label,a,b\n1,2,3\n1,2,3\n1,2,"3\n1,2,3\n', "line 4: a cell runs on"),
         ("a,b,label,Label\n1,2,1,1\n", "2 columns named"),
     ],
 )

@@ -110,6 +110,8 @@ def command(
         for note in backtest.notes():
             warn(f"Note: {note}")
         tenants = backtest.tenants()
+        for tenant in sorted(set(chart) - set(tenants)):
+            warn(f"Note: there is no tenant {tenant!r} to chart")
         if export:
             _export(backtest, export, len(tenants))
         with progress("Finding the oracles"):
@@ -153,7 +155,8 @@ def _export(backtest: "Backtest", path: Path, tenants: int) -> None:
     from hedgerow.offline.replay.states import write_states
 
     as_events = tenants > 1 or path.suffix.lower() == ".jsonl"
-    write_states(path, backtest.states(), as_events)
+    if not write_states(path, backtest.states(), as_events):
+        raise click.ClickException("there is no state to export: paging tenants have none")
     how = f"hedgerow send {path} --url URL" if as_events else f"hedgerow tenants import TENANT {path}"
     warn(f"Note: `{how}` gives this state to a running service")
 

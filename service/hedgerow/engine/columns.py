@@ -115,6 +115,7 @@ class ColumnIntake:
         self._rounds, self._intake = rounds, intake
         self._columns = np.full((len(rounds.tenants), len(rounds.experts)), -1)
         self._widths = np.full(len(rounds.tenants), -1)
+        self._maps: dict[tuple[str, ...], Ints] = {}  # Most tenants have the same experts.
         self._tenants = [self._open(name) for name in rounds.tenants]
         for place in range(len(rounds.tenants)):
             self._map(place)
@@ -168,8 +169,10 @@ class ColumnIntake:
     def _map(self, place: int) -> None:
         tenant = self._tenants[place]
         if tenant and tenant.model and tenant.model.plan.plain and not tenant.model.by_features:
-            self._columns[place] = [tenant.model.index.get(name, -1) for name in self._rounds.experts]
-            self._widths[place] = len(tenant.model.names)
+            names = tuple(tenant.model.names)
+            if names not in self._maps:
+                self._maps[names] = np.array([tenant.model.index.get(name, -1) for name in self._rounds.experts])
+            self._columns[place], self._widths[place] = self._maps[names], len(names)
 
     def _introduce(self, position: int) -> bool:
         """Give a tenant the experts of its first question, which depends on no earlier event."""

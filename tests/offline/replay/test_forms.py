@@ -24,6 +24,8 @@ def clean(tmp_path_factory):
         ("day,a,b,label\n2024-01-01,0.5,0.25,1\n2024-01-02,0.75,0.125,0\n2024-01-03,0.5,1,1\n", "holds dates"),
         ("when,a,b,label\n20240101,0.5,0.25,1\n20240102,0.75,0.125,0\n20240103,0.5,1,1\n", "holds dates"),
         ("Date,a,b,label\n45292,0.5,0.25,1\n45293,0.75,0.125,0\n45294,0.5,1,1\n", "holds dates"),
+        ("at,a,b,label\n1700000000,0.5,0.25,1\n1700003600,0.75,0.125,0\n1700009000,0.5,1,1\n", "holds dates"),
+        ("step,a,b,label\n1,0.5,0.25,1\n2,0.75,0.125,0\n3,0.5,1,1\n", "counts the rows"),
         ("label,b,a,remark\n1,0.25,0.5,fine\n0,0.125,0.75,\n1,1,0.5,odd\n", "holds text"),
         ("time,a,b,label\nfirst,0.5,0.25,1\nsecond,0.75,0.125,0\nthird,0.5,1,1\n", "times are not used"),
         (

@@ -37,7 +37,7 @@ def records_to(path: Path, columns: Iterable[str]) -> Iterator[Writer]:
 
         def write(records: list[bytes]) -> None:
             rows = decode(b"\n".join(records))
-            table.writerows(zip(*([cell(row.get(name)) for row in rows] for name in names), strict=True))
+            table.writerows(zip(*(_cells([row.get(name) for row in rows]) for name in names), strict=True))
 
         yield write
 
@@ -49,6 +49,13 @@ def prediction_columns(settings: Iterable[TenantSettings], several: bool) -> lis
         columns += ["probability"] * (numeric and plan.loss == "zero-one") + ["probabilities"] * (not numeric)
         columns += plan.learner.extras
     return list(dict.fromkeys(columns))
+
+
+def _cells(values: list[Any]) -> list[Any]:
+    kinds = set(map(type, values))
+    if kinds <= {int, float} or (kinds == {str} and all(text[:1].isalnum() for text in values)):
+        return values
+    return list(map(cell, values))
 
 
 def cell(value: Any) -> Any:

@@ -21,11 +21,30 @@ from hedgerow.offline.replay.batches import Reading, Source
 from hedgerow.offline.tables.files import open_bytes, translated
 from hedgerow.offline.tables.times import from_epoch, parse_time
 
-BLOCK = 2**21
+BLOCK = 2**20
 LONGEST_LINE = 2**26
 
 Event = tuple[int, bytes, str, int, int]  # its kind, its JSON, its tenant, its line and its time
 _outline = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_ABSENT = msgspec.Raw()
+
+
+class _Usual(msgspec.Struct, gc=False):
+    """A question or a label that names its tenant and has no time. A block of these needs no closer look."""
+
+    tenant: str
+    advice: msgspec.Raw = _ABSENT
+    features: msgspec.Raw = _ABSENT
+    instance: msgspec.Raw = _ABSENT
+    label: msgspec.Raw = _ABSENT
+    losses: msgspec.Raw = _ABSENT
+    loss: msgspec.Raw = _ABSENT
+    action: None = None
+    pages: None = None
+    time: None = None
+
+
+_usual = msgspec.json.Decoder(_Usual).decode
 
 
 @dataclass
@@ -62,10 +81,13 @@ class JsonLines(Source):
     def batches(self, advance: Callable[[float], None]) -> Iterator[EventBatch]:
         first = 1
         for lines in self._blocks(advance):
-            events = self._events(lines, first)
+            if delay := self._reading.delay:
+                batch = self._batch(self._delayed(self._events(lines, first), delay))
+            else:
+                batch = self._usual_batch(lines, first) or self._batch(self._events(lines, first))
             first += len(lines)
-            if events := self._delayed(events, self._reading.delay) if self._reading.delay else events:
-                yield self._batch(events)
+            if batch.values:
+                yield batch
         if self._held:
             yield self._batch([(*event[:4], self._time) for _, event in self._held])
 
@@ -82,6 +104,19 @@ class JsonLines(Source):
                 told = file.tell()
                 yield lines
             yield rest.splitlines()
+
+    def _usual_batch(self, lines: list[bytes], first: int) -> EventBatch | None:
+        try:
+            events = list(map(_usual, lines))
+        except DECLINED:
+            return None
+        asks = np.array([bool(it.advice or it.features or it.instance) for it in events], bool)
+        tells = np.array([bool(it.label or it.losses or it.loss) for it in events], bool)
+        if (asks & tells).any():
+            return None
+        kinds, tenants = np.where(tells, LABEL, QUESTION), [it.tenant for it in events]
+        numbers = np.arange(first, first + len(lines))
+        return EventBatch(self.path.name, kinds, lines, tenants, numbers, np.full(len(lines), self._time))
 
     def _events(self, lines: list[bytes], first: int) -> list[Event]:
         """A line that is not JSON is left for the engine to refuse, in its own words."""

@@ -12,6 +12,7 @@ from hedgerow.events.settings import TenantSettings
 from hedgerow.learners.plan import plan_for
 from hedgerow.offline.replay.batches import Reading
 from hedgerow.offline.tables import Table
+from hedgerow.offline.tables.numbers import to_numbers
 
 Form = Literal["numbers", "features", "instance", "classes", "ranking", "choice", "losses"]
 """What the input columns hold. With ``losses`` each is an expert's loss, so a row is its own label."""
@@ -112,23 +113,22 @@ def _only_date(table: Table, free: list[int]) -> int:
 def _likely_inputs(table: Table, roles: Roles, free: list[int]) -> list[int]:
     """The free columns, less those that are plainly something else."""
     allowed = {"number", "empty"} | (set() if roles.form in ("numbers", "features", "losses") else {"text"})
-    if roles.label is not None and _keeps_rising(table, roles.label):
-        allowed.add("counter")  # It may well be a forecast of such a label.
     chosen = []
     for place in free:
         kind = table.kinds[place]
-        if kind in allowed and table.names[place]:
+        doubtful = kind in ("date", "counter") and roles.form == "numbers" and roles.label is not None
+        if table.names[place] and (kind in allowed or (doubtful and _follows(table, place, roles.label or 0))):
             chosen.append(place)
         elif kind != "empty":
             roles.notes.append(f"{table.sample.title(place)} is left out, as it {_WHY[kind]}")
     return chosen
 
 
-def _keeps_rising(table: Table, label: int) -> bool:
-    if table.kinds[label] not in ("number", "counter") or "counter" not in table.kinds:
-        return False
-    values = table.sample.numbers([label])[:, 0]
-    return bool(np.nanstd(values - np.arange(len(values))) < np.nanstd(values) / 2)
+def _follows(table: Table, place: int, label: int) -> bool:
+    """Whether a column stays so close to the label that it must be a forecast, whatever else it looks like."""
+    values, _ = to_numbers([table.sample.column(place), table.sample.column(label)], table.sample.marks)
+    column, labels = values[np.isfinite(values).all(axis=1)].T
+    return len(labels) > 1 and bool(np.abs(column - labels).mean() < labels.std() / 2)
 
 
 def _by_name(table: Table, places: list[int], label: int | None) -> dict[str, int]:

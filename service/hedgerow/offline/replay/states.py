@@ -1,6 +1,7 @@
 """Files of learned state: one snapshot, or an import event on each line."""
 
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -17,10 +18,15 @@ def import_event(tenant: str, snapshot: Snapshot) -> bytes:
     return msgspec.json.encode({"tenant": tenant, "action": "import", "snapshot": _plain(snapshot)})
 
 
-def write_states(path: Path, states: Iterable[tuple[str, Snapshot]], as_events: bool) -> None:
+def write_states(path: Path, states: Iterable[tuple[str, Snapshot]], as_events: bool) -> bool:
+    """Returns False, and leaves the file as it was, if there are none."""
+    states = iter(states)
+    if (first := next(states, None)) is None:
+        return False
     with path.open("wb") as file:
-        for tenant, snapshot in states:
+        for tenant, snapshot in chain([first], states):
             file.write((import_event(tenant, snapshot) if as_events else msgspec.json.encode(_plain(snapshot))) + b"\n")
+    return True
 
 
 def read_states(path: Path) -> dict[str, Snapshot]:

@@ -93,7 +93,11 @@ def loose_ends(outcome: Outcome) -> str:
     """
     record = next(iter(outcome.records.values()))
     counts = ("questions", "pending", "expired", "orphaned", "duplicates", "mistakes")
-    facts = [f"{record[name]:,} {name}" for name in counts if record.get(name)]
+    facts = [
+        f"{record[name]:,} {name.removesuffix('s') if record[name] == 1 else name}"
+        for name in counts
+        if record.get(name)
+    ]
     return ", ".join(facts + [f"{name} {record[name]}" for name in ("phase", "policy") if name in record])
 
 

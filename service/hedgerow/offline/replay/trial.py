@@ -18,7 +18,7 @@ from hedgerow.offline.replay.contenders import FOREVER, WAITS, Contender, patien
 from hedgerow.offline.replay.scratch import ScratchStore
 from hedgerow.offline.replay.states import ANY_TENANT, import_event
 
-CACHE_MB = 64
+CACHE_MB = 256  # unless the settings file says
 
 
 class Trial:
@@ -26,9 +26,10 @@ class Trial:
         self.contender, self._distinct, self._warm = contender, distinct_ids, warm
         config = contender.config
         tenants = {pattern: self._patient(config.settings_for(pattern)) for pattern in config.tenants}
-        changes = {"defaults": self._patient(config.defaults), "tenants": tenants}
+        changes: dict[str, Any] = {"defaults": self._patient(config.defaults), "tenants": tenants}
+        changes["cache_mb"] = config.cache_mb if "cache_mb" in config.model_fields_set else CACHE_MB
         self._store = ScratchStore()
-        self.engine = Engine(self._store, config.model_copy(update={"cache_mb": CACHE_MB} | changes))
+        self.engine = Engine(self._store, config.model_copy(update=changes))
         self.statuses: Counter[str] = Counter()
         self.starts: dict[str, dict[str, Any] | None] = {}  # the records of warm tenants, before the file
         self._orphans: Counter[str] = Counter()

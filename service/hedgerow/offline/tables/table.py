@@ -11,17 +11,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from hedgerow.errors import InputError
 from hedgerow.jit import Ints
 from hedgerow.offline.tables.chunks import Chunk
-from hedgerow.offline.tables.files import open_bytes, read_start, translated
+from hedgerow.offline.tables.delimited import MB, has_no_letters, text_chunks
+from hedgerow.offline.tables.files import read_start, translated
 from hedgerow.offline.tables.kinds import ColumnKind, kinds_of
 from hedgerow.offline.tables.layout import Layout, find_layout, plain_name
 from hedgerow.offline.tables.numbers import PLAIN
 
-MB = 2**20
 MOST_COLUMNS = 100_000
 SAMPLE_ROWS = 500
 _TOTALS = ("total", "totals", "total:", "grand total", "sum")
@@ -120,7 +119,7 @@ class Table:
 
     def _totals(self, chunk: Chunk) -> list[int]:
         """The rows whose first cell is a word like Total. Only a sole one, at the end, is taken for a sum."""
-        if not self._layout or _has_no_letters(chunk.column(0)):
+        if not self._layout or has_no_letters(chunk.column(0)):
             return []
         words = pc.match_substring_regex(chunk.column(0), f"^ *({'|'.join(_TOTALS)}) *$", ignore_case=True)
         return pc.indices_nonzero(words).to_pylist()
@@ -128,7 +127,7 @@ class Table:
     def _chunks(self, lenient: bool, advance: Advance) -> Any:
         with translated(self.path):
             if self._layout:
-                yield from self._text_chunks(self._layout, lenient, advance)
+                yield from text_chunks(self.path, self.names, self._layout, lenient, advance)
                 return
             file, done = _parquet(self.path), 0
             names = [str(place) for place in range(len(self.names))]
@@ -137,98 +136,8 @@ class Table:
                 done += len(cells)
                 advance(self.size * len(cells) / file.metadata.num_rows)
 
-    def _text_chunks(self, layout: Layout, lenient: bool, advance: Advance) -> Iterator[Chunk]:
-        """Every cell is read as text, so that one bad cell costs one row. Arrow counts records; users count lines."""
-        names = [str(place) for place in range(len(self.names))]
-        ragged: list[Any] = []
-
-        def set_aside(row: Any) -> str:
-            ragged.append(row)
-            return "skip"
-
-        stream, file = open_bytes(self.path)
-        try:
-            reader = pyarrow.csv.open_csv(
-                stream,
-                pyarrow.csv.ReadOptions(
-                    use_threads=False,
-                    block_size=min(max(MB, 2**14 * len(names)), 4 * MB),
-                    skip_rows=layout.skipped,
-                    column_names=names,
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=layout.separator,
-                    newlines_in_values=True,
-                    ignore_empty_lines=False,
-                    invalid_row_handler=set_aside,
-                ),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.string()),
-                    strings_can_be_null=True,
-                    null_values=[""],
-                ),
-            )
-        except pa.ArrowInvalid as error:
-            if "Empty CSV file" in str(error) or "Could not skip" in str(error):
-                return
-            raise
-        record, breaks, told = layout.skipped + 1, 0, 0
-        for cells in _and_nothing(reader):
-            records = np.arange(record, record + len(cells) + len(ragged))
-            records = records[~np.isin(records, [row.number for row in ragged])][: len(cells)]
-            record = int(records[-1]) + 1 if len(records) else record
-            inside = _line_breaks(cells)
-            chunk = self._chunk(cells, records + breaks + inside.cumsum() - inside, lenient)
-            while ragged and (ragged[0].number < record or not len(cells)):
-                row = ragged.pop(0)
-                record = max(record, row.number + 1)
-                line, more = row.number + breaks + int(inside[records < row.number].sum()), row.text.count("\n")
-                chunk.lines[records > row.number] += more
-                breaks += more
-                if row.text.strip(f' \t"{layout.separator}'):
-                    hint = f", and runs on for {more} more line(s): is a quotation mark left open?" if more else ""
-                    chunk.fault(line, f"the row has {row.actual_columns} cells, not {row.expected_columns}{hint}")
-            breaks += int(inside.sum())
-            advance(file.tell() - told)
-            told = file.tell()
-            yield _without_blanks(chunk)
-
 
 def _parquet(path: Path) -> Any:
     import pyarrow.parquet
 
     return pyarrow.parquet.ParquetFile(path, buffer_size=MB, pre_buffer=False)
-
-
-def _and_nothing(reader: Any) -> Iterator[Any]:
-    """The batches and then an empty one, which carries the faults of the last lines."""
-    yield from reader
-    yield pa.RecordBatch.from_arrays([pa.nulls(0, pa.string())] * len(reader.schema), schema=reader.schema)
-
-
-def _bytes_of(column: Any) -> Any:
-    return np.frombuffer(column.buffers()[2] or b"", np.uint8)
-
-
-def _has_no_letters(column: Any) -> bool:
-    return bool(_bytes_of(column).max(initial=0) < ord("A"))
-
-
-def _line_breaks(cells: Any) -> Ints:
-    """By row: the line breaks inside its quoted cells."""
-    counts = np.zeros(len(cells), np.int64)
-    for column in cells.columns:
-        if _bytes_of(column).min(initial=255) <= ord("\n"):
-            counts += np.array([count or 0 for count in pc.count_substring(column, "\n").to_pylist()], np.int64)
-    return counts
-
-
-def _without_blanks(chunk: Chunk) -> Chunk:
-    if not chunk.column(0).null_count:
-        return chunk
-    filled = np.zeros(len(chunk), bool)
-    for column in chunk.cells.columns:
-        filled |= np.from_dlpack(column.is_valid().cast(pa.uint8())).view(bool)
-        if filled.all():
-            return chunk
-    return chunk.take(np.flatnonzero(filled))

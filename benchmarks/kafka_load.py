@@ -23,13 +23,16 @@ quix_option = click.option(
 
 
 class Stream:
-    """Questions of random tenants, each labelled up to `delay` questions later. It keeps each expert's true loss."""
+    """Questions of random tenants, each labelled up to `delay` questions later. It keeps each expert's true loss.
 
-    def __init__(self, tenants=1000, experts=16, delay=2000, seed=0):
+    With `burst`, the tenants instead take turns, and each asks that many questions in a row.
+    """
+
+    def __init__(self, tenants=1000, experts=16, delay=2000, seed=0, burst=None):
         self.random = np.random.default_rng(seed)
         self.tenants = [f"tenant-{number}" for number in range(tenants)]
         self.experts = [f"model-{number}" for number in range(experts)]
-        self.delay = delay
+        self.delay, self.burst = delay, burst
         self.noise = self.random.uniform(0.05, 0.4, experts)
         self.losses = np.zeros((tenants, experts))
         self.rounds = np.zeros(tenants, int)
@@ -43,6 +46,8 @@ class Stream:
 
     def _block(self, count, labelled):
         owners = self.random.integers(len(self.tenants), size=count)
+        if self.burst:
+            owners = np.arange(self.asked, self.asked + count) // self.burst % len(self.tenants)
         labels = self.random.random(count).round(4)
         advice = (
             (labels[:, None] + self.random.normal(size=(count, len(self.experts))) * self.noise).clip(0, 1).round(4)

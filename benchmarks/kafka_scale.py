@@ -2,8 +2,9 @@
 
     python -m benchmarks.kafka_scale
 
-It stops at a tenth of the size, to show the growth. At each stop it times labelled traffic, once for 1,000 busy
-tenants and once spread evenly over all of them. It runs its own broker, and needs about 10 GB of temporary disk.
+Each tenant in turn asks its share of the questions. The run stops at a tenth of the size, to show the growth. At each
+stop it times labelled traffic, once for 1,000 busy tenants and once spread evenly over all of them, so that almost
+every event is another tenant's. It runs its own broker, and needs about 15 GB of temporary disk.
 """
 
 import time
@@ -26,7 +27,7 @@ class Scale:
         site.configure(settings(learner, label_timeout=TIMEOUT, dedupe_window=1), session_timeout=1200)
         self.site, self.worker = site, site.worker().start().ready()
         self.process = Processes([self.worker.process])
-        self.asked = self.peak = 0
+        self.peak, self.timed = 0, 10**12  # The timed questions have ids of their own.
         # Nothing expires while a transaction is open on an input topic, however long the filling takes.
         self.hold = Producer(site.client | {"transactional.id": "hold", "transaction.timeout.ms": HOURS})
         self.hold.init_transactions()
@@ -34,10 +35,8 @@ class Scale:
         self.hold.produce(site.topic("accesses"), b"", partition=0)
         self.hold.flush()
 
-    def run(self, tenants, questions, labelled):
+    def run(self, stream, questions, labelled):
         """The CPU-seconds that a backlog takes."""
-        stream = Stream(tenants, seed=self.asked)
-        stream.asked, self.asked = self.asked, self.asked + questions
         with self.process.suspended():
             load(self.site, stream.events(questions, labelled))
             cpu = self.process.cpu_seconds()
@@ -46,7 +45,9 @@ class Scale:
         return self.process.cpu_seconds() - cpu
 
     def rate(self, tenants, events=400_000):
-        return round(events / self.run(tenants, events // 2, labelled=True))
+        stream = Stream(tenants)
+        stream.asked = self.timed = self.timed + 10**9
+        return round(events / self.run(stream, events // 2, labelled=True))
 
     def memory(self):
         self.peak = max(self.peak, psutil.Process(self.worker.process.pid).memory_info().rss >> 20)
@@ -74,13 +75,13 @@ class Scale:
 @click.option("--learner", default="hedge")
 def main(pending, tenants, learner):
     with local_broker(settings={"transaction.max.timeout.ms": HOURS}) as node, site_on(node.address) as site:
-        scale, cpu, filled = Scale(site, learner), 0, 0
+        scale, cpu, stream = Scale(site, learner), 0, Stream(tenants, burst=max(pending // tenants, 1))
         scale.rate(1000, 40_000)
         lines = [scale.line("empty", 0, scale.rate(1000), None)]
         for name, share in (("a tenth", 10), ("full", 1)):
-            while step := min(pending // share - filled, 1_000_000):
-                cpu, filled = cpu + scale.run(tenants // share, step, labelled=False), filled + step
-            lines.append(scale.line(name, round(cpu, 1), scale.rate(1000), scale.rate(tenants // share)))
+            while step := min(pending // share - stream.asked, 500_000):
+                cpu += scale.run(stream, step, labelled=False)
+            lines.append(scale.line(name, round(cpu, 1), scale.rate(1000), scale.rate(tenants // share, 100_000)))
         scale.hold.abort_transaction()
         cpu = scale.process.cpu_seconds()
         until(lambda: scale.memory() and not scale.gauge("pending"), "expiry", 3600, pause=1)

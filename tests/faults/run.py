@@ -18,13 +18,12 @@ from contextlib import contextmanager, suppress
 import click
 import psutil
 from confluent_kafka import KafkaException
-from confluent_kafka.admin import AdminClient
 
 from tests.faults.rigged import STEPS, RiggedWorker
 from tests.faults.traffic import SETTINGS, Traffic
 from tests.faults.verifier import Verifier
 from tests.support.broker import local_broker
-from tests.support.deployment import Deployment, until
+from tests.support.deployment import INPUTS, Deployment, until
 
 FAULTS = [
     *[("kill_at", step) for step in STEPS],
@@ -53,7 +52,7 @@ class Run:
         self.running.append(site.worker(RiggedWorker).start())
         self.resting = [site.worker(RiggedWorker)]
         self.traffic = Traffic(site, seed)
-        self.goal = 0
+        self.goal, self.writing = 0, threading.Lock()
         self.injected = Counter()
 
     @contextmanager
@@ -63,7 +62,8 @@ class Run:
 
         def write():
             while not done.wait(0.02):
-                self.traffic.send(1000 if self.traffic.sent < self.goal else 20)
+                with self.writing:
+                    self.traffic.send(2000 if self.traffic.sent < self.goal else 20)
 
         writer = threading.Thread(target=write)
         writer.start()
@@ -82,7 +82,7 @@ class Run:
                 victim = self.random.choice(self.running).ready()
                 until(lambda: self.traffic.sent >= self.goal - events / len(faults), "the traffic", 600)
                 self.goal = events * number // len(faults)
-                time.sleep(self.random.random())
+                time.sleep(self.random.random() / 2)
                 getattr(self, name)(victim, *arguments)
                 self.injected[name] += 1
                 report(f"{number} {name} {' '.join(arguments)} on {victim.folder.name}, {self.traffic.sent} events")
@@ -203,8 +203,13 @@ class Run:
     def restart_broker(self, _):
         for worker in self.running:  # One that is still starting would give up, as it should.
             worker.ready()
-        self.node.restart(kill=self.random.random() < 0.5)
-        self.site.admin = AdminClient(self.site.client)  # The old one would go on asking a coordinator that is gone.
+        # librdkafka can hang for good when a cluster's only broker restarts, so the run's own clients are replaced.
+        with self.writing:
+            self.traffic.send(20_000)  # The workers are in the middle of these when the broker goes.
+            self.site.flush()
+            self.node.restart(kill=self.random.random() < 0.5)
+            self.site.reconnect()
+            self.site.ends(*INPUTS)
 
 
 def draw_faults(count, seed):

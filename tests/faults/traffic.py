@@ -37,13 +37,13 @@ BAD = [
 class Traffic:
     def __init__(self, site, seed):
         self.site, self.random = site, random.Random(seed)
-        self.producers = [site.producer(partitioner, message_timeout_ms=0) for partitioner in (JAVA, JAVA, C)]
         self.due = []
         self.step = self.sent = 0
 
     def send(self, count):
         """Write about `count` more events."""
         goal = self.sent + count
+        self.producers = [self.site.producer(partitioner) for partitioner in (JAVA, JAVA, C)]
         while self.sent < goal:
             self.step += 1
             self.plan()

@@ -91,6 +91,15 @@ def test_a_batch_that_is_cut_off_is_left_for_the_next_fetch_and_a_damaged_one_is
         read_chunk(bytes(data).replace(b"two", b"too"), 0, (), keys=False)
 
 
+async def test_a_fetch_of_highly_compressed_batches_is_unpacked_a_part_at_a_time(site, cluster, topics):
+    for _ in range(100):
+        site.send("questions", b" " * 900_000, site.producer(compression_type="zstd"), partition=0)
+    site.flush()
+    place = topics.place("questions", 0)
+    chunk = (await cluster.fetch({place: 0}, 0, "test", ""))[place]
+    assert 1 <= len(chunk.values) == chunk.end <= 20
+
+
 async def test_tenants_are_placed_as_the_java_client_places_them(site, topics):
     producer, placed = Producer(site.client | {"partitioner": JAVA}), {}
     for tenant in ["acme", "租户", "a/b", *map(str, range(0, 10**6, 9973))]:

@@ -117,10 +117,12 @@ class Deployment:
         self.broker, self.folder = broker, Path(folder)
         self.prefix = f"test-{uuid.uuid4().hex[:8]}"
         self.client = client or {"bootstrap.servers": broker, "log_level": 0}
-        self.admin = AdminClient(self.client)
         self.workers = []
-        self._producers = {}
+        self.reconnect()
         self.configure()
+
+    def reconnect(self):
+        self.admin, self._producers = AdminClient(self.client), {}
 
     def __enter__(self):
         return self

@@ -111,7 +111,9 @@ class Lane:
         self._engine = Engine(self._state.store, shared.config, self._route)
         self._merge = Merge([], dict.fromkeys(set(range(self._topics.shards)) - {self.shard}, 0))
         self._merge.peers |= self._state.position.peers
-        self._publish_at, self._report_at = time.monotonic() + PUBLISH_EVERY, 0.0
+        # Publishing takes a few milliseconds, so the shards take turns.
+        self._publish_at = time.monotonic() + PUBLISH_EVERY * (1 + self.shard / self._topics.shards)
+        self._report_at = 0.0
         self._unreported = True
         self._damage = None
         self._reader = Reader(self._engine)

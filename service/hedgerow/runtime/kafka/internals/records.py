@@ -15,7 +15,8 @@ Pair = tuple[bytes, bytes | None]
 TICKET = "hedgerow-ticket"  # The header by which a worker asks to be told what became of a record.
 KIND_HEADER = "hedgerow-kind"  # Names a record's stream, so that one topic can hold several kinds in exact order.
 BATCH_BYTES = 1_000_000  # What a topic with Kafka's default limit takes.
-_MOST_RECORDS = 200_000  # Compressed batches can hold far more than their size suggests.
+_MOST_UNPACKED = 16 << 20  # Compressed batches can hold far more than their size suggests.
+_RECORD_BYTES = 100  # What a record costs in memory beside its value.
 _headers = attrgetter("headers")
 
 
@@ -43,8 +44,8 @@ def read_chunk(data: bytes, start: int, aborted: Iterable[tuple[int, int]], *, k
     chunk = Chunk(start, start)
     coming = sorted(aborted, key=lambda transaction: -transaction[1])
     aborting: set[int] = set()
-    batches = MemoryRecords(data)
-    while batches.has_next() and len(chunk.values) < _MOST_RECORDS:
+    batches, unpacked = MemoryRecords(data), 0
+    while batches.has_next() and unpacked < _MOST_UNPACKED:
         batch = batches.next_batch()
         if not batch.validate_crc():
             raise CorruptRecordException(f"the batch after offset {chunk.end} fails its checksum")
@@ -54,7 +55,10 @@ def read_chunk(data: bytes, start: int, aborted: Iterable[tuple[int, int]], *, k
             if aborting and any(ControlRecord.parse(record.key) == ABORT_MARKER for record in batch):
                 aborting.discard(batch.producer_id)
         elif not (aborting and batch.is_transactional and batch.producer_id in aborting):
+            before = len(chunk.values)
             _add_batch(chunk, batch, keys)
+            if batch.compression_type:
+                unpacked += sum(len(value or b"") + _RECORD_BYTES for value in chunk.values[before:])
         chunk.end = max(chunk.end, batch.next_offset)
     return chunk
 

@@ -27,6 +27,7 @@ class Transactor:
         self._cluster = cluster
         self._name = name
         self._coordinator = self._producer = self._epoch = -1
+        self._group_coordinator: int | None = None
         self._sequences: dict[Place, int] = defaultdict(int)
 
     async def fence(self) -> None:
@@ -34,6 +35,7 @@ class Transactor:
         self._coordinator = await self._cluster.coordinator(self._name, of_group=False)
         response = await self._ask(protocol.InitProducerIdRequest(self._name, TIMEOUT * 1000))
         self._producer, self._epoch = response.producer_id, response.producer_epoch
+        self._group_coordinator = None
         self._sequences.clear()
 
     async def write(self, records: Mapping[Place, Sequence[Pair]]) -> dict[Place, int]:
@@ -70,7 +72,9 @@ class Transactor:
         await self._ask(protocol.AddOffsetsToTxnRequest(self._name, self._producer, self._epoch, group))
         topics = by_topic((place.topic, (place.partition, offset, note)) for place, offset in offsets.items())
         request = protocol.TxnOffsetCommitRequest(self._name, group, self._producer, self._epoch, topics)
-        await self._ask(request, await self._cluster.coordinator(group, of_group=True))
+        if self._group_coordinator is None:
+            self._group_coordinator = await self._cluster.coordinator(group, of_group=True)
+        await self._ask(request, self._group_coordinator)
 
     async def commit(self) -> None:
         await self._ask(protocol.EndTxnRequest(self._name, self._producer, self._epoch, True))

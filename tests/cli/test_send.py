@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import trustme
 
 from tests.support.deployment import until
 from tests.support.replaying import read_lines, replay, run, write
@@ -85,6 +86,17 @@ def test_refusals_end_it_with_the_cause(embedded, tenant, tmp_path):
     for done, cause in [(send(embedded, table, key=ACME), "key"), (send(embedded, table, "--set", "nope=1"), "nope")]:
         assert done.status == 1 and cause in done.err
     assert embedded.call("GET", f"/v1/tenants/{tenant}").status == 404
+
+
+def test_https_with_an_authority_and_a_key_in_files(tmp_path):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "server.pem")
+    config, table = f'[http]\ncert_file = "{tmp_path}/server.pem"', table_of(tmp_path / "t.csv", ["acme"], 5)
+    with Server(tmp_path, config=config, env={"HEDGEROW_ADMIN_KEY": ADMIN}) as server:
+        assert "TLS" in send(server, table).err
+        files = ["--ca-file", tmp_path / "ca.pem", "--key-file", write(tmp_path / "key", f"{ADMIN}\n")]
+        assert send(server, table, *files, key="").record["events"] == 10
 
 
 @pytest.mark.kafka

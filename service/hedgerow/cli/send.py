@@ -1,5 +1,6 @@
 """``hedgerow send``."""
 
+import logging
 import os
 import ssl
 from collections import Counter
@@ -124,6 +125,7 @@ def _kafka(broker: str, config: Path | None, prefix: str | None) -> Any:
     from hedgerow.client.kafka import KafkaClient
     from hedgerow.runtime.kafka.settings import KafkaSettings
 
+    logging.getLogger("aiokafka.cluster").setLevel(logging.CRITICAL)  # It reports a missing topic ten times a second.
     table = read_toml(config).get("kafka", {}) if config else {}
     with explained():
         settings = KafkaSettings.model_validate(table)

@@ -147,7 +147,7 @@ def test_the_newest_row_may_come_first(tmp_path):
 
 def test_ids_are_remembered_after_the_store_has_moved_to_disk(tmp_path, monkeypatch):
     monkeypatch.setattr(scratch, "IN_MEMORY", 10_000)
-    monkeypatch.setattr("hedgerow.offline.replay.trial.CACHE_MB", 1)
+    monkeypatch.setattr("hedgerow.offline.replay.trial.ONE_TENANT_MB", 1)
     in_chunks_of(4000, monkeypatch)
     rows = [[t % 15_000, 0.25, 0.5, t % 2] for t in range(20_000)]
     record = replay(write(tmp_path / "t.csv", [["id", "a", "b", "label"], *rows]), "--delay", 9000).record

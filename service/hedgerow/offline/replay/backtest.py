@@ -50,7 +50,7 @@ class Backtest:
         charts: Sequence[str] | None = None,
     ) -> None:
         self.source, self.rejections = source, rejections
-        self.trials = [Trial(contender, source.distinct, warm) for contender in contenders]
+        self.trials = [Trial(contender, source, warm) for contender in contenders]
         self.curves = None if charts is None else Curves(self.trials, charts)
         self._history = History(oracles, charts or ()) if oracles else None
 

@@ -64,6 +64,7 @@ class Source:
     notes: list[str] = field(default_factory=list)
     faults: list[tuple[int, str]] = field(default_factory=list)  # lines that could not become events, and why
     distinct: bool = False  # whether its ids are sure to differ
+    one_tenant: bool = False  # whether it is sure to have no more
     longest_delay: float = 0.0  # of a label so far, in seconds
 
     def batches(self, advance: Callable[[float], None]) -> Iterator[Batch]:

@@ -40,7 +40,7 @@ class TableSource(Source):
             raise InputError(
                 f"{path} has no column for an expert. {'; '.join(roles.notes[:5])}.{hint}".removesuffix(" .")
             )
-        self.distinct = roles.id is None
+        self.distinct, self.one_tenant = roles.id is None, roles.tenant is None
         self._timed = roles.label_time is not None and reading.delay is None
         if roles.label_time is not None and not self._timed:
             self.note("--delay takes the place of the column `label_time`")

@@ -13,21 +13,22 @@ from hedgerow.errors import InputError
 from hedgerow.events.inputs import Kind
 from hedgerow.events.settings import Snapshot, TenantSettings
 from hedgerow.offline.oracles.history import History
-from hedgerow.offline.replay.batches import Batch
+from hedgerow.offline.replay.batches import Batch, Source
 from hedgerow.offline.replay.contenders import FOREVER, WAITS, Contender, patient
 from hedgerow.offline.replay.scratch import ScratchStore
 from hedgerow.offline.replay.states import ANY_TENANT, import_event
 
-CACHE_MB = 256  # unless the settings file says
+ONE_TENANT_MB, CACHE_MB = 32, 256  # unless the settings file says
 
 
 class Trial:
-    def __init__(self, contender: Contender, distinct_ids: bool, warm: Mapping[str, Snapshot]) -> None:
-        self.contender, self._distinct, self._warm = contender, distinct_ids, warm
+    def __init__(self, contender: Contender, source: Source, warm: Mapping[str, Snapshot]) -> None:
+        self.contender, self._distinct, self._warm = contender, source.distinct, warm
         config = contender.config
         tenants = {pattern: self._patient(config.settings_for(pattern)) for pattern in config.tenants}
         changes: dict[str, Any] = {"defaults": self._patient(config.defaults), "tenants": tenants}
-        changes["cache_mb"] = config.cache_mb if "cache_mb" in config.model_fields_set else CACHE_MB
+        if "cache_mb" not in config.model_fields_set:
+            changes["cache_mb"] = ONE_TENANT_MB if source.one_tenant else CACHE_MB
         self._store = ScratchStore()
         self.engine = Engine(self._store, config.model_copy(update=changes))
         self.statuses: Counter[str] = Counter()

@@ -144,6 +144,7 @@ class Engine:
         result, table, cursor, tally = outbox.result, self._table, self._pages.cursor, self._joiner.tally
         cursor["clock"] = max(cursor["clock"], now)
         self._joiner.sweep(outbox)
+        outbox.save()
         self._pages.save()
         changed = self._tenants.save()
         result.policies += [(tenant.key, encode(tenant.policy())) for tenant in changed.values() if tenant.feed]

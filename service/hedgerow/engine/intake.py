@@ -25,8 +25,8 @@ from hedgerow.learners.layout import VALUE
 from hedgerow.learners.model import Model
 from hedgerow.learners.packing import pack_label, pack_value
 
-QUESTION, LABEL = int(Kind.QUESTION), int(Kind.LABEL)
-_NOT_QUICK = (*DECLINED, KeyError, TypeError, AttributeError, struct.error)
+CONTROL, QUESTION, LABEL, ACCESSES = map(int, Kind)
+_NOT_QUICK = (*DECLINED, KeyError, TypeError, struct.error)
 _REFUSED = np.array((0, 0, 0, -1, work.REFUSED, 0, 0), work.OUT)
 
 # An operation is six items of one flat list, which spares the garbage collector: its kind, the position of its
@@ -56,28 +56,22 @@ class Intake:
 
     def take_all(self) -> None:
         """The usual events are packed here, as ``take`` would pack them: this loop is most of a worker's time."""
-        resident, most, add = self.tenants.resident, self.limits.event_bytes, self._queue.extend
+        resident, most, add = self.tenants.resident.get, self.limits.event_bytes, self._queue.extend
         values: Any = self.inputs.values
         for position, (kind, value) in enumerate(zip(self.inputs.kinds, values, strict=True)):
             event = None
             try:
-                if len(value) <= most:
-                    if kind == QUESTION:
-                        event = quick_question(value)
-                        tenant = resident[event.tenant]
-                        model: Any = tenant.model
-                        if len(event.advice) == model.width:
-                            id = str(event.id)
-                            key = xxh3_128_digest(id.encode(), tenant.code)
-                            add((ASK, position, tenant, id, key, model.pick(event.advice)))
-                            continue
-                    elif kind == LABEL:
-                        event = quick_label(value)
-                        tenant = resident[event.tenant]
-                        if tenant.model:
-                            id = str(event.id)
-                            key = xxh3_128_digest(id.encode(), tenant.code)
+                if (kind == QUESTION or kind == LABEL) and len(value) <= most:  # noqa: SIM109
+                    event = quick_label(value) if kind == LABEL else quick_question(value)
+                    tenant = resident(event.tenant)
+                    if tenant is not None and (model := tenant.model) is not None:
+                        id = str(event.id)
+                        key = xxh3_128_digest(id.encode(), tenant.code)
+                        if kind == LABEL:
                             add((TELL, position, tenant, id, key, pack_value(VALUE, event.label + 0.0)))
+                            continue
+                        if len(event.advice or ()) == model.width:
+                            add((ASK, position, tenant, id, key, model.pick(event.advice)))
                             continue
             except _NOT_QUICK:
                 pass
@@ -91,9 +85,9 @@ class Intake:
             event = event or decode(kind, self.inputs.values[position], self.limits)
             if event.tenant not in self.tenants.resident and (partition := self._route(event.tenant)) is not None:
                 self.outbox.result.forwards.append((position, event.tenant, partition))
-            elif kind == Kind.CONTROL:
+            elif kind == CONTROL:
                 self._take_control(position, event)
-            elif kind == Kind.ACCESSES:
+            elif kind == ACCESSES:
                 self._take_accesses(position, event)
             else:
                 self._take_round(position, kind, event)

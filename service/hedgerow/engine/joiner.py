@@ -87,9 +87,10 @@ class Joiner:
                 continue
             tenant = self._owner(code)
             tenant.head[EARLY_LABELS] -= 1
-            tenant.head[ORPHANED] += status == work.ORPHAN
             outbox.end_early_label(serial, status, fault, time)
-            tenants.touch(tenant, time)
+            if status == work.ORPHAN:  # Otherwise its question has just changed the tenant.
+                tenant.head[ORPHANED] += 1
+                tenants.touch(tenant, time)
         for (code, epoch), times in expired.items():
             tenant = self._owner(code)
             if epoch == tenant.head[EPOCH]:

@@ -13,6 +13,7 @@ from hedgerow.engine.decoding import address_of
 from hedgerow.engine.pages import Pages
 from hedgerow.engine.store import Table
 from hedgerow.engine.tenants import Tenant
+from hedgerow.errors import DamagedStateError
 from hedgerow.learners.layout import FAULTS
 from hedgerow.learners.packing import read_answer
 
@@ -54,9 +55,13 @@ class _Source(NamedTuple):
     value: bytes | None
 
 
+_decode_source = msgspec.msgpack.Decoder(_Source).decode
+
+
 class Outbox:
     def __init__(self, table: Table, pages: Pages, inputs: Inputs) -> None:
         self._table, self._pages, self._inputs = table, pages, inputs
+        self._early: dict[int, int] = {}  # positions by serial number
         self.result = Result()
 
     def deliver(
@@ -92,10 +97,10 @@ class Outbox:
         for status, name in STATUSES.items():
             self.result.statuses[name] += counts[status]
         if counts[work.WAITING] or any(counts[work.ORPHAN : work.FRESH]):
-            for i in np.flatnonzero((outs["status"] >= work.WAITING) & (outs["status"] < work.FRESH)).tolist():
-                _, _, _, serial, status, _, fault = outs[i].item()
+            places = np.flatnonzero((outs["status"] >= work.WAITING) & (outs["status"] < work.FRESH))
+            for i, (_, _, _, serial, status, _, fault) in zip(places.tolist(), outs[places].tolist(), strict=True):
                 if status == work.WAITING:
-                    self._table.put(_source_key(serial), msgspec.msgpack.encode(self._source(positions[i])))
+                    self._early[serial] = positions[i]
                 elif status != work.DUPLICATE:
                     self.reject(positions[i], *refusal(status, fault))
 
@@ -109,10 +114,20 @@ class Outbox:
 
     def end_early_label(self, serial: int, status: int, fault: int, time: int) -> None:
         """Drop the note of where an early label came from, and reject the label unless it was applied."""
-        (note,) = self._table.need([_source_key(serial)])
+        position = self._early.pop(serial, None)
+        if position is None:
+            note = self._table.get(_source_key(serial))
+            if note is None:
+                raise DamagedStateError("the origin of a stored label is missing")
+            self._table.delete(_source_key(serial))
         if status != work.APPLIED:
-            self._publish_rejection(msgspec.msgpack.decode(note, type=_Source), *refusal(status, fault), time)
-        self._table.delete(_source_key(serial))
+            source = self._source(position) if position is not None else _decode_source(note or b"")
+            self._publish_rejection(source, *refusal(status, fault), time)
+
+    def save(self) -> None:
+        """Note where the labels came from that still wait at the end of the batch."""
+        for serial, position in self._early.items():
+            self._table.put(_source_key(serial), msgspec.msgpack.encode(self._source(position)))
 
     def _source(self, position: int) -> _Source:
         return _Source(*self._inputs.origin(position), self._inputs.values[position])

@@ -209,6 +209,8 @@ def test_a_repeated_reset_does_not_undo_what_came_between(service, tenant):
     again = service.call("POST", f"/v1/tenants/{tenant}/reset", headers=once)
     assert (again.status, again.headers["Hedgerow-Status"]) == (200, "duplicate")
     assert show(service, tenant).body["rounds"] == 1
+    service.call("DELETE", f"/v1/tenants/{tenant}", headers=once)
+    assert show(service, tenant).status == 404
 
 
 def test_deleting_a_tenant_clears_its_rejections_and_history(service, tenant):

@@ -1,5 +1,6 @@
 """The handlers of the HTTP API."""
 
+import hashlib
 from collections import Counter
 from itertools import takewhile
 from typing import Any
@@ -180,11 +181,11 @@ class Api:
     async def _control(self, request: web.Request, action: str, argument: str | None = None) -> web.Response:
         tenant = _tenant(request)
         event: dict[str, Any] = {"tenant": tenant, "action": action}
-        if (id := request.headers.get("Idempotency-Key")) is not None:
-            event["id"] = _checked("Idempotency-Key", id, 1)
         if argument:
             body = await self._bodies.read(request, self._limits.control_bytes, "limits.control_bytes")
             event[argument] = one_value(body)
+        if key := request.headers.get("Idempotency-Key"):  # Another change under the same key is not a repeat.
+            event["id"] = hashlib.sha256(key.encode(errors="surrogateescape") + msgspec.json.encode(event)).hexdigest()
         (answer,) = await self._queue.submit(request[CALLER], Kind.CONTROL, [(tenant, msgspec.json.encode(event))])
         return _reply_to_one(answer)
 

@@ -31,7 +31,11 @@ _PARAMETERS = {
         {"type": "integer", "minimum": 1, "maximum": LONGEST_PAGE, "default": PAGE},
         "The most to list.",
     ),
-    "Idempotency-Key": ("header", _NAME, "A repeat with the same key, within the dedupe window, changes nothing."),
+    "Idempotency-Key": (
+        "header",
+        {"type": "string"},
+        "Within the dedupe window, the same request with the same key changes nothing.",
+    ),
 }
 _KEY = {"type": "http", "scheme": "bearer", "description": "Not needed by a server that has no keys, on loopback."}
 

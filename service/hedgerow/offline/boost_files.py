@@ -22,7 +22,7 @@ _REASONS = {
     "index": "it looks like a row index",
     "counter": "it counts up by one",
 }
-_YES, _NO = {"1", "yes", "y", "t"}, {"0", "-1", "no", "n", "f"}
+_YES, _NO = {"1", "y", "t"}, {"0", "-1", "n", "f"}  # The reader makes numbers of true, false, yes and no.
 
 
 class History(NamedTuple):

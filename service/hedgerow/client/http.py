@@ -137,7 +137,7 @@ class AsyncClient:
         return Snapshot.model_validate(await self._read(tenant, "/export"))
 
     async def configure(self, tenant: str, /, **settings: Any) -> dict[str, Any]:
-        """Create a tenant or change these of its settings, and return them all. None restores a setting's default."""
+        """Create a tenant or change these of its settings, and return them all. None clears an optional one."""
         return await self._control("PUT", tenant, body=encode(settings))
 
     async def restore(self, tenant: str, snapshot: Snapshot | Mapping[str, Any] | bytes) -> None:

@@ -9,6 +9,8 @@ from hedgerow.engine.batches import Reply, Result
 from hedgerow.errors import HedgerowError
 from hedgerow.runtime.queries import Query
 
+BREATH = 0.002  # Seconds between long stretches of work, as a request needs several turns of the loop to get through.
+
 
 class UnavailableError(HedgerowError):
     """The driver cannot answer now. The events may or may not have been taken, and sending them again is safe."""

@@ -18,7 +18,7 @@ from hedgerow.engine.core import Engine
 from hedgerow.errors import HedgerowError
 from hedgerow.events.config import EngineConfig
 from hedgerow.events.inputs import TOPICS
-from hedgerow.runtime.backend import Observer, Stats, UnavailableError
+from hedgerow.runtime.backend import BREATH, Observer, Stats, UnavailableError
 from hedgerow.runtime.queries import Query, Reader
 from hedgerow.runtime.rocks import RocksStore, StorageError
 from hedgerow.runtime.scrubbing import Scrubber
@@ -111,10 +111,10 @@ class Embedded:
         self.stats.tenants[0], self.stats.pending[0] = self._engine.tenant_count, self._engine.pending_count
 
     async def _run(self) -> None:
-        loop = asyncio.get_running_loop()
+        loop, took = asyncio.get_running_loop(), 0.0
         while self._queues or not self._stopping:
             if self._queues or (self.ready and self._engine.overdue):
-                await asyncio.sleep(0)
+                await asyncio.sleep(BREATH if took > 10 * BREATH else 0)
             else:
                 self._wake.clear()
                 timer = loop.call_later(TICK, self._wake.set)
@@ -122,7 +122,9 @@ class Embedded:
                 timer.cancel()
             if not self.ready:
                 self._reopen()
+            began = loop.time()
             self._serve(self._next_jobs())
+            took = loop.time() - began
 
     def _next_jobs(self) -> list[_Job]:
         """Tenants take turns, so that a long queue delays only its own."""

@@ -12,6 +12,7 @@ from aiohttp.http import HttpProcessingError
 from hedgerow.engine.decoding import DECLINED
 from hedgerow.errors import InputError
 from hedgerow.events.inputs import MODELS, Kind, kind_of
+from hedgerow.runtime.backend import BREATH
 from hedgerow.web.access import CALLER, Caller
 
 SMALL = 2**16  # bytes
@@ -20,7 +21,7 @@ LARGE_READS = 4  # at a time for one key. The others wait in the network's buffe
 
 class BodyReader:
     def __init__(self, timeout: float) -> None:
-        self._timeout = timeout
+        self._timeout, self._pace = timeout, asyncio.Lock()
         self._turns: defaultdict[Caller, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(LARGE_READS))
 
     async def read(self, request: web.Request, most: int, setting: str) -> bytes:
@@ -48,6 +49,8 @@ class BodyReader:
         if not await _fill(body, request, min(SMALL, most)):
             async with self._turns[request[CALLER]]:
                 await _fill(body, request, most)
+                async with self._pace:  # Large bodies go on one at a time, with small requests between them.
+                    await asyncio.sleep(BREATH)
         return bytes(body)
 
 

@@ -51,10 +51,11 @@ def test_the_most_experts_fit_and_no_stored_value_is_large():
 
 @pytest.mark.parametrize("kind", Kind)
 @pytest.mark.parametrize("field", ["advice", "label", "settings", "pages", "unknown", "id"])
-def test_deep_nesting_is_refused(kind, field):
+@pytest.mark.parametrize(("depth", "reason"), [(100_000, "malformed"), (400_000, "limit")])
+def test_deep_nesting_is_refused(kind, field, depth, reason):
     driver = Driver()
-    driver.send((kind, b'{"tenant":"acme","%s":%s1%s}' % (field.encode(), b"[" * 400_000, b"]" * 400_000)))
-    assert driver.reasons == ["malformed"] and not driver.result.changes
+    driver.send((kind, b'{"tenant":"acme","%s":%s1%s}' % (field.encode(), b"[" * depth, b"]" * depth)))
+    assert driver.reasons == [reason] and not driver.result.changes
 
 
 def test_a_rejection_of_a_huge_record_fits_in_a_kafka_record():

@@ -64,12 +64,18 @@ def judge(learner, table, peers):
 
 
 def report(title, learner, sets):
+    sets = list(sets)
     figures = {name: judge(learner, table, peers) for name, table, peers in sets}
     table = np.array(list(figures.values()))
     figures |= {"geometric mean": [*np.exp(np.log(table[:, :-1]).mean(axis=0)), None], "worst": table.max(axis=0)}
     columns = [f"over best {rival}, delay {delay}" for rival in ("peer", "expert") for delay in DELAYS]
     lines = [[name, *(value if value is None else f"{value:.3f}" for value in row)] for name, row in figures.items()]
     print_table(["set", *columns, "moved, %"], lines, f"{learner} on {title}")
+    for delay in DELAYS:
+        cases = [(mean_loss(learner, table, delay), peers[delay]) for _, table, peers in sets]
+        ratios = {peer: np.exp(np.mean([np.log(own / peers[peer]) for own, peers in cases])) for peer in cases[0][1]}
+        rival = max(ratios, key=ratios.get)
+        click.echo(f"At delay {delay}, over the best one peer for all these sets, {rival}: {ratios[rival]:.3f}")
 
 
 def compare_peers(sets):

@@ -18,18 +18,19 @@ def decay(x):
 
 
 class Bernstein:
-    def __init__(self, count, fade):
-        self.regret, self.squares, self.weights, self.fade = np.zeros(count), np.zeros(count), np.ones(count), fade
+    def __init__(self, prior, fade):
+        self.prior, self.fade = np.array(prior), fade
+        self.regret, self.squares, self.weights = np.zeros(len(prior)), np.zeros(len(prior)), np.ones(len(prior))
 
     def mean(self, values):
-        return np.average(values, weights=self.weights)
+        return np.average(values, weights=self.prior * self.weights)
 
     def learn(self, values, label):
         if np.ptp(values) < 1e-9:
             return
         regrets = 2 * (self.mean(values) - label) * (self.mean(values) - values)
         self.squares = self.fade**2 * self.squares + regrets**2
-        rates = 1 / np.sqrt(1.5 * (self.squares + 0.5 * self.mean(self.squares)))
+        rates = 1 / np.sqrt(1.5 * (self.squares + np.average(self.squares, weights=self.weights)))
         self.regret = self.fade * self.regret + regrets - rates * regrets**2
         best = (rates * self.regret).max()
         self.regret = np.maximum(self.regret, (best - 8) / rates)
@@ -40,7 +41,7 @@ class Literal:
     """The members, the blend and the correction under the square loss, on a stream with no surprises."""
 
     def __init__(self, d):
-        self.best_mix, self.blend = Bernstein(d, 1), Bernstein(4, 0.9998)
+        self.best_mix, self.blend = Bernstein([1] * d, 1), Bernstein([1, 3, 1, 1], 0.9998)
         self.totals, self.shares, self.errors, self.labels = np.zeros(d), np.full(d, 1 / d), [], []
         self.recent_loss = self.recent_error = self.delay = 0
         self.products, (self.agreements, self.noises, self.gains) = np.zeros((3, 3)), np.zeros((3, 3))

@@ -1,7 +1,7 @@
 """Bernstein aggregation as ``auto`` uses it, over experts and over members.
 
-It follows ``boa``, but carries no theorem, and so can be bolder. It needs no range. Each variance is padded with part
-of the weighted mean variance, so that a newcomer's rate is finite. No choice falls more than a fixed distance behind,
+It follows ``boa``, but carries no theorem, and so can be bolder. It needs no range. Each variance is padded with
+the weighted mean variance, so that a newcomer's rate is finite. No choice falls more than a fixed distance behind,
 so that a long history does not slow its return.
 """
 
@@ -15,7 +15,6 @@ CELL_WORDS = words(CELL)
 TINY = 1e-300
 LEAST_WEIGHT = 1e-100
 CAUTION = 1.5  # The rate is 1 / sqrt(CAUTION * variance).
-PADDING = 0.5
 FARTHEST = 8.0  # behind the best, in the exponent
 
 
@@ -42,7 +41,7 @@ def update(cells: Words, stride: int, regrets: Words, fade: float) -> None:
         cell.squares = fade * fade * cell.squares + regrets[i] ** 2
         padding += (cell.weight + LEAST_WEIGHT) * cell.squares
         mass += cell.weight + LEAST_WEIGHT
-    padding *= PADDING / mass
+    padding /= mass
     if padding < TINY:
         return
     top_rate, best = 1 / math.sqrt(CAUTION * padding), -math.inf

@@ -18,6 +18,7 @@ from hedgerow.learners import auto_bernstein as bernstein
 from hedgerow.learners import guard
 from hedgerow.learners.auto_bernstein import CELL, CELL_WORDS, LEAST_WEIGHT, TINY, decay
 from hedgerow.learners.auto_state import BEST_MIX, BROAD, EXPERT, LEADER, MEMBERS, MEMO, ROUNDING, STATE, TRACKER
+from hedgerow.learners.exponential import normalise
 from hedgerow.learners.interface import Round
 from hedgerow.learners.losses import LINEAR, SQUARE, ZERO_ONE, loss_of, slope_of
 
@@ -30,6 +31,7 @@ LEADER_HEAT, TRACKER_HEAT = 2.0, 3.0
 SHARE = 0.02
 RECENT = 50  # rounds in the tracker's mean loss
 BLEND_FADE = 0.9998
+FAVOUR = 3.0  # The blend's prior gives half to the best mix, which stale labels mislead least.
 
 
 @inner
@@ -43,9 +45,10 @@ def blend_shares(r: Round) -> Words:
     cells, shares = rows(fields(r.state, STATE).blend, CELL), span(guard.room(r, WORK_PER_EXPERT), 0, MEMBERS)
     mass = 0.0
     for member in range(MEMBERS):
-        mass += cells[member].weight + LEAST_WEIGHT
+        shares[member] = (cells[member].weight + LEAST_WEIGHT) * (FAVOUR if member == BEST_MIX else 1.0)
+        mass += shares[member]
     for member in range(MEMBERS):
-        shares[member] = (cells[member].weight + LEAST_WEIGHT) / mass
+        shares[member] /= mass
     return shares
 
 
@@ -79,20 +82,20 @@ def predict(r: Round) -> float:
             for member in range(MEMBERS):
                 table[MEMBERS * i + member] = weights[member]
 
-    shares, blend = blend_shares(r), 0.0
+    # Members are measured from one of them, so that the blend of members that agree is exact.
+    shares, base, blend = blend_shares(r), sums[BROAD] / totals[BROAD], 0.0
     for member in range(MEMBERS):
-        said[member] = sums[member] / totals[member]
-        blend += shares[member] * said[member]
+        offset = sums[member] / totals[member] - base
+        offset = offset if abs(offset) > ROUNDING * (high - low) else 0.0
+        said[member], blend = min(low + max(base + offset, 0.0), high), blend + shares[member] * offset
         shares[member] /= totals[member]
-    for member in range(MEMBERS):
-        differs = abs(said[member] - blend) > ROUNDING * (high - low)
-        said[member] = min(low + (said[member] if differs else blend), high)
     for i in range(len(advice)):
         weight = 0.0
         for member in range(MEMBERS):
             weight += shares[member] * table[MEMBERS * i + member]
         r.weights[i] = 0.0 if math.isnan(advice[i]) else weight
-    return min(low + blend, high)
+    normalise(r.weights)
+    return min(low + max(base + blend, 0.0), high)
 
 
 Each = tuple[float, float, float, float]  # A value for each member. Unlike an array, it stays in registers.

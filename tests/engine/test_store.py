@@ -70,7 +70,7 @@ def test_a_damaged_snapshot_is_refused(change):
 
 
 @settings(max_examples=30, derandomize=True, deadline=None)
-@given(st.lists(st.sampled_from([None, 0, 10, 499_990, 499_991, 1_000_000, 1_700_000]), min_size=1, max_size=5))
+@given(st.lists(st.sampled_from([None, 0, 10, 99_988, 99_989, 163_828, 700_000]), min_size=1, max_size=5))
 def test_values_of_any_size_replace_each_other_cleanly(sizes):
     store = MemoryStore()
     for size in sizes:
@@ -79,7 +79,19 @@ def test_values_of_any_size_replace_each_other_cleanly(sizes):
         table.delete(b"k") if size is None else table.put(b"k", b"\1" * size)
         store.write(table.take_changes())
         assert Table(store).get(b"k") == (None if size is None else b"\1" * size)
-        assert sum(map(len, store.entries.values())) < (size or 0) + 20
+        assert sum(map(len, store.entries.values())) < (size or 0) + 30
+
+
+def test_a_large_state_that_changes_little_is_not_written_whole():
+    driver = Driver(defaults={"learner": "perceptron"})
+    for start in range(0, 100_000, 20_000):
+        driver.send({"tenant": "acme", "id": start, "features": {f"w{i}": 1 for i in range(start, start + 20_000)}})
+    driver.restart()
+    driver.send({"tenant": "acme", "id": "q", "features": {"w7": 1, "new": 1}}, label("q", 0))
+    written = sum(len(value or b"") for value in driver.result.changes.values())
+    record = driver.record()
+    driver.restart()
+    assert written < 100_000 and record["rounds"] == 1 and driver.record() == record
 
 
 def test_rocksdb_keeps_the_state_and_admits_one_process(tmp_path):

@@ -18,16 +18,19 @@ d                            left to the driver
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import zip_longest
 from typing import Any, Protocol
 
-from xxhash import xxh3_64_digest
+from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from hedgerow.errors import DamagedStateError, StateError
 from hedgerow.events.settings import STATE_FORMAT
 
-PART_BYTES = 500_000
+WHOLE_BYTES = 100_000  # A larger value is split.
+PART_BYTES = 16_384
+MOST_PARTS = 2**20
 FORMAT_KEY, TENANT_PREFIX, PAGE_PREFIX = b"f", b"m", b"p"
-_WHOLE = bytes(2)  # Each value ends with its number of further parts.
+_WHOLE = bytes(4)  # Each value ends with its number of further parts.
 
 
 class Store(Protocol):
@@ -74,13 +77,14 @@ def check_format(stored: bytes | None) -> None:
 class Table:
     """A store with the current batch's changes on top. It checks what it reads, and splits what is large.
 
+    Only the parts that differ are written again, so a large state that changes in a few places is cheap to store.
     A large value must be read before it is replaced or deleted, so that its parts are known.
     """
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._changes: dict[bytes, bytes | None] = {}
-        self._parts: dict[bytes, int] = {}
+        self._parts: dict[bytes, list[int]] = {}  # the digests of each large value's further parts
         stored = store.get(FORMAT_KEY)
         check_format(stored)
         self._marked = stored is not None
@@ -91,8 +95,7 @@ class Table:
 
     def need(self, keys: list[bytes]) -> list[memoryview]:
         """Values that must exist."""
-        found = [self._changes.get(key, value) for key, value in zip(keys, self._store.get_many(keys), strict=True)]
-        return [self._open(key, value or b"") for key, value in zip(keys, found, strict=True)]
+        return list(map(self._open, keys, self._raws(keys)))
 
     def scan(self, prefix: bytes, after: bytes = b"") -> Iterator[tuple[bytes, memoryview]]:
         """Committed entries only."""
@@ -101,16 +104,17 @@ class Table:
     def put(self, key: bytes, value: Any) -> None:
         """Store bytes, or a contiguous array."""
         sealed = b"".join((value, xxh3_64_digest(value), _WHOLE))
-        if self._parts:
-            self._drop_parts(key)
-        if len(sealed) > PART_BYTES:
+        if len(sealed) > WHOLE_BYTES:
             first, *rest = (sealed[at : at + PART_BYTES] for at in range(0, len(sealed), PART_BYTES))
-            self._changes.update({_part_key(key, number): part for number, part in enumerate(rest)})
-            self._parts[key], sealed = len(rest), first + len(rest).to_bytes(2)
+            self._replace_parts(key, rest)
+            sealed = first + len(rest).to_bytes(4)
+        elif key in self._parts:
+            self._replace_parts(key, [])
         self._changes[key] = sealed
 
     def delete(self, key: bytes) -> None:
-        self._drop_parts(key)
+        if key in self._parts:
+            self._replace_parts(key, [])
         self._changes[key] = None
 
     def take_changes(self) -> dict[bytes, bytes | None]:
@@ -126,19 +130,29 @@ class Table:
     def _raw(self, key: bytes) -> bytes | None:
         return self._changes[key] if key in self._changes else self._store.get(key)
 
-    def _drop_parts(self, key: bytes) -> None:
-        for number in range(self._parts.pop(key, 0)):
-            self._changes[_part_key(key, number)] = None
+    def _raws(self, keys: list[bytes]) -> list[bytes]:
+        found = zip(keys, self._store.get_many(keys), strict=True)
+        return [self._changes.get(key, value) or b"" for key, value in found]
+
+    def _replace_parts(self, key: bytes, parts: list[bytes]) -> None:
+        digests = list(map(xxh3_64_intdigest, parts))
+        for number, (old, new, part) in enumerate(zip_longest(self._parts.pop(key, ()), digests, parts)):
+            if old != new:
+                self._changes[_part_key(key, number)] = part
+        if digests:
+            self._parts[key] = digests
 
     def _open(self, key: bytes, stored: bytes) -> memoryview:
-        if stored[-2:] != _WHOLE:
-            count = self._parts[key] = int.from_bytes(stored[-2:])
-            stored = b"".join([stored[:-2], *(self._raw(_part_key(key, number)) or b"" for number in range(count))])
-        value = memoryview(stored)[:-10]
-        if xxh3_64_digest(value) + _WHOLE != stored[-10:]:
+        count = int.from_bytes(stored[-4:])
+        if 0 < count < MOST_PARTS and len(stored) == PART_BYTES + 4:
+            parts = self._raws([_part_key(key, number) for number in range(count)])
+            self._parts[key] = list(map(xxh3_64_intdigest, parts))
+            stored = b"".join([stored[:-4], *parts])
+        value = memoryview(stored)[:-12]
+        if xxh3_64_digest(value) + _WHOLE != stored[-12:]:
             raise DamagedStateError(f"the stored value under the key {key[:40]!r} is damaged or missing")
         return value
 
 
 def _part_key(key: bytes, number: int) -> bytes:
-    return b"+" + key + number.to_bytes(2)
+    return b"+" + key + number.to_bytes(4)

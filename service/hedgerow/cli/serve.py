@@ -33,6 +33,11 @@ class ServiceConfig(EngineConfig):
     http: HttpSettings = Field(default_factory=HttpSettings)
     kafka: KafkaSettings = Field(default_factory=KafkaSettings)
 
+    def check_files(self) -> None:
+        """Refuse bad keys and certificates before the slow part of a start."""
+        Gate(self.http.all_keys())
+        self.http.tls()
+
     def secrets(self) -> list[str]:
         password = self.kafka.sasl_password
         return [*(key.secret() for key in self.http.all_keys()), password.get_secret_value() if password else ""]
@@ -71,7 +76,7 @@ def command(
         kafka["prefix"] = prefix
     with explained():
         settings = ServiceConfig.model_validate(tables)
-    Gate(settings.http.all_keys()), settings.http.tls()  # They refuse bad keys and certificates.
+    settings.check_files()
     logs.set_up(log_level, log_format == "json" if log_format else not sys.stderr.isatty(), settings.secrets())
     with bind(host, port, settings.http) as listener:
         log.info("starting; the first start compiles the learners, which takes a while", extra={"data": data})

@@ -45,7 +45,7 @@ class Embedded:
         self._queues: dict[str, deque[_Job]] = {}  # by tenant, in the order of their turns
         self._wake = asyncio.Event()
         self._trouble: str | None = "the service has not started"
-        self._stopping = False
+        self._stopping = self._failing = False
         self._taken = 0
         self._publish_at = 0.0
 
@@ -113,7 +113,7 @@ class Embedded:
     async def _run(self) -> None:
         loop, took = asyncio.get_running_loop(), 0.0
         while self._queues or not self._stopping:
-            if self._queues or (self.ready and self._engine.overdue):
+            if self._queues or (not self._failing and self._engine.overdue):
                 await asyncio.sleep(BREATH if took > 10 * BREATH else 0)
             else:
                 self._wake.clear()
@@ -143,8 +143,9 @@ class Embedded:
             _fail(jobs, UnavailableError(self._trouble))
             return
         try:
-            replies = self._commit(jobs)
+            replies, self._failing = self._commit(jobs), False
         except Exception as error:
+            self._failing = True
             log.error("a commit failed: %s", error, exc_info=not isinstance(error, HedgerowError))
             self._close()
             self._reopen()

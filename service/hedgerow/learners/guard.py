@@ -21,7 +21,6 @@ from typing import Any
 import numpy as np
 
 from hedgerow.jit import Words, compiled, fields, inner, kernel, record, span, words
-from hedgerow.learners.exponential import normalise, weighted_mean
 from hedgerow.learners.interface import Round, Shape
 from hedgerow.learners.losses import LINEAR, LOG, SQUARE, ZERO_ONE, loss_of, slope_of
 
@@ -310,8 +309,12 @@ def mix(r: Round) -> float:
     if total == 0:
         for i in range(len(advice)):
             r.weights[i] = 0.0 if math.isnan(advice[i]) else r.accounts[i].prior
-    normalise(r.weights)
-    return weighted_mean(r.weights, advice)
+            total += r.weights[i]
+    mean, (low, high) = 0.0, heard_range(r)
+    for i in range(len(advice)):
+        r.weights[i] /= total
+        mean += r.weights[i] * (advice[i] if r.weights[i] else 0.0)
+    return min(max(mean, low), high)
 
 
 @kernel

@@ -26,11 +26,14 @@ EXPERT = record(**guard.WATCH_FIELDS, regret=float, squares=float, evidence=floa
 
 @kernel
 def erfcx(x: float) -> float:
-    """exp(x^2) erfc(x), by its asymptotic series where erfc would underflow."""
-    if x < 25:
+    """exp(x^2) erfc(x), by its asymptotic series once that is good to 14 digits. It cannot underflow."""
+    if x < 10:
         return math.exp(x * x) * math.erfc(x)
     small = 0.5 / (x * x)
-    return (1 - small * (1 - 3 * small * (1 - 5 * small * (1 - 7 * small)))) / (x * math.sqrt(math.pi))
+    series = 1.0
+    for odd in range(17, 0, -2):
+        series = 1 - odd * small * series
+    return series / (x * math.sqrt(math.pi))
 
 
 @kernel
@@ -42,9 +45,8 @@ def evidence(a: float, b: float) -> float:
     """
     if b < 1e-10:
         return math.expm1(a) / a if a else 1.0
-    root = math.sqrt(b)
-    start = -a / (2 * root)
-    end, unit = start + root, math.sqrt(math.pi) / (2 * root)
+    width = 0.5 / math.sqrt(b)
+    start, end, unit = -a * width, (2 * b - a) * width, math.sqrt(math.pi) * width
     if end < 0:  # Mirror it, so as not to subtract two huge numbers.
         return unit * (math.exp(a - b) * erfcx(-end) - erfcx(-start))
     return unit * (erfcx(start) - (math.exp(a - b) * erfcx(end) if a - b > -40 else 0.0))

@@ -7,10 +7,11 @@ State is stored as flat float64 arrays of *words*, so that it is saved and loade
 # mypy: allow-untyped-decorators
 
 import os
-import sys
+import re
 import zlib
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
@@ -62,30 +63,34 @@ def compiled(**options: Any) -> Callable[[F], F]:
             dispatcher.enable_caching()
             # numba watches a kernel's own file only, and would keep stale copies of the kernels that it calls.
             index = dispatcher._cache._cache_file
-            index._source_stamp = (index._source_stamp, sorted(_imported_sources(function.__module__)))
+            index._source_stamp = (index._source_stamp, _sources_behind(function.__code__.co_filename))
         return dispatcher
 
     return decorate
 
 
 @cache
-def _imported_sources(module: str) -> frozenset[tuple[str, int]]:
-    """The name and checksum of each kernel module that ``module`` draws on, directly or not."""
-    found: set[tuple[str, int]] = set()
-    for value in list(vars(sys.modules[module]).values()) if module in sys.modules else []:
-        name = getattr(value, "__module__", None) or getattr(value, "__name__", None)
-        if isinstance(name, str) and name != module and name.startswith(_KERNEL_PACKAGES):
-            found |= {(name, _checksum(name)), *_imported_sources(name)}
-    return frozenset(found)
-
-
-_KERNEL_PACKAGES = tuple(f"hedgerow.{name}" for name in ("jit", "learners.", "paging.", "engine.", "offline."))
+def _sources_behind(path: str) -> int:
+    """A checksum of a file and of every module of this package that it imports, directly or not."""
+    found, queue = {}, [Path(path)]
+    while queue:
+        if (source := queue.pop()) not in found:
+            found[source], imports = _read_source(source)
+            queue += imports
+    return hash(tuple(sorted(found.values())))
 
 
 @cache
-def _checksum(module: str) -> int:
-    with open(str(sys.modules[module].__file__), "rb") as source:
-        return zlib.crc32(source.read())
+def _read_source(path: Path) -> tuple[int, list[Path]]:
+    text, imports = path.read_bytes(), []
+    for module, names in re.findall(rb"^from hedgerow\.([\w.]+) import (\([^)]*|.*)", text, re.MULTILINE):
+        place = Path(__file__).parent.joinpath(*module.decode().split("."))
+        if place.is_dir():
+            members = (place / f"{name.decode()}.py" for name in [b"__init__", *re.findall(rb"\w+", names)])
+            imports += filter(Path.is_file, members)
+        else:
+            imports.append(place.with_suffix(".py"))
+    return zlib.crc32(text), imports
 
 
 def record(**members: Any) -> np.dtype[Any]:

@@ -131,7 +131,7 @@ def test_a_full_disk_stops_the_worker_with_a_message_and_loses_nothing(site, use
         for id in range(sent, sent := sent + 500):
             site.send("questions", {"tenant": "wide", "id": id, "advice": advice})
         site.flush()
-        until(lambda: not (used.alive and site.lag(site.ends("questions")) > 3000), "the worker")  # noqa: B023
+        until(lambda: not (used.alive and site.lag(site.ends("questions")) > 3000), "the worker")
     assert used.process.returncode == 1
     assert "File too large" in used.log.read_text() and "Traceback" not in used.log.read_text()
     used.start().ready()

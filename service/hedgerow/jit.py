@@ -82,7 +82,7 @@ def _sources_behind(path: str) -> int:
 
 @cache
 def _read_source(path: Path) -> tuple[int, list[Path]]:
-    text, imports = path.read_bytes(), []
+    text, imports = path.read_bytes(), list[Path]()
     for module, names in re.findall(rb"^from hedgerow\.([\w.]+) import (\([^)]*|.*)", text, re.MULTILINE):
         place = Path(__file__).parent.joinpath(*module.decode().split("."))
         if place.is_dir():

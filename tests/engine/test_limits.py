@@ -58,6 +58,14 @@ def test_deep_nesting_is_refused(kind, field, depth, reason):
     assert driver.reasons == [reason] and not driver.result.changes
 
 
+def test_short_retries_cannot_ask_for_answers_without_end():
+    driver, retry = Driver(defaults={"task": "ranking"}), question(1, {"a": ["x"]})
+    ((_, first),) = driver.send(question(1, {"a": [f"{item:0250}" for item in range(3000)]}))
+    replies = driver.send(*[retry] * 200)
+    assert replies[0] == ("duplicate", first) and replies[-1][1]["reason"] == "limit"
+    assert driver.send(retry) == [("duplicate", first)]
+
+
 def test_a_rejection_of_a_huge_record_fits_in_a_kafka_record():
     driver = Driver()
     driver.send((Kind.QUESTION, b"x" * 5_000_000))

@@ -14,10 +14,11 @@ from hedgerow.engine.pages import Pages
 from hedgerow.engine.store import Table
 from hedgerow.engine.tenants import Tenant
 from hedgerow.errors import DamagedStateError
-from hedgerow.learners.layout import FAULTS
+from hedgerow.learners.layout import FAULTS, TICKET, TICKET_WORDS
 from hedgerow.learners.packing import read_answer
 
 ORIGINAL_BYTES = 600_000  # In base64 it still fits the default size of a Kafka record.
+LONG_ANSWER, REPEATED_BYTES = 4000, 32_000_000
 encode = msgspec.json.Encoder().encode
 
 STATUSES: dict[int, Status] = {
@@ -62,6 +63,7 @@ class Outbox:
     def __init__(self, table: Table, pages: Pages, inputs: Inputs) -> None:
         self._table, self._pages, self._inputs = table, pages, inputs
         self._early: dict[int, int] = {}  # positions by serial number
+        self._repeated = 0
         self.result = Result()
 
     def deliver(
@@ -86,7 +88,8 @@ class Outbox:
                     if i in bodies:
                         body = bodies[i][1]
                     elif status == work.DUPLICATE and outs[i]["answer"] >= 0:
-                        body = self._prediction(tenants[i], ids[i], outs[i])
+                        self.result.replies[position] = self._repeat(tenants[i], ids[i], outs[i])
+                        continue
                     else:
                         body = encode({"tenant": tenants[i].name, "id": ids[i], "status": STATUSES[status]})
                     self.result.replies[position] = Reply(STATUSES[status], body)
@@ -135,6 +138,15 @@ class Outbox:
     def _prediction(self, tenant: Tenant, id: str, out: Any) -> bytes:
         extras = tenant.model.plan.learner.extras if tenant.model else ()
         return encode({"tenant": tenant.name, "id": id} | read_answer(self._pages.words_at(out["answer"]), extras))
+
+    def _repeat(self, tenant: Tenant, id: str, out: Any) -> Reply:
+        """The first answer again. A short retry can ask for a long answer, so a batch repeats only so much of those."""
+        size = 8 * int(self._pages.words_at(out["answer"])[:TICKET_WORDS].view(TICKET)["answer"][0])
+        self._repeated += size if size > LONG_ANSWER else 0
+        if size > LONG_ANSWER and self._repeated > REPEATED_BYTES:
+            detail = f"id: it was answered, but a batch repeats at most {REPEATED_BYTES} bytes of answers; ask again"
+            return Reply("rejected", encode({"reason": "limit", "detail": detail, "tenant": tenant.name, "id": id}))
+        return Reply("duplicate", self._prediction(tenant, id, out))
 
     def _publish_rejection(self, source: _Source, reason: str, detail: str, time: int) -> dict[str, Any]:
         topic, partition, offset, value = source

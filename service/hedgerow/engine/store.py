@@ -13,7 +13,7 @@ o     a serial number        where an early label came from, should it end as an
 u     a serial number        tenants whose last change is not yet on the regret topic
 g     a tenant's code        its page-replacement feed
 +     a key and a count      the further parts of a large value
-d                            left to the driver
+d, !                         left to the driver
 ====  =====================  =========================================================
 """
 

@@ -21,13 +21,13 @@ from hedgerow.events.inputs import TOPICS
 from hedgerow.runtime.backend import BREATH, Observer, Stats, UnavailableError
 from hedgerow.runtime.queries import Query, Reader
 from hedgerow.runtime.rocks import RocksStore, StorageError
-from hedgerow.runtime.scrubbing import Scrubber
 
 log = logging.getLogger(__name__)
 
 BATCH_EVENTS = 2000  # A commit takes no further request once it has this many events.
 TICK = 0.25  # seconds between looks at the deadlines, when idle
-PUBLISH_SHARE = 0.05  # Regret records come once a second, or less often if they would take more of the time than this.
+RECORDS_A_SECOND = 2000  # Regret records come once a second, or less often if there would be more than this.
+LONGEST_PAUSE = 5.0
 
 
 class _Job(NamedTuple):
@@ -95,7 +95,7 @@ class Embedded:
     def _open(self) -> None:
         self._store = RocksStore(self._path)
         try:
-            self._engine, self._scrubber = Engine(self._store, self._config), Scrubber(self._store)
+            self._engine = Engine(self._store, self._config)
         except BaseException:
             self._store.close()
             raise
@@ -103,7 +103,6 @@ class Embedded:
         self._count()
 
     def _close(self) -> None:
-        self._scrubber.stop()
         with suppress(HedgerowError):  # Every commit was synced, so a last flush that fails loses nothing.
             self._store.close()
 
@@ -186,8 +185,7 @@ class Embedded:
         )
         result = self._engine.process(inputs, now, publish)
         if publish:
-            self._publish_at = started + max(1.0, (time.monotonic() - started) / PUBLISH_SHARE)
-        self._scrubber.see(result)
+            self._publish_at = started + min(max(1.0, len(result.regret) / RECORDS_A_SECOND), LONGEST_PAUSE)
         if result.changes:
             self._store.write(result.changes, sync=True)
         self._taken += len(kinds)

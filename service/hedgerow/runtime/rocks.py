@@ -8,6 +8,7 @@ from rocksdict import BlockBasedOptions, Cache, DBCompressionType, Options, Rdic
 
 from hedgerow.engine.store import PAGE_PREFIX, TENANT_PREFIX
 from hedgerow.errors import DamagedStateError, HedgerowError
+from hedgerow.runtime.scrubbing import OWED, Scrubber
 
 MB = 2**20
 SHRINK_PAGES = 2000  # about 16 MB
@@ -62,10 +63,10 @@ class RocksStore:
     def __init__(self, path: Path, log: bool = True) -> None:
         self.path, self._log, self._translated = path, log, _Translation(path)
         self._shrunk = 0  # pages deleted, less pages written, since the store was last at its largest
-        self._erased = False
         path.mkdir(parents=True, exist_ok=True, mode=0o700)
         with self._translated:
             self.db = Rdict(str(path), options())
+            self._scrubber = Scrubber(self.db)
 
     def get(self, key: bytes) -> bytes | None:
         with self._translated:
@@ -86,28 +87,28 @@ class RocksStore:
 
     def write(self, changes: Mapping[bytes, bytes | None], sync: bool = False) -> None:
         """All or nothing. With ``sync`` it survives a loss of power."""
-        batch, how = WriteBatch(raw_mode=True), WriteOptions()
+        batch, how, erased = WriteBatch(raw_mode=True), WriteOptions(), False
         for key, value in changes.items():
             if value is None:
                 batch.delete(key)
-                self._erased |= key.startswith(TENANT_PREFIX)
+                erased |= key.startswith(TENANT_PREFIX)
             else:
                 batch.put(key, value)
         pages = [value is None for key, value in changes.items() if key.startswith(PAGE_PREFIX)]
         self._shrunk = max(0, self._shrunk + 2 * sum(pages) - len(pages))
         how.sync, how.disable_wal = sync, not self._log  # type: ignore[method-assign, assignment]
-        with self._translated:
+        if erased:
+            batch.put(OWED, b"")
+        with self._translated, self._scrubber.lock:
             self.db.write(batch, how)
+            if erased:
+                self._scrubber.owe()
             # Deletions take no room in the memtable, so without a flush their space would never be given back.
             if self._shrunk > SHRINK_PAGES:
                 self.db.flush(wait=False)
                 self._shrunk = 0
 
     def close(self) -> None:
-        """If a tenant was deleted, the files are first rewritten without it, which compaction would do in time."""
+        self._scrubber.finish()
         with self._translated:
-            try:
-                if self._erased:
-                    self.db.compact_range(None, None)
-            finally:
-                self.db.close()
+            self.db.close()

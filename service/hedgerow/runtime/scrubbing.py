@@ -4,49 +4,52 @@ import logging
 import threading
 import time
 
-from rocksdict import BottommostLevelCompaction, CompactOptions
-
-from hedgerow.engine.batches import Result
-from hedgerow.runtime.rocks import RocksStore
+from rocksdict import BottommostLevelCompaction, CompactOptions, Rdict
 
 log = logging.getLogger(__name__)
 
-OWED = b"d"  # This key is stored with a deletion, so that a restart does not lose the debt.
+OWED = b"!"  # This key is written with a deletion, so that a restart does not lose the debt.
 SHARE = 0.1  # Scrubbing rewrites every file, so it may take only this much of the time.
+GATHER = 1.0  # seconds to wait for further deletions
 
 
 class Scrubber:
-    def __init__(self, store: RocksStore) -> None:
-        self._store, self._owed = store, store.get(OWED) is not None
+    """Hold ``lock`` while writing ``OWED`` and calling ``owe``."""
+
+    def __init__(self, db: Rdict) -> None:
+        self.lock = threading.Lock()
+        self._db, self._owed, self._closing = db, False, threading.Event()
         self._thread: threading.Thread | None = None
-        self._succeeded, self._rest_until = False, 0.0
+        if db.get(OWED) is not None:
+            self.owe()
 
-    def see(self, result: Result) -> None:
-        """Call it with every result, before that is written. It adds its own changes."""
-        if self._thread and not self._thread.is_alive():
-            self._thread, self._owed = None, self._owed or not self._succeeded
-            if not self._owed:
-                result.changes[OWED] = None
-        if self._owed and self._thread is None and time.monotonic() >= self._rest_until:
-            self._owed, self._thread = False, threading.Thread(target=self._scrub, name="scrubber")
+    def owe(self) -> None:
+        self._owed = True
+        if self._thread is None:
+            self._thread = threading.Thread(target=self._run, name="scrubber", daemon=True)
             self._thread.start()
-        if any(record is None for _, record in result.regret):
-            self._owed, result.changes[OWED] = True, b""
 
-    def stop(self) -> None:
-        """Call it before the store is closed."""
-        if self._thread:
-            self._store.db.cancel_all_background(False)
-            self._thread.join()
+    def finish(self) -> None:
+        """Scrub at once if that is owed, and wait for it."""
+        self._closing.set()
+        if thread := self._thread:
+            thread.join()
 
-    def _scrub(self) -> None:
-        began, everything = time.monotonic(), CompactOptions()
+    def _run(self) -> None:
+        pause, everything = GATHER, CompactOptions()
         everything.set_bottommost_level_compaction(BottommostLevelCompaction.force_optimized())
         try:
-            self._store.db.flush()
-            self._store.db.compact_range(None, None, everything)
-            self._succeeded = True
+            while True:
+                self._closing.wait(pause)
+                with self.lock:
+                    if not self._owed:
+                        self._db.delete(OWED)
+                        self._thread = None
+                        return
+                    self._owed, began = False, time.monotonic()
+                self._db.flush()
+                self._db.compact_range(None, None, everything)
+                pause = max(GATHER, (time.monotonic() - began) / SHARE)
         except Exception as error:  # rocksdict raises bare exceptions.
-            self._succeeded = False
             log.warning("deleted tenants are still in the data folder's files: %s", error)
-        self._rest_until = began + max(1.0, (time.monotonic() - began) / SHARE)
+            self._thread = None

@@ -50,18 +50,17 @@ def latencies(site, stream, rate, seconds, partitioner):
 @click.option("--seconds", default=15, help="Timed, after the warm-up.")
 @click.option("--warm-up", default=25, help="Seconds of the same load first, mostly for the broker's compiler.")
 @click.option("--learner", default="hedge")
+@click.option("--linger", type=float, help="Hedgerow's, in seconds, in place of its default.")
 @click.option("--interval", "intervals", multiple=True, default=[0.01, 0.03, 0.1], help="Quix's. 0 leaves Quix out.")
 @click.option("--crc32", is_flag=True, help="Place keys as C clients do, so that Hedgerow forwards most records.")
 @quix_option
-def main(rate, seconds, warm_up, learner, intervals, crc32, quix_python):
+def main(rate, seconds, warm_up, learner, linger, intervals, crc32, quix_python):
     lines = []
     with any_broker() as broker:
         for interval in (None, *filter(None, intervals)):
             stream, partitioner = Stream(), C if crc32 else JAVA
-            with contender("quix" if interval else "hedgerow", broker, learner, quix_python, interval) as (
-                site,
-                process,
-            ):
+            name, kafka = "quix" if interval else "hedgerow", {} if linger is None else {"linger": linger}
+            with contender(name, broker, learner, quix_python, interval, **kafka) as (site, process):
                 load(site, stream.events(5000))
                 wait_for_input(site)
                 latencies(site, stream, rate, 3 if interval else warm_up, partitioner)

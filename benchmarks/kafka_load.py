@@ -112,11 +112,11 @@ def site_on(broker):
 
 
 @contextmanager
-def contender(name, broker, learner="hedge", quix_python=sys.executable, commit_interval=5.0, workers=1):
+def contender(name, broker, learner="hedge", quix_python=sys.executable, commit_interval=5.0, workers=1, **kafka):
     """Topics of four partitions, and the processes that serve them."""
     with site_on(broker) as site, ExitStack() as stack:
         if name == "hedgerow":
-            site.configure(settings(learner), session_timeout=120)
+            site.configure(settings(learner), session_timeout=120, **kafka)
             processes = [site.worker().start().ready().process for _ in range(workers)]
         else:
             site.create("questions", "labels", "predictions")

@@ -1,6 +1,7 @@
 """The life of one shard on this worker: restore, then fetch, process and commit, and start over after a failure."""
 
 import asyncio
+import gc
 import logging
 import time
 from collections import defaultdict
@@ -82,7 +83,7 @@ class Lane:
             await asyncio.wait([self.task], timeout=0.1)
 
     async def _run(self) -> None:
-        stats, rebuilt, quiet_until = self._shared.stats, False, 0.0
+        rebuilt, quiet_until = False, 0.0
         while not self._stopping:
             damaged, pause = False, 0.0
             try:
@@ -98,11 +99,18 @@ class Lane:
                 log.warning("shard %d discards its RocksDB and restores from the changelog: %s", self.shard, error)
                 damaged = rebuilt = True
             finally:
-                self._reader = None
+                self._forget()
                 self._state.close(damaged=damaged)
-                for gauge in (stats.tenants, stats.pending, stats.lag, stats.restoring):
-                    gauge.pop(self.shard, None)
             await asyncio.sleep(0 if self._stopping else pause)
+
+    def _forget(self) -> None:
+        self._reader, stats = None, self._shared.stats
+        for gauge in (stats.tenants, stats.pending, stats.lag, stats.restoring):
+            gauge.pop(self.shard, None)
+        if hasattr(self, "_merge"):
+            del self._engine, self._merge
+            # An engine's caches are large and few objects, which the collector would leave for a long time.
+            asyncio.get_running_loop().call_later(0.1, gc.collect)
 
     async def _serve(self) -> None:
         shared, began = self._shared, time.monotonic()

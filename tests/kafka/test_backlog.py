@@ -64,3 +64,17 @@ def test_topics_of_unequal_size_and_partitions_added_later_give_right_results(si
     play("after a restart")
     assert len(site.read("predictions")) == 90
     assert {name: record["rounds"] for name, record in site.latest().items()} == dict.fromkeys(tenants, 3)
+
+
+def test_a_batch_that_unpacks_to_too_much_is_refused_and_its_partition_goes_on(site):
+    site.create("questions")
+    for codec in ("gzip", "zstd"):
+        producer = site.producer(compression_type=codec, message_max_bytes=10**9)
+        site.send("questions", b" " * 150_000_000, producer, partition=0)
+        site.flush()
+    site.send("questions", {"tenant": "acme", "id": 1, "advice": {"a": 1}}, partition=0)
+    site.worker().start().ready()
+    site.drain()
+    rejected = site.read("rejected")
+    assert [(rejection["reason"], rejection["offset"]) for rejection in rejected] == [("limit", 0), ("limit", 1)]
+    assert "unpacks" in rejected[0]["detail"] and len(site.read("predictions")) == 1

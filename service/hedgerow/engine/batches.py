@@ -8,6 +8,10 @@ from typing import Literal, NamedTuple
 Origin = tuple[str, int, int]
 """A topic, a partition and an offset. Other drivers give the name of a route or file, 0, and a count."""
 
+UNPACKED_BYTES = 64_000_000
+UNREAD = b"\0unread batch"
+"""The value that stands for a compressed batch of records which would unpack to more than ``UNPACKED_BYTES``."""
+
 Status = Literal["answered", "applied", "waiting", "duplicate", "rejected"]
 Keyed = tuple[bytes, bytes]
 

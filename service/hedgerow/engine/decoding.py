@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import msgspec
 from pydantic import BaseModel, ValidationError
 
+from hedgerow.engine.batches import UNPACKED_BYTES, UNREAD
 from hedgerow.errors import InputError
 from hedgerow.events.base import LARGEST, NAME_LENGTH, Event, explained
 from hedgerow.events.config import Limits
@@ -50,6 +51,9 @@ def decode(kind: int, value: bytes | None, limits: Limits) -> Any:
     """An event with the fields of its model. Its id may still be an integer."""
     if not value:
         raise InputError("the record has no value", "malformed")
+    if value == UNREAD:
+        detail = f"the compressed batch that ends here unpacks to over {UNPACKED_BYTES} bytes, so none of it was read"
+        raise InputError(detail, "limit")
     limit = "control_bytes" if kind == Kind.CONTROL else "event_bytes"
     if len(value) > getattr(limits, limit):
         raise InputError(f"the event has {len(value)} bytes, and limits.{limit} is {getattr(limits, limit)}", "limit")

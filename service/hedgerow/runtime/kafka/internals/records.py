@@ -5,10 +5,14 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
 
+import cramjam
+import numpy as np
 from aiokafka.errors import CorruptRecordException
 from aiokafka.record import MemoryRecords
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
+
+from hedgerow.engine.batches import UNPACKED_BYTES, UNREAD
 
 Pair = tuple[bytes, bytes | None]
 
@@ -18,6 +22,9 @@ BATCH_BYTES = 1_000_000  # What a topic with Kafka's default limit takes.
 _MOST_UNPACKED = 16 << 20  # Compressed batches can hold far more than their size suggests.
 _RECORD_BYTES = 100  # What a record costs in memory beside its value.
 _headers = attrgetter("headers")
+_LENGTH, _RECORDS = slice(8, 12), 61  # In a batch: the count of the bytes that follow it, and where records start.
+_MOST_RECORDS = 1_000_000
+_CODECS: dict[int, Any] = {1: cramjam.gzip, 3: cramjam.lz4, 4: cramjam.zstd}  # Snappy gains at most 22 times.
 
 
 @dataclass(slots=True)
@@ -44,9 +51,10 @@ def read_chunk(data: bytes, start: int, aborted: Iterable[tuple[int, int]], *, k
     chunk = Chunk(start, start)
     coming = sorted(aborted, key=lambda transaction: -transaction[1])
     aborting: set[int] = set()
-    batches, unpacked = MemoryRecords(data), 0
+    batches, rest, unpacked = MemoryRecords(data), memoryview(data), 0
     while batches.has_next() and unpacked < _MOST_UNPACKED:
-        batch = batches.next_batch()
+        batch, size = batches.next_batch(), _LENGTH.stop + int.from_bytes(rest[_LENGTH])
+        packed, rest = rest[_RECORDS:size], rest[size:]
         if not batch.validate_crc():
             raise CorruptRecordException(f"the batch after offset {chunk.end} fails its checksum")
         while coming and coming[-1][1] <= batch.base_offset:
@@ -56,11 +64,33 @@ def read_chunk(data: bytes, start: int, aborted: Iterable[tuple[int, int]], *, k
                 aborting.discard(batch.producer_id)
         elif not (aborting and batch.is_transactional and batch.producer_id in aborting):
             before = len(chunk.values)
-            _add_batch(chunk, batch, keys)
+            if _fits(batch, packed):
+                _add_batch(chunk, batch, keys)
+            else:
+                _add_unread(chunk, batch, keys)
             if batch.compression_type:
                 unpacked += sum(len(value or b"") + _RECORD_BYTES for value in chunk.values[before:])
         chunk.end = max(chunk.end, batch.next_offset)
     return chunk
+
+
+def _fits(batch: Any, packed: memoryview) -> bool:
+    """aiokafka unpacks a batch whole, so one small batch could exhaust the memory of every worker that tried it."""
+    if batch.compression_type not in _CODECS:
+        return True
+    try:
+        _CODECS[batch.compression_type].decompress_into(packed, np.empty(UNPACKED_BYTES, np.uint8))
+    except cramjam.DecompressionError:
+        return False
+    return batch.last_offset_delta < _MOST_RECORDS
+
+
+def _add_unread(chunk: Chunk, batch: Any, keys: bool) -> None:
+    chunk.offsets.append(batch.next_offset - 1)
+    chunk.times.append(batch.max_timestamp)
+    chunk.values.append(UNREAD)
+    chunk.keys += [b""] * keys
+    chunk.client_clock |= not batch.timestamp_type
 
 
 def _add_batch(chunk: Chunk, batch: Any, keys: bool) -> None:

@@ -33,6 +33,13 @@ def by_id(predictions):
     return found
 
 
+def assert_same(found, expected):
+    """pytest would take many minutes to show the difference between two such dicts."""
+    assert len(found) == len(expected)
+    for key, value in expected.items():
+        assert found[key] == value, key
+
+
 def untimed(records):
     return {it["tenant"]: {name: it[name] for name in it.keys() - {"time", "label_delay"}} for it in records}
 
@@ -46,6 +53,8 @@ def test_three_drivers_agree_exactly(site, tmp_path):
     site.create("questions", "labels", clock="CreateTime")
     producers = {path.stem: site.producer([JAVA, C][number % 2]) for number, path in enumerate(SETS)}
     for stamp, (stream, event) in enumerate(events, int(time.time() * 1000) - len(events) - 1000):
+        if event["id"] == "0":  # Or one producer could overtake the other, and a partition's stamps would fall.
+            site.flush()
         site.send(stream, event, producers[event["tenant"]], timestamp=stamp)
     site.flush()
     site.worker().start().ready()
@@ -57,11 +66,11 @@ def test_three_drivers_agree_exactly(site, tmp_path):
     (tmp_path / "events.jsonl").write_text("".join(json.dumps(event) + "\n" for _, event in events))
     command = [sys.executable, "-m", "hedgerow", "replay", "events.jsonl", "--json", "--predictions", "out.jsonl"]
     printed = subprocess.run(command, cwd=tmp_path, check=True, stdout=subprocess.PIPE).stdout
-    assert by_id(list(map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines()))) == predictions
+    assert_same(by_id(list(map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines()))), predictions)
     for tenant, record in untimed(map(json.loads, printed.splitlines())).items():
         assert {name: record[name] for name in regret[tenant]} == regret[tenant]  # Replay adds its oracles.
 
     with Server(tmp_path / "embedded") as server:
         replies = [(stream, server.call("POST", f"/v1/{stream}", block).body) for stream, block in arrivals]
-        assert by_id([it for stream, block in replies if stream == "questions" for it in block]) == predictions
+        assert_same(by_id([it for stream, block in replies if stream == "questions" for it in block]), predictions)
         assert untimed(server.call("GET", f"/v1/tenants/{tenant}").body for tenant in regret) == regret

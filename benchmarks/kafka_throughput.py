@@ -39,14 +39,14 @@ def measure(name, site, process, stream, events, partitioner):
     return events / cpu, events / (ended - began)
 
 
-def check_learning(name, site, stream, learner):
+def check_learning(name, site, stream, learner, partitioner):
     """One more question for each tenant shows that every label was learned from, and how."""
     advice = np.linspace(0, 1, len(stream.experts))
     named = dict(zip(stream.experts, advice.tolist(), strict=True))
     for tenant in stream.tenants:
-        site.send("questions", {"tenant": tenant, "id": "last", "advice": named})
+        site.send("questions", {"tenant": tenant, "id": "last", "advice": named}, site.producer(partitioner))
     site.flush()
-    wait_for_input(site)
+    site.drain() if name == "hedgerow" else wait_for_input(site)
     time.sleep(0.5)
     last = (record.value() for record in site.records("predictions") if b'"last"' in record.value())
     answers = {answer["tenant"]: answer for answer in map(msgspec.json.decode, last)}
@@ -75,7 +75,7 @@ def main(events, learners, peers, tenants, experts, delay, crc32, workers, quix_
             stream, count = Stream(tenants, experts, delay), int(events * SHARE[name])
             with contender(name, broker, learner, quix_python, workers=workers) as (site, process):
                 per_cpu, per_second = measure(name, site, process, stream, count, C if crc32 else JAVA)
-                check_learning(name, site, stream, learner)
+                check_learning(name, site, stream, learner, C if crc32 else JAVA)
             lines.append([f"{name} {learner}", count, round(per_cpu), round(per_second)])
     columns = ["", "events", "per CPU-second", "per second", "first / this"]
     print_table(columns, [[*line, round(lines[0][2] / line[2], 2)] for line in lines])

@@ -9,7 +9,14 @@ from hedgerow.engine.batches import Reply, Result
 from hedgerow.errors import HedgerowError
 from hedgerow.runtime.queries import Query
 
+PUBLISH_EVERY = 1.0  # seconds, at the least, between a tenant's regret records
 BREATH = 0.002  # Seconds between long stretches of work, as a request needs several turns of the loop to get through.
+
+
+def publishing_pause(result: Result) -> float:
+    """Seconds until the next regret records. Each costs as much as several events, so many come less often."""
+    megabytes = sum(len(record or b"") for _, record in result.regret) / 1e6
+    return PUBLISH_EVERY * min(max(megabytes, 1), 5)
 
 
 class UnavailableError(HedgerowError):

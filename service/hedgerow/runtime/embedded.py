@@ -18,7 +18,7 @@ from hedgerow.engine.core import Engine
 from hedgerow.errors import HedgerowError
 from hedgerow.events.config import EngineConfig
 from hedgerow.events.inputs import TOPICS
-from hedgerow.runtime.backend import BREATH, Observer, Stats, UnavailableError
+from hedgerow.runtime.backend import BREATH, Observer, Stats, UnavailableError, publishing_pause
 from hedgerow.runtime.queries import Query, Reader
 from hedgerow.runtime.rocks import RocksStore, StorageError
 
@@ -26,8 +26,6 @@ log = logging.getLogger(__name__)
 
 BATCH_EVENTS = 2000  # A commit takes no further request once it has this many events.
 TICK = 0.25  # seconds between looks at the deadlines, when idle
-RECORDS_A_SECOND = 2000  # Regret records come once a second, or less often if there would be more than this.
-LONGEST_PAUSE = 5.0
 
 
 class _Job(NamedTuple):
@@ -185,7 +183,7 @@ class Embedded:
         )
         result = self._engine.process(inputs, now, publish)
         if publish:
-            self._publish_at = started + min(max(1.0, len(result.regret) / RECORDS_A_SECOND), LONGEST_PAUSE)
+            self._publish_at = started + publishing_pause(result)
         if result.changes:
             self._store.write(result.changes, sync=True)
         self._taken += len(kinds)

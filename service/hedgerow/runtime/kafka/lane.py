@@ -15,7 +15,7 @@ from hedgerow.engine.core import Engine
 from hedgerow.errors import DamagedStateError
 from hedgerow.events.config import EngineConfig
 from hedgerow.events.inputs import TOPICS
-from hedgerow.runtime.backend import Observer, Stats
+from hedgerow.runtime.backend import PUBLISH_EVERY, Observer, Stats, publishing_pause
 from hedgerow.runtime.kafka.fetcher import Delivery, Fetcher
 from hedgerow.runtime.kafka.internals.cluster import TROUBLE, Cluster, Place
 from hedgerow.runtime.kafka.internals.records import Pair
@@ -27,7 +27,6 @@ from hedgerow.runtime.queries import Query, Reader
 log = logging.getLogger(__name__)
 
 MOST_EVENTS = 20_000  # In one transaction. The worker's loop is held for as long as they take.
-PUBLISH_EVERY = 1.0
 RETRY_AFTER = 1.0  # A worker that was fenced must hear of the rebalance before it fences the new owner in turn.
 
 
@@ -134,7 +133,7 @@ class Lane:
         finally:
             fetcher.close()
         if self._unreported:
-            await asyncio.sleep(self._publish_at - time.monotonic())
+            await asyncio.sleep(min(self._publish_at - time.monotonic(), PUBLISH_EVERY))
             await self._step(self._merge.take(0), publish=True)
 
     async def _follow(self, fetcher: Fetcher) -> None:
@@ -183,7 +182,7 @@ class Lane:
                 self._reader = None
                 raise
         if publish:
-            self._publish_at, self._unreported = time.monotonic() + PUBLISH_EVERY, False
+            self._publish_at, self._unreported = time.monotonic() + publishing_pause(result), False
         self._measure()
 
     def _outputs(self, batch: Batch, result: Result, publish: bool) -> dict[Place, list[Pair]]:

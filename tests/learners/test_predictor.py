@@ -31,6 +31,14 @@ def test_a_pending_id_gets_its_first_answer_and_an_unknown_one_is_refused():
         predictor.learn(7, 1)
 
 
+def test_deep_nesting_is_refused():
+    advice = {}
+    for _ in range(5000):
+        advice = {"a": advice}
+    with pytest.raises(InputError, match=r"advice\.a"):
+        Predictor().predict(1, advice)
+
+
 def test_numpy_values_and_nan_are_taken():
     predictor = Predictor()
     assert predictor.predict(np.int64(1), {"a": np.float32(2), "b": np.nan, "c": np.int8(4)}) == 3

@@ -239,12 +239,14 @@ def _is_plain(instance: Any) -> bool:
     return type(instance) in (int, float) and abs(instance) <= LARGEST
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any, depth: int = 2) -> Any:
     """NumPy values and other containers as JSON has them. NaN, a sleeper, becomes None."""
     if value is None or type(value) in (float, int, str):
         return None if value != value else value
-    if isinstance(value, Mapping):
-        return {name if type(name) is str else str(name): _plain(item) for name, item in value.items()}
+    if isinstance(value, Mapping) and depth:  # Anything deeper is refused as it stands.
+        return {name if type(name) is str else str(name): _plain(item, depth - 1) for name, item in value.items()}
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
-    return list(value) if isinstance(value, tuple) else None if value != value else value
+    if isinstance(value, tuple):
+        return list(value)
+    return None if isinstance(value, float) and value != value else value

@@ -52,7 +52,7 @@ class Table:
 
     def __init__(self, path: Path, layout: Layout | None, names: Sequence[str]) -> None:
         if len(names) > MOST_COLUMNS:
-            raise InputError(f"{path} has {len(names)} columns, and the limit is {MOST_COLUMNS}", "limit")
+            raise InputError(f"{path} has more than {MOST_COLUMNS} columns, which is the limit", "limit")
         self.path, self._layout, self.size = path, layout, path.stat().st_size
         self.names = [unicodedata.normalize("NFC", name.strip()) for name in names]
         self.notes: list[str] = []

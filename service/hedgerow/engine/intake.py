@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from xxhash import xxh3_128_digest
 
 from hedgerow.engine import work
 from hedgerow.engine.batches import Inputs
@@ -55,7 +54,7 @@ class Intake:
         self._accesses: dict[int, Any] = {}  # page ids by place in the queue
 
     def take_all(self) -> None:
-        """The usual events are packed here, as ``take`` would pack them: this loop is most of a worker's time."""
+        """The usual events are packed here, as ``take`` would pack them, to spare a call for each."""
         resident, most, add = self.tenants.resident.get, self.limits.event_bytes, self._queue.extend
         values: Any = self.inputs.values
         for position, (kind, value) in enumerate(zip(self.inputs.kinds, values, strict=True)):
@@ -66,7 +65,7 @@ class Intake:
                     tenant = resident(event.tenant)
                     if tenant is not None and (model := tenant.model) is not None:
                         id = str(event.id)
-                        key = xxh3_128_digest(id.encode(), tenant.code)
+                        key = question_key(tenant.code, id)
                         if kind == LABEL:
                             add((TELL, position, tenant, id, key, pack_value(VALUE, event.label + 0.0)))
                             continue

@@ -18,12 +18,12 @@ from hedgerow.events.config import Limits
 from hedgerow.events.inputs import Label, Question
 from hedgerow.events.settings import TenantSettings
 from hedgerow.jit import kernel
-from hedgerow.learners import steps
-from hedgerow.learners.accounts import STANDING, STANDING_WORDS, take_stock
-from hedgerow.learners.layout import copy, scratch_room, ticket_room
-from hedgerow.learners.model import Model
-from hedgerow.learners.packing import pack_label
-from hedgerow.learners.plan import plan_for
+from hedgerow.model import steps
+from hedgerow.model.accounts import STANDING, STANDING_WORDS, take_stock
+from hedgerow.model.layout import copy, scratch_room, ticket_room
+from hedgerow.model.model import Model
+from hedgerow.model.packing import pack_label
+from hedgerow.model.plan import plan_for
 
 BASELINE = "randomized-weighted-majority"
 LEARNERS = [BASELINE, "consistent-wm", "halving-wm", "soa-wm"]

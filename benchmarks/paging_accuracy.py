@@ -15,9 +15,9 @@ import numpy as np
 
 from hedgerow.cli.output import print_table
 from hedgerow.events.paging import SHADOW_SIZE
-from hedgerow.offline.paging import Backtest
-from hedgerow.offline.traces import read_trace
+from hedgerow.paging.backtest import Backtest
 from hedgerow.paging.shadows import Shadows
+from hedgerow.paging.traces import read_trace
 from tests.support import workloads
 
 DELAY = 1000

@@ -4,22 +4,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from hedgerow.boosting.boost import boost as boost
     from hedgerow.errors import HedgerowError as HedgerowError
     from hedgerow.errors import InputError as InputError
-    from hedgerow.learners.predictor import Predictor as Predictor
+    from hedgerow.games.solve import solve_game as solve_game
     from hedgerow.learners.registry import register as register
-    from hedgerow.offline.boosting import boost as boost
-    from hedgerow.offline.games import solve_game as solve_game
+    from hedgerow.model.predictor import Predictor as Predictor
     from hedgerow.paging.follower_cache import FollowerCache as FollowerCache
 
 _HOMES = {
     "FollowerCache": "paging.follower_cache",
     "HedgerowError": "errors",
     "InputError": "errors",
-    "Predictor": "learners.predictor",
-    "boost": "offline.boosting",
+    "Predictor": "model.predictor",
+    "boost": "boosting.boost",
     "register": "learners.registry",
-    "solve_game": "offline.games",
+    "solve_game": "games.solve",
 }
 
 

@@ -7,8 +7,8 @@ import urllib.request
 
 import pytest
 
+from hedgerow.cli import simulation
 from hedgerow.events.inputs import Kind
-from hedgerow.offline import simulation
 from tests.support.deployment import until
 
 

@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 
 from hedgerow import Predictor
 from hedgerow.events.hypotheses import Table
-from hedgerow.learners import registry, soa
-from hedgerow.offline.dimension import Dimensions
+from hedgerow.learners import registry
+from hedgerow.learners.binary import soa
+from hedgerow.learners.hypotheses.dimension import Dimensions
 from tests.support import literal
 from tests.support.tables_of_hypotheses import columns, declare, random_table, tables, thresholds
 

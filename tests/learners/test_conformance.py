@@ -16,10 +16,12 @@ from hedgerow.engine.store import MemoryStore
 from hedgerow.events.config import EngineConfig, Limits
 from hedgerow.events.inputs import Kind, Label, Question
 from hedgerow.jit import kernel
-from hedgerow.learners import hedge, registry, steps
-from hedgerow.learners.layout import scratch_room, ticket_room
-from hedgerow.learners.packing import pack_label
-from hedgerow.learners.snapshots import from_snapshot, to_snapshot
+from hedgerow.learners import registry
+from hedgerow.learners.experts import hedge
+from hedgerow.model import steps
+from hedgerow.model.layout import scratch_room, ticket_room
+from hedgerow.model.packing import pack_label
+from hedgerow.model.snapshots import from_snapshot, to_snapshot
 from tests.support.conformance import EXPERTS, perform, script, uses_of
 
 each_learner = pytest.mark.parametrize("name", registry.names())

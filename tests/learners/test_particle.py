@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from hedgerow import InputError, Predictor
-from hedgerow.learners.particle_swarm import PARTICLE, PARTICLE_WORDS, STATE, STATE_WORDS
-from hedgerow.learners.particle_weights import choose_parents
+from hedgerow.learners.particles.swarm import PARTICLE, PARTICLE_WORDS, STATE, STATE_WORDS
+from hedgerow.learners.particles.weights import choose_parents
 from tests.support.drifting import drifting_stream, kalman, track
 from tests.support.driving import Driver, control
 

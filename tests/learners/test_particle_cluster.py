@@ -10,8 +10,8 @@ from scipy.special import multigammaln
 from sklearn.metrics import adjusted_rand_score
 
 from hedgerow import InputError, Predictor
-from hedgerow.learners.particle_cluster import groupings
-from hedgerow.learners.particle_gaussians import STRENGTH
+from hedgerow.learners.particles.cluster import groupings
+from hedgerow.learners.particles.gaussians import STRENGTH
 
 
 def assign(sorter, points, first_id=0):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.integrate import quad
 
-from hedgerow.learners.squint import evidence
+from hedgerow.learners.experts.squint import evidence
 from tests.support.advice import LOSSES, PRIOR, chances, play, predictions_of, within_range
 
 

@@ -48,8 +48,8 @@ def command(file: Path, out: Path | None, as_json: bool, **options: Any) -> None
     FILE is a table with a column of numbers for each feature, and a label of two kinds. The result is a file of tenant
     settings. A tenant that loads them answers questions with `features` as the boosted trees do, and goes on learning.
     """
-    from hedgerow.offline.boost_files import read_history
-    from hedgerow.offline.boosting import boost
+    from hedgerow.boosting.boost import boost
+    from hedgerow.boosting.files import read_history
 
     columns = {name: options.pop(name) for name in ("label", "positive", "use", "ignore")}
     with progress("Reading", 1) as advance:

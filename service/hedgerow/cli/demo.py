@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any
 import click
 import msgspec
 
+from hedgerow.cli import simulation
 from hedgerow.cli.output import json_option, print_json, print_table, progress
+from hedgerow.cli.simulation import STORIES, Event
 from hedgerow.errors import HedgerowError
 from hedgerow.events.inputs import Kind
-from hedgerow.offline import simulation
-from hedgerow.offline.simulation import STORIES, Event
 
 if TYPE_CHECKING:
     from hedgerow.runtime.backend import Backend

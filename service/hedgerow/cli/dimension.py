@@ -46,7 +46,7 @@ def command(hypotheses: dict[str, Any], steps: int, tree: bool, as_json: bool) -
     hypothesis is always right. The learner `soa` keeps that promise.
     """
     from hedgerow.events.hypotheses import Table
-    from hedgerow.offline.dimension import Dimensions
+    from hedgerow.learners.hypotheses.dimension import Dimensions
 
     table = Table(**hypotheses)
     with progress("Searching") as advance:

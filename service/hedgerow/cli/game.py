@@ -35,8 +35,8 @@ def command(file: Path, out: Path | None, as_json: bool, **options: Any) -> None
     The file has a header row and a first column of names. The row player pays the entry, and wants it small. With
     experts as rows and their losses in past scenarios as columns, the row strategy is the safest prior for a tenant.
     """
-    from hedgerow.offline.game_files import read_game
-    from hedgerow.offline.games import solve_game
+    from hedgerow.games.files import read_game
+    from hedgerow.games.solve import solve_game
 
     with progress("Reading", 1) as advance:
         game = read_game(file, advance)

@@ -49,9 +49,9 @@ def command(
     Prints the misses of each policy, of Belady's optimum, and of a real cache that follows the selector. The trace may
     be compressed, if its name says so.
     """
-    from hedgerow.offline.paging import Backtest
-    from hedgerow.offline.paging_report import COLUMNS, Report, describe, table_rows
-    from hedgerow.offline.traces import read_trace
+    from hedgerow.paging.backtest import Backtest
+    from hedgerow.paging.report import COLUMNS, Report, describe, table_rows
+    from hedgerow.paging.traces import read_trace
 
     if report and (not report.parent.is_dir() or (report.exists() and report.samefile(trace))):
         raise click.BadParameter("it must be in a folder that exists, and not be the trace", param_hint="--report")

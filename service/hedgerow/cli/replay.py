@@ -13,8 +13,8 @@ from hedgerow.cli.output import json_option, print_json, print_table, printable,
 
 if TYPE_CHECKING:
     from hedgerow.events.settings import TenantSettings
-    from hedgerow.offline.replay.backtest import Backtest, Outcome
-    from hedgerow.offline.replay.rejections import Rejections
+    from hedgerow.replay.backtest import Backtest, Outcome
+    from hedgerow.replay.rejections import Rejections
 
 LISTED, REPORTED, DETAILED = 40, 200, 3  # tenants: in the terminal, in a report, and with tables of their own
 EXPERTS = 10
@@ -79,12 +79,12 @@ def command(
     each expert, `label`, and optionally `tenant`, `id`, `time` and `label_time`. "-" is standard input.
     """
     from hedgerow.events.config import read_engine_config
-    from hedgerow.offline.replay.backtest import Backtest
-    from hedgerow.offline.replay.batches import Reading
-    from hedgerow.offline.replay.contenders import contenders
-    from hedgerow.offline.replay.exports import prediction_columns, records_to
-    from hedgerow.offline.replay.sources import as_file, open_source
-    from hedgerow.offline.replay.states import ANY_TENANT, read_states
+    from hedgerow.replay.backtest import Backtest
+    from hedgerow.replay.batches import Reading
+    from hedgerow.replay.contenders import contenders
+    from hedgerow.replay.exports import prediction_columns, records_to
+    from hedgerow.replay.sources import as_file, open_source
+    from hedgerow.replay.states import ANY_TENANT, read_states
 
     check_outputs([file, config], [predictions, report, export, rejected])
     if len(learners) > 1 and (export or warm_start):
@@ -118,7 +118,7 @@ def command(
             chosen = sorted(sorted(tenants, key=set(backtest.followed).__contains__, reverse=True)[:shown])
             outcomes = [backtest.outcome(tenant) for tenant in chosen]
         if report:
-            from hedgerow.offline.replay.page import write_report
+            from hedgerow.replay.page import write_report
 
             write_report(report, f"Backtest of {file.name}", backtest, outcomes, len(tenants))
         if as_json:
@@ -144,15 +144,15 @@ def check_outputs(inputs: Sequence[Path | None], outputs: Sequence[Path | None])
 
 @contextmanager
 def rejections_of(file: Path, out: Path | None, strict: bool) -> "Iterator[Rejections]":
-    from hedgerow.offline.replay.exports import records_to
-    from hedgerow.offline.replay.rejections import COLUMNS, Rejections
+    from hedgerow.replay.exports import records_to
+    from hedgerow.replay.rejections import COLUMNS, Rejections
 
     with ExitStack() as stack:
         yield Rejections(file, warn, stack.enter_context(records_to(out, COLUMNS)) if out else None, strict)
 
 
 def _export(backtest: "Backtest", path: Path, tenants: int) -> None:
-    from hedgerow.offline.replay.states import write_states
+    from hedgerow.replay.states import write_states
 
     as_events = tenants > 1 or path.suffix.lower() == ".jsonl"
     if not write_states(path, backtest.states(), as_events):
@@ -162,7 +162,7 @@ def _export(backtest: "Backtest", path: Path, tenants: int) -> None:
 
 
 def _print_records(outcomes: "Iterator[Outcome]", oracles: bool) -> None:
-    from hedgerow.offline.replay.summary import oracle_fields
+    from hedgerow.replay.summary import oracle_fields
 
     for outcome in outcomes:
         for name, record in outcome.records.items():
@@ -171,7 +171,7 @@ def _print_records(outcomes: "Iterator[Outcome]", oracles: bool) -> None:
 
 
 def _print_tables(outcomes: "Sequence[Outcome]", tenants: int) -> None:
-    from hedgerow.offline.replay import summary
+    from hedgerow.replay import summary
 
     grids = [] if tenants <= DETAILED else [(summary.by_tenant(outcomes, tenants), f"{tenants:,} tenants")]
     for outcome in outcomes if tenants <= DETAILED else ():

@@ -21,11 +21,11 @@ from hedgerow.events.base import explained
 from hedgerow.events.config import read_engine_config, read_toml
 from hedgerow.events.inputs import TOPICS, Kind
 from hedgerow.events.settings import TenantSettings
-from hedgerow.learners.plan import plan_for
-from hedgerow.offline.replay.batches import Reading
-from hedgerow.offline.replay.exports import prediction_columns, records_to
-from hedgerow.offline.replay.sending import mark_of, parcels
-from hedgerow.offline.replay.sources import as_file, open_source
+from hedgerow.model.plan import plan_for
+from hedgerow.replay.batches import Reading
+from hedgerow.replay.exports import prediction_columns, records_to
+from hedgerow.replay.sending import mark_of, parcels
+from hedgerow.replay.sources import as_file, open_source
 
 PATIENCE = 30.0
 

@@ -16,7 +16,7 @@ from hedgerow.engine.tenants import Tenant
 from hedgerow.errors import InputError
 from hedgerow.events.base import NAME_LENGTH
 from hedgerow.jit import Ints, Words, fields, kernel, span
-from hedgerow.learners.layout import OUTCOME, OUTCOME_WORDS, VALUE
+from hedgerow.model.layout import OUTCOME, OUTCOME_WORDS, VALUE
 
 
 class Rounds(NamedTuple):

@@ -13,8 +13,8 @@ from hedgerow.errors import InputError
 from hedgerow.events.config import EngineConfig
 from hedgerow.events.inputs import Control
 from hedgerow.events.settings import TenantSettings
-from hedgerow.learners.plan import plan_for
-from hedgerow.learners.snapshots import from_snapshot
+from hedgerow.model.plan import plan_for
+from hedgerow.model.snapshots import from_snapshot
 
 
 class Controller:

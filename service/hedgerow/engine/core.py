@@ -21,8 +21,8 @@ from hedgerow.errors import InputError
 from hedgerow.events.config import EngineConfig
 from hedgerow.events.settings import Snapshot
 from hedgerow.learners.draws import question_key
-from hedgerow.learners.packing import read_answer
-from hedgerow.learners.snapshots import to_snapshot
+from hedgerow.model.packing import read_answer
+from hedgerow.model.snapshots import to_snapshot
 
 _STATES = {
     rows.PENDING: "pending",

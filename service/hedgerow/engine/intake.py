@@ -20,9 +20,9 @@ from hedgerow.errors import InputError
 from hedgerow.events.config import Limits
 from hedgerow.events.inputs import Kind
 from hedgerow.learners.draws import question_key
-from hedgerow.learners.layout import VALUE
-from hedgerow.learners.model import Model
-from hedgerow.learners.packing import pack_label, pack_value
+from hedgerow.model.layout import VALUE
+from hedgerow.model.model import Model
+from hedgerow.model.packing import pack_label, pack_value
 
 CONTROL, QUESTION, LABEL, ACCESSES = map(int, Kind)
 _NOT_QUICK = (*DECLINED, KeyError, TypeError, struct.error)

@@ -69,9 +69,9 @@ from hedgerow.engine.work import (
 )
 from hedgerow.jit import Ints, Words, fields, inner, kernel, record, rows, span, words_at
 from hedgerow.learners.draws import scramble
-from hedgerow.learners.layout import NUMBER, PLAN, TICKET, TICKET_WORDS, copy, scratch_room, ticket_room
-from hedgerow.learners.options import INT
-from hedgerow.learners.steps import ask, screen_label, tell
+from hedgerow.model.layout import NUMBER, PLAN, TICKET, TICKET_WORDS, copy, scratch_room, ticket_room
+from hedgerow.model.options import INT
+from hedgerow.model.steps import ask, screen_label, tell
 
 # A row that ended outside the view of its event. ``status`` is ORPHAN, or APPLIED or REFUSED for an early label that
 # met its question, or WAITING for a question that expired.

@@ -14,8 +14,8 @@ from hedgerow.engine.pages import Pages
 from hedgerow.engine.store import Table
 from hedgerow.engine.tenants import Tenant
 from hedgerow.errors import DamagedStateError
-from hedgerow.learners.layout import FAULTS, TICKET, TICKET_WORDS
-from hedgerow.learners.packing import read_answer
+from hedgerow.model.layout import FAULTS, TICKET, TICKET_WORDS
+from hedgerow.model.packing import read_answer
 
 ORIGINAL_BYTES = 600_000  # In base64 it still fits the default size of a Kafka record.
 LONG_ANSWER, REPEATED_BYTES = 4000, 32_000_000

@@ -19,8 +19,8 @@ from hedgerow.events.config import EngineConfig
 from hedgerow.events.settings import TenantSettings
 from hedgerow.jit import address_of
 from hedgerow.learners.draws import tenant_code
-from hedgerow.learners.model import Model
-from hedgerow.learners.plan import Plan, plan_for
+from hedgerow.model.model import Model
+from hedgerow.model.plan import Plan, plan_for
 
 STORED = len(STORED_FIELDS)
 OVERHEAD = 1200  # bytes of Python objects for one tenant

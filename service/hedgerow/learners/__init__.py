@@ -1,1 +1,1 @@
-"""Learners: numba kernels over flat arrays, free of I/O."""
+"""The learning rules, as numba kernels over flat arrays. Start with ``interface.py``."""

@@ -1,1 +1,1 @@
-"""Work on files: replay, oracles, reports, boosting, games and dimensions."""
+"""Holds ``dimension_files``, whose import path is public."""

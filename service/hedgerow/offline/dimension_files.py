@@ -9,7 +9,7 @@ import numpy as np
 from hedgerow.errors import InputError
 from hedgerow.events.base import explained
 from hedgerow.events.hypotheses import MOST_CELLS, Table
-from hedgerow.offline.tables import open_table
+from hedgerow.tables import open_table
 
 
 def read_class(path: str | Path, notify: Callable[[str], None] = lambda _: None) -> dict[str, Any]:

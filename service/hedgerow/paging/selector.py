@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from hedgerow.jit import kernel, record, span
-from hedgerow.learners.fixed_share import share
+from hedgerow.learners.experts.fixed_share import share
 from hedgerow.paging.policies import FIRST, POLICIES, number_of
 
 COUNT = len(POLICIES)

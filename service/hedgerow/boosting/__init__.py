@@ -1,0 +1,1 @@
+"""Boosted trees, which turn labelled history into experts."""

@@ -1,0 +1,1 @@
+"""Equilibria of zero-sum games, by exponential weights."""

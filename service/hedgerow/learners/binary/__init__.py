@@ -1,0 +1,1 @@
+"""Mistake-bound learners, for yes-or-no labels."""

@@ -1,0 +1,1 @@
+"""Published rules that weigh experts under any convex loss."""

@@ -1,0 +1,1 @@
+"""One tenant's learner, with its experts' names, its regret accounts and its stored form."""

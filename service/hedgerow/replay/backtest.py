@@ -1,0 +1,141 @@
+"""Several learners on one file, read once."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import msgspec
+
+from hedgerow.engine.batches import Result
+from hedgerow.events.settings import Snapshot, TenantSettings
+from hedgerow.learners.losses import CODES
+from hedgerow.model.plan import Plan, plan_for
+from hedgerow.replay.batches import Batch, Source
+from hedgerow.replay.contenders import Contender
+from hedgerow.replay.curves import Curves
+from hedgerow.replay.exports import Writer
+from hedgerow.replay.oracles.history import History
+from hedgerow.replay.oracles.mixes import Oracles
+from hedgerow.replay.rejections import Rejections
+from hedgerow.replay.trial import Trial
+
+LIVE_TIMEOUT = TenantSettings.model_fields["label_timeout"].default
+
+
+class Outcome(NamedTuple):
+    """One tenant's results."""
+
+    tenant: str
+    records: dict[str, dict[str, Any]]  # by learner
+    start: dict[str, Any] | None  # its record before the file, after a warm start
+    loss: str
+    oracles: Oracles | None
+
+
+class _Refusal(msgspec.Struct):
+    offset: int
+    reason: str
+    detail: str
+
+
+class Backtest:
+    """A context. Oracles are found for the first ``oracles`` tenants, and curves kept unless ``charts`` is None."""
+
+    def __init__(
+        self,
+        source: Source,
+        contenders: Sequence[Contender],
+        rejections: Rejections,
+        warm: Mapping[str, Snapshot],
+        oracles: float = 0,
+        charts: Sequence[str] | None = None,
+    ) -> None:
+        self.source, self.rejections = source, rejections
+        self.trials = [Trial(contender, source, warm) for contender in contenders]
+        self.curves = None if charts is None else Curves(self.trials, charts)
+        self._history = History(oracles, charts or ()) if oracles else None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for part in filter(None, (*self.trials, self._history)):
+            part.close()
+
+    def run(self, predictions: Writer | None, advance: Callable[[float], None]) -> None:
+        for batch in self.source.batches(advance):
+            self.rejections.add_faults(self.source)
+            for part in self.curves.cut(batch) if self.curves else [batch]:
+                self._take(part, predictions)
+            self.rejections.require(self._taken, at_end=False)
+        self.rejections.add_faults(self.source)
+        for trial in self.trials:
+            self.rejections.add(
+                (line, "orphan", "id: the file has no question for this label") for line in trial.finish()
+            )
+        self.rejections.require(self._taken, at_end=True)
+        if self.curves:
+            self.curves.finish()
+
+    def notes(self) -> list[str]:
+        """What the user should know of the file, once it has run."""
+        first, notes = self.trials[0], list(self.source.notes)
+        if duplicates := first.statuses["duplicate"]:
+            notes.append(f"{duplicates:,} event(s) repeat an earlier id, and were not counted again")
+        if (delay := self.source.longest_delay) > LIVE_TIMEOUT:
+            notes.append(
+                f"labels come up to {delay / 86400:.3g} days late, so a live tenant needs a label_timeout above that"
+            )
+        return [*notes, *filter(None, [self.rejections.summary()])]
+
+    def tenants(self) -> list[str]:
+        return sorted({tenant for trial in self.trials for tenant in trial.tenants()})
+
+    def outcome(self, tenant: str) -> Outcome:
+        found = [(trial, record) for trial in self.trials if (record := trial.record(tenant))]
+        records = {trial.contender.name or record["learner"]: record for trial, record in found}
+        (first, record), oracles = found[0], None
+        start = first.starts.get(tenant)
+        if self._history is None or record["task"] == "paging":
+            return Outcome(tenant, records, start, "", None)
+        plans = [plan_for(TenantSettings.model_validate(trial.engine.settings(tenant))) for trial, _ in found]
+        losses = dict.fromkeys(map(_loss_name, plans))
+        if len(losses) == 1 and plans[0].plain and first is self.trials[0]:
+            oracles = self._history.oracles(tenant, CODES[plans[0].loss], plans[0].settings.quantile)
+        if oracles and oracles.rounds != record["rounds"] - (start["rounds"] if start else 0):
+            oracles = None  # A control event replaced the learner on the way.
+        return Outcome(tenant, records, start, " and ".join(losses), oracles)
+
+    def states(self) -> Iterator[tuple[str, Snapshot]]:
+        trial = self.trials[0]
+        for tenant in trial.tenants():
+            if trial.engine.policy(tenant) is None and (state := trial.export(tenant, self.source.longest_delay)):
+                yield tenant, state
+
+    @property
+    def followed(self) -> list[str]:
+        """The tenants that may have oracles."""
+        return self._history.tenants if self._history else []
+
+    @property
+    def _taken(self) -> int:
+        return sum(trial.statuses["answered"] + trial.statuses["applied"] for trial in self.trials)
+
+    def _take(self, batch: Batch, predictions: Writer | None) -> None:
+        for trial in self.trials:
+            result = trial.take(batch, predictions is not None, self._history if trial is self.trials[0] else None)
+            if predictions:
+                predictions(self._named(trial, result))
+            refusals = (msgspec.json.decode(record, type=_Refusal) for _, record in result.rejected)
+            self.rejections.add(map(msgspec.structs.astuple, refusals))
+
+    def _named(self, trial: Trial, result: Result) -> list[bytes]:
+        if len(self.trials) == 1:
+            return [record for _, record in result.predictions]
+        end = b',"learner":%b}' % msgspec.json.encode(trial.contender.name)
+        return [record[:-1] + end for _, record in result.predictions]
+
+
+def _loss_name(plan: Plan) -> str:
+    if plan.task in ("ranking", "choice"):
+        return plan.task
+    return f"pinball {plan.settings.quantile:g}" if plan.loss == "pinball" else plan.loss

@@ -1,0 +1,37 @@
+"""Telling JSON Lines from a table."""
+
+import codecs
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from hedgerow.errors import InputError
+from hedgerow.replay.batches import Reading, SettingsFor, Source
+from hedgerow.replay.json_lines import JsonLines
+from hedgerow.replay.table_source import TableSource
+from hedgerow.tables.files import read_start
+
+
+def open_source(path: Path, reading: Reading, settings_for: SettingsFor) -> Source:
+    start = read_start(path, 4096).removeprefix(codecs.BOM_UTF8).lstrip()
+    if start[:1] == b"[" and start[1:].lstrip()[:1] == b"{":
+        raise InputError(f"{path} is a JSON array: write one event on each line, as `jq -c '.[]'` does")
+    if start.startswith(b"{") or {".jsonl", ".ndjson"} & {suffix.lower() for suffix in path.suffixes}:
+        return JsonLines(path, reading)
+    return TableSource(path, reading, settings_for)
+
+
+@contextmanager
+def as_file(path: Path) -> Iterator[Path]:
+    """The file itself, or a copy of a pipe or of standard input (-), as tables are read more than once."""
+    if path.is_file():
+        yield path
+        return
+    with TemporaryDirectory(prefix="hedgerow-") as folder:
+        copy = Path(folder, "input" if str(path) == "-" else path.name)
+        with sys.stdin.buffer if str(path) == "-" else path.open("rb") as pipe, copy.open("wb") as target:
+            shutil.copyfileobj(pipe, target)
+        yield copy

@@ -11,9 +11,9 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from hedgerow.engine.batches import Inputs
 from hedgerow.engine.core import Engine
-from hedgerow.engine.store import MemoryStore
+from hedgerow.engine.storage.store import MemoryStore
+from hedgerow.events.batches import Inputs
 from hedgerow.events.inputs import kind_of
 from hedgerow.learners import registry
 

@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hedgerow.engine import feeds
-from hedgerow.engine.batches import Inputs
 from hedgerow.engine.core import Engine
-from hedgerow.engine.store import MemoryStore
+from hedgerow.engine.storage.store import MemoryStore
 from hedgerow.errors import DamagedStateError, StateError
+from hedgerow.events.batches import Inputs
 from hedgerow.events.config import EngineConfig
 from hedgerow.events.inputs import Kind, kind_of
 from hedgerow.events.outputs import Regret

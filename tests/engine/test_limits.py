@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hedgerow.engine.decoding import DECLINED, quick_label, quick_question
+from hedgerow.events.decoding import DECLINED, quick_label, quick_question
 from hedgerow.events.inputs import Kind, Label, Question
 from tests.support.driving import Driver, control, label, question
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hedgerow.engine.store import MemoryStore, Table
+from hedgerow.engine.storage.store import MemoryStore, StateStore
 from hedgerow.errors import DamagedStateError, StateError
 from hedgerow.runtime.rocks import RocksStore, StorageError
 from tests.support.driving import DAY, Driver, control, label, question
@@ -74,11 +74,11 @@ def test_a_damaged_snapshot_is_refused(change):
 def test_values_of_any_size_replace_each_other_cleanly(sizes):
     store = MemoryStore()
     for size in sizes:
-        table = Table(store)
+        table = StateStore(store)
         table.get(b"k")
         table.delete(b"k") if size is None else table.put(b"k", b"\1" * size)
         store.write(table.take_changes())
-        assert Table(store).get(b"k") == (None if size is None else b"\1" * size)
+        assert StateStore(store).get(b"k") == (None if size is None else b"\1" * size)
         assert sum(map(len, store.entries.values())) < (size or 0) + 30
 
 

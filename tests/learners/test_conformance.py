@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from hedgerow import InputError, Predictor
-from hedgerow.engine.batches import Inputs
 from hedgerow.engine.core import Engine
-from hedgerow.engine.store import MemoryStore
+from hedgerow.engine.storage.store import MemoryStore
+from hedgerow.events.batches import Inputs
 from hedgerow.events.config import EngineConfig, Limits
 from hedgerow.events.inputs import Kind, Label, Question
 from hedgerow.jit import kernel

@@ -2,10 +2,11 @@
 
 import json
 
-from hedgerow.engine.batches import Inputs
 from hedgerow.engine.core import Engine
-from hedgerow.engine.store import MemoryStore
+from hedgerow.engine.storage.store import MemoryStore
+from hedgerow.events.batches import Inputs
 from hedgerow.events.config import EngineConfig
+from hedgerow.events.decoding import decode_batch
 from hedgerow.events.inputs import kind_of
 
 SECOND, HOUR, DAY = 1000, 3_600_000, 86_400_000
@@ -45,10 +46,12 @@ class Driver:
         ]
         first, self.offset = self.offset, self.offset + len(events)
         kinds, values = [kind for kind, _ in pairs], [value for _, value in pairs]
-        inputs = Inputs(kinds, values, times, lambda position: ("in", 0, first + position), range(len(events)))
-        replies = self._commit(self.engine.process(inputs, self.now, publish)).replies
+        inputs = Inputs(
+            kinds, values, times, lambda position: ("in", 0, first + position), {i: i for i in range(len(events))}
+        )
+        replies = self._commit(self.engine.process(decode_batch(inputs, self.config.limits), self.now, publish)).replies
         while self.engine.overdue:
-            self._commit(self.engine.process(Inputs(), self.now, publish))
+            self._commit(self.engine.process(decode_batch(Inputs(), self.config.limits), self.now, publish))
         return [(replies[position].status, json.loads(replies[position].body)) for position in range(len(events))]
 
     def wait(self, milliseconds):

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
-from hedgerow.engine.batches import Result
+from hedgerow.events.batches import Result
 from hedgerow.events.inputs import Kind
 from hedgerow.runtime import embedded
 from hedgerow.runtime.backend import Stats, UnavailableError

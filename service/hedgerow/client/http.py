@@ -9,8 +9,8 @@ import msgspec
 from hedgerow.client.blocking import Blocking, iterates, waits
 from hedgerow.client.transport import Transport
 from hedgerow.client.writing import AnyEvent, Id, encode, event, new_id, repeatable
-from hedgerow.engine.decoding import DECLINED
 from hedgerow.errors import InputError
+from hedgerow.events.decoding import DECLINED
 from hedgerow.events.inputs import TOPICS, Kind
 from hedgerow.events.outputs import Prediction, Regret, Rejection
 from hedgerow.events.paging import PolicyRecord

@@ -13,8 +13,8 @@ from pydantic import BaseModel
 
 from hedgerow.client.blocking import Blocking, iterates, waits
 from hedgerow.client.writing import AnyEvent, Id, event, new_id, repeatable
-from hedgerow.engine.decoding import address_of
 from hedgerow.errors import HedgerowError, InputError
+from hedgerow.events.decoding import address_of
 from hedgerow.events.inputs import TOPICS, Kind
 from hedgerow.events.outputs import Prediction, Regret, Rejection
 from hedgerow.events.paging import PolicyRecord

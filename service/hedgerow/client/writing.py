@@ -8,8 +8,8 @@ import msgspec
 from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError, to_json
 
-from hedgerow.engine.decoding import DECLINED
 from hedgerow.errors import InputError
+from hedgerow.events.decoding import DECLINED
 from hedgerow.events.inputs import Kind
 
 AnyEvent = bytes | Mapping[str, Any] | BaseModel

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from xxhash import xxh3_128_digest
 
 from hedgerow.engine import work
-from hedgerow.engine.batches import Inputs, Origin
 from hedgerow.engine.intake import LABEL, QUESTION, Intake
 from hedgerow.engine.outbox import encode
 from hedgerow.engine.tenants import Tenant
 from hedgerow.errors import InputError
 from hedgerow.events.base import NAME_LENGTH
+from hedgerow.events.batches import Inputs, Origin
 from hedgerow.jit import Ints, Words, fields, kernel, span
 from hedgerow.model.layout import OUTCOME, OUTCOME_WORDS, VALUE
 

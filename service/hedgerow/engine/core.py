@@ -8,16 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow.engine import join, rows
-from hedgerow.engine.batches import Inputs, Result
 from hedgerow.engine.columns import ColumnIntake, Rounds
 from hedgerow.engine.control import Controller
 from hedgerow.engine.intake import Intake
 from hedgerow.engine.joiner import Joiner
 from hedgerow.engine.outbox import Outbox, encode
 from hedgerow.engine.pages import Pages
-from hedgerow.engine.store import Store, Table
+from hedgerow.engine.storage.store import StateStore, Store
 from hedgerow.engine.tenants import EPOCH, Tenants
 from hedgerow.errors import InputError
+from hedgerow.events.batches import Inputs, Result
 from hedgerow.events.config import EngineConfig
 from hedgerow.events.settings import Snapshot
 from hedgerow.learners.draws import question_key
@@ -43,10 +43,16 @@ class Engine:
     """
 
     def __init__(
-        self, store: Store, config: EngineConfig | None = None, route: Callable[[str], int | None] = lambda _: None
+        self,
+        store: Store,
+        config: EngineConfig | None = None,
+        route: Callable[[str], int | None] = lambda _: None,
+        *,
+        take_turns: bool = False,
+        record_bytes: int = 1_000_000,
     ) -> None:
         self.config = config = config or EngineConfig()
-        self._table = table = Table(store)
+        self._table = table = StateStore(store)
         self._route = lru_cache(maxsize=2**16)(route)
         clock, serial, tenants, pending = np.frombuffer(table.get(b"c") or bytes(32), np.int64).tolist()
         budget = config.cache_mb * 2**20
@@ -84,6 +90,20 @@ class Engine:
     def overdue(self) -> bool:
         """Whether deadlines were left for the next call, which should then come at once."""
         return self._joiner.overdue
+
+    @property
+    def full(self) -> bool:
+        """Whether so many events are deferred that the next batch should be empty."""
+        return False
+
+    @property
+    def clock(self) -> int:
+        """The time up to which deadlines have been applied."""
+        return int(self._pages.cursor["clock"])
+
+    def rewind(self, now: int) -> None:
+        """Take the clock back to ``now``, after the driver has learned that earlier times were wrong."""
+        self._pages.cursor["clock"] = min(self.clock, now)
 
     @property
     def tenant_count(self) -> int:

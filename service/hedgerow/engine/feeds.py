@@ -13,17 +13,16 @@ the shadows back exactly. After ``g`` and the tenant's code, the keys are:
 Reading a tenant needs only its head. The shadows are rebuilt when accesses come, and kept while there is room.
 """
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 import msgspec
 import numpy as np
 
-from hedgerow.engine.store import Table
+from hedgerow.engine.storage.store import StateStore
 from hedgerow.errors import InputError, StateError
 from hedgerow.events.config import Limits
-from hedgerow.events.paging import CACHE_SIZE, SHADOW_SIZE
+from hedgerow.events.paging import CACHE_SIZE, SHADOW_SIZE, Accesses
 from hedgerow.events.settings import TenantSettings
 from hedgerow.jit import Ints
 from hedgerow.learners import registry
@@ -37,10 +36,10 @@ ENTRY_BYTES = 200  # What a journal entry weighs beyond its pages.
 SHADOW_BYTES = 512 * 2**20
 
 
-def pack_pages(pages: Sequence[int | str]) -> Ints:
-    """Page ids as ``Feed.apply`` takes them. Raises ``InputError``."""
+def pack_accesses(event: Accesses) -> Ints:
+    """A batch as ``Feed.apply`` takes them. Raises ``InputError``."""
     try:
-        return page_ids(pages)
+        return page_ids(event.pages)
     except InputError as error:
         raise InputError(f"pages: {error}") from None
 
@@ -75,13 +74,13 @@ class _Pool:
         self._bytes += shadows.nbytes
 
 
-_POOLS: WeakKeyDictionary[Table, _Pool] = WeakKeyDictionary()
+_POOLS: WeakKeyDictionary[StateStore, _Pool] = WeakKeyDictionary()
 
 
 class Feed:
     nbytes = 8000  # Its head. The pool accounts for the shadows.
 
-    def __init__(self, table: Table, code: int, settings: TenantSettings, limits: Limits) -> None:
+    def __init__(self, table: StateStore, code: int, settings: TenantSettings, limits: Limits) -> None:
         self._table, self._code, self._limits = table, code, limits
         self._pool = _POOLS.setdefault(table, _Pool())
         self._prefix = b"g" + code.to_bytes(8)
@@ -93,7 +92,7 @@ class Feed:
         self._described = False  # Whether the head's records are up to date.
 
     @classmethod
-    def new(cls, table: Table, code: int, settings: TenantSettings, limits: Limits) -> "Feed":
+    def new(cls, table: StateStore, code: int, settings: TenantSettings, limits: Limits) -> "Feed":
         """Raises ``InputError`` to refuse the settings. Writes nothing: an older feed is dropped after this."""
         from hedgerow.paging.shadows import bytes_for
 
@@ -108,7 +107,7 @@ class Feed:
         return feed
 
     @classmethod
-    def load(cls, table: Table, code: int, settings: TenantSettings, limits: Limits) -> "Feed":
+    def load(cls, table: StateStore, code: int, settings: TenantSettings, limits: Limits) -> "Feed":
         feed = cls(table, code, settings, limits)
         (stored,) = table.need([feed._prefix + b"h"])
         feed._head, feed._described = msgspec.msgpack.decode(stored, type=_Head), True

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from hedgerow.engine import work
-from hedgerow.engine.batches import Inputs
 from hedgerow.engine.control import Controller
-from hedgerow.engine.decoding import DECLINED, decode, quick_label, quick_question
-from hedgerow.engine.feeds import pack_pages
+from hedgerow.engine.feeds import pack_accesses
 from hedgerow.engine.joiner import Joiner
 from hedgerow.engine.outbox import Outbox
 from hedgerow.engine.tenants import Tenant, Tenants
 from hedgerow.engine.work import ASK, TELL
 from hedgerow.errors import InputError
+from hedgerow.events.batches import Inputs
 from hedgerow.events.config import Limits
+from hedgerow.events.decoding import DECLINED, decode, quick_label, quick_question
 from hedgerow.events.inputs import Kind
 from hedgerow.learners.draws import question_key
 from hedgerow.model.layout import VALUE
@@ -137,7 +137,7 @@ class Intake:
         return self._outs[-1]
 
     def _take_accesses(self, position: int, event: Any) -> None:
-        pages, tenant, id = pack_pages(event.pages), self.tenants.open(event.tenant), str(event.id)
+        pages, tenant, id = pack_accesses(event), self.tenants.open(event.tenant), str(event.id)
         if tenant.feed is None:
             if tenant.exists or tenant in self._queue[2::OP]:
                 self.flush()

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow.engine import work
-from hedgerow.engine.batches import Inputs, Reply, Result, Status
-from hedgerow.engine.decoding import address_of
 from hedgerow.engine.pages import Pages
-from hedgerow.engine.store import Table
+from hedgerow.engine.storage.store import StateStore
 from hedgerow.engine.tenants import Tenant
 from hedgerow.errors import DamagedStateError
+from hedgerow.events.batches import Inputs, Reply, Result, Status
+from hedgerow.events.decoding import address_of
 from hedgerow.model.layout import FAULTS, TICKET, TICKET_WORDS
 from hedgerow.model.packing import read_answer
 
@@ -60,7 +60,7 @@ _decode_source = msgspec.msgpack.Decoder(_Source).decode
 
 
 class Outbox:
-    def __init__(self, table: Table, pages: Pages, inputs: Inputs) -> None:
+    def __init__(self, table: StateStore, pages: Pages, inputs: Inputs) -> None:
         self._table, self._pages, self._inputs = table, pages, inputs
         self._early: dict[int, int] = {}  # positions by serial number
         self._repeated = 0
@@ -88,11 +88,11 @@ class Outbox:
                     if i in bodies:
                         body = bodies[i][1]
                     elif status == work.DUPLICATE and outs[i]["answer"] >= 0:
-                        self.result.replies[position] = self._repeat(tenants[i], ids[i], outs[i])
+                        self.result.replies[self._inputs.replies[position]] = self._repeat(tenants[i], ids[i], outs[i])
                         continue
                     else:
                         body = encode({"tenant": tenants[i].name, "id": ids[i], "status": STATUSES[status]})
-                    self.result.replies[position] = Reply(STATUSES[status], body)
+                    self.result.replies[self._inputs.replies[position]] = Reply(STATUSES[status], body)
 
     def account(self, outs: NDArray[Any], positions: Sequence[int]) -> None:
         """Count the join's outcomes, reject its refusals, and note where its early labels came from."""
@@ -109,7 +109,7 @@ class Outbox:
 
     def reply(self, position: int, status: Status, body: Any) -> None:
         if position in self._inputs.replies:
-            self.result.replies[position] = Reply(status, encode(body))
+            self.result.replies[self._inputs.replies[position]] = Reply(status, encode(body))
 
     def reject(self, position: int, reason: str, detail: str) -> None:
         record = self._publish_rejection(self._source(position), reason, detail, self._inputs.times[position])

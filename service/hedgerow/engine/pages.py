@@ -7,7 +7,7 @@ import numpy as np
 
 from hedgerow.engine import rows
 from hedgerow.engine.rows import ABSENT, CURSOR, NEVER, PAGE_WORDS, ROWS_CHANGED, Book
-from hedgerow.engine.store import PAGE_PREFIX, Table
+from hedgerow.engine.storage.store import PAGE_PREFIX, StateStore
 from hedgerow.jit import Ints, Words, words
 
 GROUP = 128  # pages whose masks are stored together
@@ -17,7 +17,7 @@ CHUNK = 1024  # pages read at a time by a pass over all of them
 class Pages:
     """Once the arena is over its budget it is emptied, which costs each page still in use one more read."""
 
-    def __init__(self, table: Table, budget: int) -> None:
+    def __init__(self, table: StateStore, budget: int) -> None:
         self._table, self._budget = table, budget // 8
         masks = {int.from_bytes(key[1:]): np.frombuffer(value, np.int64) for key, value in table.scan(b"l")}
         live = np.zeros(GROUP * (max(masks, default=0) + 1), np.int64)

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from hedgerow.engine.feeds import Feed
-from hedgerow.engine.store import TENANT_PREFIX, Table
+from hedgerow.engine.storage.store import TENANT_PREFIX, StateStore
 from hedgerow.engine.work import COUNTS, HEAD, HEAD_WORDS, STORED_FIELDS
 from hedgerow.errors import InputError, StateError
 from hedgerow.events.base import explained
@@ -99,7 +99,7 @@ class Tenant:
 
 
 class Tenants:
-    def __init__(self, table: Table, config: EngineConfig, count: int, pending: int, budget: int) -> None:
+    def __init__(self, table: StateStore, config: EngineConfig, count: int, pending: int, budget: int) -> None:
         self._table, self._config, self._budget = table, config, budget
         self.count, self.pending = count, pending  # The second is the sum of the tenants' ``counted``.
         self.resident: dict[str, Tenant] = {}

@@ -4,14 +4,17 @@ from collections.abc import Mapping
 from enum import IntEnum
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, StrictBool, model_validator
+from pydantic import Field, JsonValue, StrictBool, field_validator, model_validator
+from pydantic_core import to_json
 
 from hedgerow.errors import InputError
 from hedgerow.events.base import ByName, Event, Id, ListOf, Name, Number
+from hedgerow.events.paging import Accesses as Accesses
 from hedgerow.events.settings import Snapshot, TenantSettings
 
-Advice = Number | StrictBool | Name | ListOf[Id] | ByName[Number] | None
-PageNumber = Annotated[int, Field(ge=-(2**63), lt=2**64, strict=True)]
+_AnyNumber = Annotated[float, Field(strict=True)]  # An expert whose number cannot be used sleeps.
+Advice = _AnyNumber | StrictBool | Name | ListOf[Id] | ByName[_AnyNumber] | None
+META_BYTES = 4096
 
 
 class Question(Event):
@@ -27,6 +30,20 @@ class Question(Event):
         None, description="For learners that hold their own hypotheses. An absent feature is 0."
     )
     instance: Name | Number | None = Field(None, description="A point or row of the tenant's hypothesis class.")
+    weight: Annotated[Number, Field(ge=0)] | None = Field(
+        None, description="Scales the round's loss, in learning and in every account. By default 1."
+    )
+    meta: JsonValue = Field(
+        None,
+        description=f"Any JSON of up to {META_BYTES} bytes. It is copied to the prediction, and never learned from.",
+    )
+
+    @field_validator("meta")
+    @classmethod
+    def _is_small(cls, meta: JsonValue) -> JsonValue:
+        if meta is not None and (size := len(to_json(meta))) > META_BYTES:
+            raise ValueError(f"it has {size} bytes, and may have {META_BYTES}")
+        return meta
 
 
 class Label(Event):
@@ -36,6 +53,9 @@ class Label(Event):
     label: Number | StrictBool | Name | None = Field(None, description="The true number, class or chosen item.")
     losses: ByName[Number] | None = Field(None, description="Choice task: the loss of each expert or action.")
     loss: Number | None = Field(None, description="Choice task: the loss of the chosen action alone.")
+    revision: Annotated[int, Field(ge=0, lt=2**53, strict=True)] | None = Field(
+        None, description="A higher one replaces a label that is still held. By default 0."
+    )
 
     @model_validator(mode="after")
     def _has_one_outcome(self) -> Self:
@@ -44,24 +64,19 @@ class Label(Event):
         return self
 
 
-class Accesses(Event):
-    """A batch of page accesses, in order."""
-
-    id: Id = Field(description="Unique within the tenant, so that a repeated batch counts once.")
-    pages: ListOf[PageNumber | Name] = Field(description="Page ids: 64-bit integers or strings.")
-
-
 class Control(Event):
     """A change to a tenant."""
 
-    action: Literal["configure", "reset", "import", "delete"]
+    action: Literal["configure", "reset", "import", "retire", "delete"]
     id: Id | None = Field(None, description="If given, a repeat within the dedupe window is not carried out again.")
     settings: TenantSettings | None = Field(None, description="For configure: the settings to change.")
     snapshot: Snapshot | None = Field(None, description="For import: an exported state.")
+    experts: Annotated[ListOf[Name], Field(min_length=1)] | None = Field(None, description="For retire: their names.")
+    force: StrictBool = Field(False, description="For configure and import: go ahead even if something is discarded.")
 
     @model_validator(mode="after")
     def _has_its_argument(self) -> Self:
-        for action, argument in (("configure", "settings"), ("import", "snapshot")):
+        for action, argument in (("configure", "settings"), ("import", "snapshot"), ("retire", "experts")):
             if (self.action == action) != (getattr(self, argument) is not None):
                 raise ValueError(f"{argument}: give it with the action {action}, and with no other")
         return self

@@ -2,13 +2,42 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from hedgerow.events.base import Event
 
 Reason = Literal[
-    "malformed", "invalid", "limit", "conflicting_label", "orphan", "superseded", "unknown_tenant", "invalid_state"
+    "malformed",
+    "invalid",
+    "limit",
+    "conflicting_question",
+    "conflicting_label",
+    "orphan",
+    "superseded",
+    "unknown_tenant",
+    "invalid_state",
+    "needs_force",
+    "quarantined",
+    "internal",
 ]
+HealthCode = Literal[
+    "labels_stalled",
+    "unmatched_labels",
+    "one_sided_labels",
+    "bad_advice",
+    "rejections",
+    "unknown_fields",
+    "quarantined",
+]
+
+
+class Finding(BaseModel):
+    """Something about a tenant that needs attention."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    code: HealthCode = Field(description="A stable code.")
+    detail: str = Field(description="What was seen, and the fix.")
 
 
 class Prediction(Event):
@@ -21,6 +50,7 @@ class Prediction(Event):
     rounds: int = Field(description="The number of labels that the learner had seen.")
     probability: float | None = Field(None, description="With the zero-one loss: the chance of predicting 1.")
     probabilities: dict[str, float] | None = Field(None, description="For each class or action.")
+    meta: JsonValue = Field(None, description="That of the question, if it had one.")
 
 
 class Regret(Event):
@@ -52,6 +82,10 @@ class Regret(Event):
     orphaned: int = Field(description="Labels that met no open question.")
     duplicates: int = Field(description="Repeated events, which were not counted again.")
     label_delay: float | None = Field(description="The mean time from a question to its label, in seconds.")
+    loss_name: str | None = Field(None, description="The loss that the sums are in.")
+    last_question_time: int | None = Field(None, description="When the last question was answered.")
+    last_label_time: int | None = Field(None, description="When the last label came that met its question.")
+    health: list[Finding] = Field(default_factory=list, description="What needs attention. Empty when all is well.")
 
 
 class Rejection(BaseModel):

@@ -1,11 +1,28 @@
 """The settings of a paging tenant, and the record of its feed."""
 
+from typing import Annotated, Any
+
+import msgspec
 from pydantic import Field
 
-from hedgerow.events.base import Event, Settings
+from hedgerow.events.base import NAME_LENGTH, Event, Id, ListOf, Name, Settings
 
 CACHE_SIZE = 1000
 SHADOW_SIZE = 32_768
+PageNumber = Annotated[int, Field(ge=-(2**63), lt=2**64, strict=True)]
+
+
+class Accesses(Event):
+    """A batch of page accesses, in order."""
+
+    id: Id = Field(description="Unique within the tenant, so that a repeated batch counts once.")
+    pages: ListOf[PageNumber | Name] = Field(description="Page ids: 64-bit integers or strings.")
+
+
+# The narrower types with which ``events.decoding`` first tries a batch of accesses.
+QUICK_ACCESSES: dict[str, Any] = {
+    "pages": list[int | Annotated[str, msgspec.Meta(min_length=1, max_length=NAME_LENGTH)]]
+}
 
 
 class PagingSettings(Settings):

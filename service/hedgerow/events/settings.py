@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, StrictBool
 
-from hedgerow.events.base import LARGEST, ByName, Duration, ListOf, Name, Settings, explained
+from hedgerow.events.base import LARGEST, ByName, Duration, ListOf, Name, Number, Settings, explained
 from hedgerow.events.hypotheses import Hypotheses
 from hedgerow.events.paging import PagingSettings
 
@@ -31,6 +31,16 @@ class TenantSettings(PagingSettings):
     window: int = Field(500, ge=1, le=10**12, description="The least number of rounds that count as recent.")
     label_timeout: Duration = Field(86400.0, description='How long a question waits, in seconds or like "24h".')
     dedupe_window: Duration = Field(3600.0, description="How long an id is remembered once it no longer waits.")
+    default_label: Number | StrictBool | Name | None = Field(
+        None, description="What silence means. Every question is then learned at its timeout, with its label or this."
+    )
+    label_hold: Duration = Field(0.0, description="How long a label waits for a revision before it is learned.")
+    experts: Annotated[ListOf[Name], Field(min_length=1)] | None = Field(
+        None, description="Questions with one id are merged until all these have spoken, or `advice_wait` is over."
+    )
+    advice_wait: Duration = Field(1.0, description="How long a question waits for the rest of `experts`.")
+    shadow: ListOf[Name] | None = Field(None, description="Experts that are scored, and have no say.")
+    inherit: ByName[Name] | None = Field(None, description="For a newcomer, the expert whose trust it starts with.")
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -55,7 +65,7 @@ class TenantSettings(PagingSettings):
 
     def learns_like(self, other: "TenantSettings") -> bool:
         """Whether state learned under ``other`` still means the same under these settings."""
-        timing = {"label_timeout", "dedupe_window", "window"}
+        timing = {"label_timeout", "dedupe_window", "window", "default_label", "label_hold", "experts", "advice_wait"}
         return self.model_dump(exclude=timing) == other.model_dump(exclude=timing)
 
 

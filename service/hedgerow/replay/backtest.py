@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import msgspec
 
-from hedgerow.engine.batches import Result
+from hedgerow.events.batches import Result
 from hedgerow.events.settings import Snapshot, TenantSettings
 from hedgerow.learners.losses import CODES
 from hedgerow.model.plan import Plan, plan_for

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow.engine.columns import numbers_by_name, spelt
-from hedgerow.engine.decoding import DECLINED
+from hedgerow.events.decoding import DECLINED
 from hedgerow.replay.roles import Roles
 from hedgerow.tables import Chunk
 from hedgerow.tables.numbers import is_missing

@@ -11,10 +11,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from hedgerow.engine.batches import Inputs
-from hedgerow.engine.decoding import DECLINED
 from hedgerow.engine.intake import LABEL, QUESTION
 from hedgerow.errors import InputError
+from hedgerow.events.batches import Inputs
+from hedgerow.events.decoding import DECLINED
 from hedgerow.events.inputs import kind_of
 from hedgerow.jit import Ints
 from hedgerow.replay.batches import Reading, Source

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow.engine.batches import Inputs, Origin
 from hedgerow.engine.columns import Rounds
 from hedgerow.engine.intake import QUESTION
 from hedgerow.engine.outbox import encode
+from hedgerow.events.batches import Inputs, Origin
 from hedgerow.jit import Ints, Words
 
 

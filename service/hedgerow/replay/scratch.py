@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from hedgerow.engine.store import MemoryStore
+from hedgerow.engine.storage.store import MemoryStore
 
 IN_MEMORY = 2**25  # bytes
 

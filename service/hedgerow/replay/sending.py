@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
-from hedgerow.engine.decoding import DECLINED
+from hedgerow.events.decoding import DECLINED
 from hedgerow.events.inputs import Kind
 from hedgerow.replay.batches import Source
 from hedgerow.tables.files import read_start

@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
-from hedgerow.engine.batches import Inputs, Result
 from hedgerow.engine.core import Engine
-from hedgerow.engine.store import Table
+from hedgerow.engine.storage.store import StateStore
 from hedgerow.errors import InputError
+from hedgerow.events.batches import Inputs, Result
 from hedgerow.events.inputs import Kind
 from hedgerow.events.settings import Snapshot, TenantSettings
 from hedgerow.replay.batches import Batch, Source
@@ -65,7 +65,7 @@ class Trial:
 
     def finish(self) -> Iterator[int]:
         """The lines of the labels that still wait for a question. None can come now, so they count as orphans."""
-        for _, note in Table(self._store).scan(b"o"):
+        for _, note in StateStore(self._store).scan(b"o"):
             _, _, line, value = msgspec.msgpack.decode(note)
             self._orphans[msgspec.json.decode(value)["tenant"]] += 1
             yield line

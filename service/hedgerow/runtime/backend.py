@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from hedgerow.engine.batches import Reply, Result
 from hedgerow.errors import HedgerowError
+from hedgerow.events.batches import Reply, Result
 from hedgerow.runtime.queries import Query
 
 PUBLISH_EVERY = 1.0  # seconds, at the least, between a tenant's regret records

@@ -13,9 +13,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from hedgerow.engine.batches import Inputs, Reply, Result
 from hedgerow.engine.core import Engine
 from hedgerow.errors import HedgerowError
+from hedgerow.events.batches import Inputs, Reply, Result
 from hedgerow.events.config import EngineConfig
 from hedgerow.events.inputs import TOPICS
 from hedgerow.runtime.backend import BREATH, Observer, Stats, UnavailableError, publishing_pause
@@ -179,7 +179,11 @@ class Embedded:
         now, first, started = time.time_ns() // 1_000_000, self._taken, time.monotonic()
         publish = started >= self._publish_at
         inputs = Inputs(
-            kinds, values, [now] * len(kinds), lambda i: (TOPICS[kinds[i]], 0, first + i), range(len(kinds))
+            kinds,
+            values,
+            [now] * len(kinds),
+            lambda i: (TOPICS[kinds[i]], 0, first + i),
+            {i: i for i in range(len(kinds))},
         )
         result = self._engine.process(inputs, now, publish)
         if publish:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
-from hedgerow.engine.batches import Result
+from hedgerow.events.batches import Result
 from hedgerow.runtime.recent import History, Rejections
 
 if TYPE_CHECKING:  # Clients import this module, and have no need of numba.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rocksdict import BlockBasedOptions, Cache, DBCompressionType, Options, Rdict, WriteBatch, WriteOptions
 
-from hedgerow.engine.store import PAGE_PREFIX, TENANT_PREFIX
+from hedgerow.engine.storage.store import PAGE_PREFIX, TENANT_PREFIX
 from hedgerow.errors import DamagedStateError, HedgerowError
 from hedgerow.runtime.scrubbing import OWED, Scrubber
 

@@ -8,11 +8,11 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from hedgerow.engine.batches import Reply
-from hedgerow.engine.decoding import address_of
 from hedgerow.errors import InputError
 from hedgerow.events.base import NAME_LENGTH
+from hedgerow.events.batches import Reply
 from hedgerow.events.config import Limits
+from hedgerow.events.decoding import address_of
 from hedgerow.events.inputs import Kind
 from hedgerow.runtime.backend import Backend, UnavailableError
 from hedgerow.runtime.queries import Query

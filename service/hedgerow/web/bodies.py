@@ -9,8 +9,8 @@ import msgspec
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from hedgerow.engine.decoding import DECLINED
 from hedgerow.errors import InputError
+from hedgerow.events.decoding import DECLINED
 from hedgerow.events.inputs import MODELS, Kind, kind_of
 from hedgerow.runtime.backend import BREATH
 from hedgerow.web.access import CALLER, Caller

@@ -12,7 +12,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.utils import floatToGoString
 
-from hedgerow.engine.batches import Result, Status
+from hedgerow.events.batches import Result, Status
 from hedgerow.events.outputs import Reason
 from hedgerow.runtime.backend import Backend
 

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from hedgerow.engine.batches import Reply
 from hedgerow.errors import InputError
+from hedgerow.events.batches import Reply
 from hedgerow.runtime.backend import Backend
 from hedgerow.web.access import Caller
 

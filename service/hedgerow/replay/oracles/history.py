@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow.engine import work
-from hedgerow.engine.batches import Inputs, Result
 from hedgerow.engine.columns import Rounds
-from hedgerow.engine.decoding import DECLINED
 from hedgerow.engine.intake import LABEL, QUESTION
+from hedgerow.events.batches import Inputs, Result
+from hedgerow.events.decoding import DECLINED
 from hedgerow.jit import Words
 from hedgerow.replay.oracles.mixes import Oracles, find_oracles
 

@@ -19,8 +19,8 @@ import msgspec
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError, MessageSizeTooLargeError
 
-from hedgerow.engine.batches import Reply
 from hedgerow.errors import InputError
+from hedgerow.events.batches import Reply
 from hedgerow.events.inputs import TOPICS
 from hedgerow.runtime.backend import UnavailableError
 from hedgerow.runtime.kafka.internals.cluster import TROUBLE, Cluster

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hedgerow.engine.batches import Inputs, Origin, Reply, Result
 from hedgerow.engine.core import Engine
 from hedgerow.errors import DamagedStateError
+from hedgerow.events.batches import Inputs, Origin, Reply, Result
 from hedgerow.events.config import EngineConfig
+from hedgerow.events.decoding import decode_batch
 from hedgerow.events.inputs import TOPICS
 from hedgerow.runtime.backend import PUBLISH_EVERY, Observer, Stats, publishing_pause
 from hedgerow.runtime.kafka.fetcher import Delivery, Fetcher
@@ -115,7 +116,7 @@ class Lane:
         shared, began = self._shared, time.monotonic()
         await self._state.open(lambda left: shared.stats.restoring.update({self.shard: left}))
         shared.stats.restoring.pop(self.shard, None)
-        self._engine = Engine(self._state.store, shared.config, self._route)
+        self._engine = Engine(self._state.store, shared.config, self._route, take_turns=True)
         self._merge = Merge([], dict.fromkeys(set(range(self._topics.shards)) - {self.shard}, 0))
         self._merge.peers |= self._state.position.peers
         # Publishing takes a few milliseconds, so the shards take turns.
@@ -167,7 +168,8 @@ class Lane:
         inputs = Inputs(batch.rows[:, KIND].tolist(), batch.values, times, self._origin(batch), batch.tickets)
         async with self._committing:
             try:
-                result = self._engine.process(inputs, min(merge.watermark, self._sources_known_at), publish)
+                events = decode_batch(inputs, self._shared.config.limits)
+                result = self._engine.process(events, min(merge.watermark, self._sources_known_at), publish)
                 records = self._outputs(batch, result, publish)
                 self._unreported |= bool(batch.values or result.changes)
                 if batch.values or records or result.changes or (publish and self._unreported):
@@ -205,7 +207,7 @@ class Lane:
     def _committed(self, batch: Batch, result: Result, times: list[int]) -> None:
         shared = self._shared
         if result.replies:
-            shared.reply({batch.tickets[index]: reply for index, reply in result.replies.items()})
+            shared.reply(result.replies)
         shared.stats.count(result)
         if self._reader:
             self._reader.committed(result)

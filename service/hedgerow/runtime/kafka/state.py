@@ -14,7 +14,7 @@ from typing import TypeVar
 
 import msgspec
 
-from hedgerow.engine.store import FORMAT_KEY, check_format
+from hedgerow.engine.storage.store import FORMAT_KEY, check_format
 from hedgerow.errors import DamagedStateError, HedgerowError, StateError
 from hedgerow.runtime.kafka.internals.cluster import Cluster, Place
 from hedgerow.runtime.kafka.internals.records import Pair

@@ -11,10 +11,10 @@ from typing import Any, Self
 
 from aiokafka import AIOKafkaProducer
 
-from hedgerow.engine.batches import Reply
 from hedgerow.engine.core import Engine
-from hedgerow.engine.store import MemoryStore
+from hedgerow.engine.storage.store import MemoryStore
 from hedgerow.errors import HedgerowError
+from hedgerow.events.batches import Reply
 from hedgerow.events.config import EngineConfig
 from hedgerow.runtime.backend import Observer, Stats
 from hedgerow.runtime.kafka.calls import Calls

@@ -12,7 +12,7 @@ from aiokafka.record import MemoryRecords
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 
-from hedgerow.engine.batches import UNPACKED_BYTES, UNREAD
+from hedgerow.events.batches import UNPACKED_BYTES, UNREAD
 
 Pair = tuple[bytes, bytes | None]
 

@@ -74,7 +74,7 @@ def check_format(stored: bytes | None) -> None:
         )
 
 
-class Table:
+class StateStore:
     """A store with the current batch's changes on top. It checks what it reads, and splits what is large.
 
     Only the parts that differ are written again, so a large state that changes in a few places is cheap to store.

@@ -1,9 +1,9 @@
 """What a driver gives the engine, and what it gets back."""
 
 from collections import Counter
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 Origin = tuple[str, int, int]
 """A topic, a partition and an offset. Other drivers give the name of a route or file, 0, and a count."""
@@ -23,7 +23,7 @@ class Inputs(NamedTuple):
     values: Sequence[bytes | None] = ()
     times: Sequence[int] = ()  # milliseconds since 1970
     origin: Callable[[int], Origin] = lambda position: ("input", 0, position)
-    replies: Container[int] = ()  # the positions that someone waits for
+    replies: Mapping[int, Any] = {}  # by position: the token of a caller who waits for the outcome
 
 
 class Reply(NamedTuple):
@@ -46,6 +46,6 @@ class Result:
     rejected: list[tuple[bytes | None, bytes]] = field(default_factory=list)
     forwards: list[tuple[int, str, int]] = field(default_factory=list)  # a position, its tenant and their partition
     changes: dict[bytes, bytes | None] = field(default_factory=dict)
-    replies: dict[int, Reply] = field(default_factory=dict)
+    replies: dict[Any, Reply] = field(default_factory=dict)  # by token; a deferred event's comes in a later result
     statuses: Counter[str] = field(default_factory=Counter)  # inputs by what became of them, but for rejections
     reasons: Counter[str] = field(default_factory=Counter)  # rejections

@@ -10,11 +10,12 @@ from typing import Annotated, Any
 import msgspec
 from pydantic import BaseModel, ValidationError
 
-from hedgerow.engine.batches import UNPACKED_BYTES, UNREAD
 from hedgerow.errors import InputError
 from hedgerow.events.base import LARGEST, NAME_LENGTH, Event, explained
+from hedgerow.events.batches import UNPACKED_BYTES, UNREAD, Inputs
 from hedgerow.events.config import Limits
 from hedgerow.events.inputs import MODELS, Accesses, Kind, Label, Question
+from hedgerow.events.paging import QUICK_ACCESSES
 
 _Name = Annotated[str, msgspec.Meta(min_length=1, max_length=NAME_LENGTH)]
 _Number = Annotated[float, msgspec.Meta(ge=-LARGEST, le=LARGEST)]
@@ -43,8 +44,13 @@ quick_label = _twin(Label, required=("label",), label=_Number)
 _QUICK: dict[int, Callable[[bytes], Any]] = {
     Kind.QUESTION: quick_question,
     Kind.LABEL: quick_label,
-    Kind.ACCESSES: _twin(Accesses, pages=list[int | _Name]),
+    Kind.ACCESSES: _twin(Accesses, **QUICK_ACCESSES),
 }
+
+
+def decode_batch(inputs: Inputs, limits: Limits) -> Inputs:
+    """A batch as the engine takes it."""
+    return inputs
 
 
 def decode(kind: int, value: bytes | None, limits: Limits) -> Any:

@@ -44,6 +44,15 @@ def pack_accesses(event: Accesses) -> Ints:
         raise InputError(f"pages: {error}") from None
 
 
+def warm_up(settings: TenantSettings) -> None:
+    """Compile every kernel that a feed with these settings runs. Any thread may call it."""
+    from hedgerow.paging.shadows import Shadows
+
+    shadows = Shadows(10)
+    shadows.run(np.arange(100))
+    Shadows(10).load(shadows.save())
+
+
 class _Head(msgspec.Struct):
     format: int = FORMAT
     layout: int = 0  # The shadows' size in memory, which a release with other policies would not share.
@@ -114,6 +123,20 @@ class Feed:
         if feed._head.format != FORMAT:
             raise StateError(f"stored shadows have format {feed._head.format}, and this release reads format {FORMAT}")
         return feed
+
+    def reconfigured(self, settings: TenantSettings) -> "Feed":
+        """The feed that goes on under new settings, with this one's keys: use and save it, and do not drop this one.
+
+        Raises ``InputError`` before anything changes, with the reason ``needs_force`` if the shadows cannot be kept.
+        """
+        if settings.task != "paging":
+            raise InputError("task: a change of task discards the shadows; repeat it with force", "needs_force")
+        feed = Feed(self._table, self._code, settings, self._limits)
+        if (feed._size, feed._shadow_size) == (self._size, self._shadow_size):
+            return self
+        if self._head.accesses:
+            raise InputError("cache_size: a change of size discards the shadows; repeat it with force", "needs_force")
+        return Feed.new(self._table, self._code, settings, self._limits)
 
     def apply(self, ids: Ints) -> None:
         """Take a fresh batch of accesses. They run when a result is needed, as long stretches run much faster."""

@@ -40,7 +40,7 @@ class KafkaWorker:
         self.stats = Stats()
         self.observers: list[Observer] = []
         self._brokers, self._config, self._settings = brokers, config, settings
-        self._folder = data / "kafka" / settings.prefix
+        self._folder = data.absolute() / "kafka" / settings.prefix  # Faust reads a relative path as inside its own.
         self._lanes: dict[int, Lane] = {}
         self._assigned = self._closing = False
         self._moving = asyncio.Lock()

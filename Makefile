@@ -2,14 +2,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: install demo test lint broker schemas pins
+.PHONY: install demo test test-slow test-all lint broker schemas pins
 
 install: .venv/installed  ## Create .venv with the hedgerow command in it.
 
 demo: install  ## Run the embedded service on a simulated stream.
 	$(BIN)/hedgerow demo
 
-test: .venv/installed-dev  ## Run every test. PYTEST='-m "not kafka"' passes options on.
+test: .venv/installed-dev  ## Run all but the slow tests. PYTEST='-k paging' passes options on.
+	$(BIN)/python -m pytest -m "not slow" $(PYTEST)
+
+test-slow: .venv/installed-dev  ## Run only the slow tests.
+	$(BIN)/python -m pytest -m slow $(PYTEST)
+
+test-all: .venv/installed-dev  ## Run every test.
 	$(BIN)/python -m pytest $(PYTEST)
 
 lint: .venv/installed-dev  ## Check style, types and the order of imports.

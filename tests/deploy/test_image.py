@@ -22,7 +22,7 @@ from tests.support.broker import free_port
 ROOT = Path(__file__).parents[2]
 FULL = bool(os.environ.get("HEDGEROW_TEST_FULL_IMAGE"))
 KEY = "the-key-of-this-test"
-pytestmark = pytest.mark.timeout(3600)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 
 
 class Image:

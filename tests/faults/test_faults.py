@@ -6,7 +6,7 @@ from tests.faults.run import FAULTS, Run, draw_faults
 from tests.support.broker import local_broker, or_skip
 from tests.support.deployment import Deployment
 
-pytestmark = pytest.mark.kafka
+pytestmark = [pytest.mark.kafka, pytest.mark.slow]
 
 
 def test_every_kind_of_fault_leaves_nothing_lost_repeated_or_miscounted(tmp_path):

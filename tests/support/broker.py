@@ -37,7 +37,11 @@ SINGLE_NODE = {
     "log.cleaner.dedupe.buffer.size": 32 << 20,
     "log.segment.delete.delay.ms": 1000,
     "auto.create.topics.enable": "false",
+    # A killed node may register again only once its session has run out.
+    "broker.session.timeout.ms": 6000,
+    "broker.heartbeat.interval.ms": 500,
 }
+QUICK_START = ["-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-Xms128m"]
 
 
 class NoBroker(Exception):
@@ -73,20 +77,51 @@ def jars():
     return folder
 
 
+def new_cluster_id():
+    return base64.urlsafe_b64encode(b"\0" + uuid.uuid4().bytes[1:]).decode().rstrip("=")
+
+
+def clock_environment(seconds):
+    """Environment variables that put one process's wall clock ahead by `seconds`. Its monotonic clock stays true."""
+    if not (libraries := sorted(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))):
+        raise NoBroker("libfaketime is not installed")
+    return {
+        "LD_PRELOAD": str(libraries[0]),
+        "FAKETIME": f"{seconds:+}",
+        "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+        "FAKETIME_FORCE_MONOTONIC_FIX": "0",  # With it, a JVM's timed waits return at once and it spins.
+        "NO_FAKE_STAT": "1",
+    }
+
+
 class LocalBroker:
     """One Kafka node on loopback that keeps its address and its data across restarts.
 
     With ``secure`` it also has a SASL_SSL listener at ``secure_address``, whose certificate ``ca_file`` signs.
+    With ``quick`` the JVM starts sooner and has a lower top speed. A node of a larger cluster is given its ``id``,
+    the ``cluster_id`` and the address of each node's controller by id.
     """
 
-    def __init__(self, folder, *, port=None, secure=False, heap="768m", settings=None):
-        self.folder = Path(folder)
+    def __init__(
+        self,
+        folder,
+        *,
+        port=None,
+        secure=False,
+        heap="768m",
+        settings=None,
+        quick=False,
+        id=1,
+        cluster_id=None,
+        controllers=None,
+    ):
+        self.folder, self.id = Path(folder), id
         self.folder.mkdir(parents=True, exist_ok=True)
         self.address = f"127.0.0.1:{port or free_port()}"
         self.process = None
         self._java = ["java", f"-Xmx{heap}", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
-        self._java += ["-cp", str(jars() / "*")]
-        controller = f"127.0.0.1:{free_port()}"
+        self._java += [*(QUICK_START if quick else []), "-cp", str(jars() / "*")]
+        controllers = controllers or {id: f"127.0.0.1:{free_port()}"}
         listeners = f"PLAINTEXT://{self.address}"
         properties = SINGLE_NODE | (settings or {})
         if secure:
@@ -96,22 +131,19 @@ class LocalBroker:
             properties |= self._secure_listener()
         properties |= {
             "process.roles": "broker,controller",
-            "node.id": 1,
-            "controller.quorum.voters": f"1@{controller}",
+            "node.id": id,
+            "controller.quorum.voters": ",".join(f"{node}@{address}" for node, address in controllers.items()),
             "controller.listener.names": "CONTROLLER",
-            "listeners": f"{listeners},CONTROLLER://{controller}",
+            "listeners": f"{listeners},CONTROLLER://{controllers[id]}",
             "advertised.listeners": listeners,
             "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL",
             "log.dirs": (self.folder / "data").as_posix(),
-            # A killed node may register again only once its session has run out.
-            "broker.session.timeout.ms": 6000,
-            "broker.heartbeat.interval.ms": 500,
         }
         self._properties = self.folder / "server.properties"
         self._properties.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
-        cluster = base64.urlsafe_b64encode(b"\0" + uuid.uuid4().bytes[1:]).decode().rstrip("=")
-        storage = ["kafka.tools.StorageTool", "format", "--ignore-formatted", "-t", cluster, "-c", self._properties]
-        formatted = subprocess.run([*self._java, "-XX:TieredStopAtLevel=1", *storage], capture_output=True, text=True)
+        storage = ["kafka.tools.StorageTool", "format", "--ignore-formatted", "-c", self._properties]
+        storage += ["-t", cluster_id or new_cluster_id()]
+        formatted = subprocess.run([*self._java, *QUICK_START, *storage], capture_output=True, text=True)
         if formatted.returncode:
             raise NoBroker(f"Kafka does not run on this Java: {formatted.stderr[-500:]}")
 
@@ -134,33 +166,49 @@ class LocalBroker:
             "listener.name.sasl_ssl.plain.sasl.jaas.config": login,
         }
 
-    def start(self):
+    def start(self, *, clock=0):
+        """Start, and wait until it serves. Its process alone sees a time that is `clock` seconds ahead."""
+        return self.launch(clock=clock).ready()
+
+    def launch(self, *, clock=0):
+        environment = os.environ | (clock_environment(clock) if clock else {})
+        with (self.folder / "broker.log").open("ab") as log:
+            command = [*self._java, "kafka.Kafka", self._properties]
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
+        return self
+
+    def ready(self):
         from confluent_kafka import KafkaException
         from confluent_kafka.admin import AdminClient
 
-        log = self.folder / "broker.log"
-        with log.open("ab") as output:
-            self.process = subprocess.Popen(
-                [*self._java, "kafka.Kafka", self._properties], stdout=output, stderr=output
-            )
         admin = AdminClient({"bootstrap.servers": self.address, "log_level": 0, "reconnect.backoff.max.ms": 300})
-        deadline = time.monotonic() + 180
+        deadline = time.monotonic() + 300
         while self.process.poll() is None and time.monotonic() < deadline:
             with suppress(KafkaException):
-                if admin.list_topics(timeout=1).brokers:
+                if self.id in admin.list_topics(timeout=1).brokers:
                     return self
             time.sleep(0.2)
         self.stop(kill=True)
-        raise NoBroker(f"Kafka did not start: {log.read_text()[-1000:]}")
+        raise NoBroker(f"Kafka did not start: {(self.folder / 'broker.log').read_text()[-1000:]}")
 
     def stop(self, *, kill=False):
         if self.process is not None:
             self.process.send_signal(signal.SIGKILL if kill else signal.SIGTERM)
+            self.thaw()
             self.process.wait()
+            for name in ("faketime_shm", "sem.faketime_sem"):  # A killed process leaves libfaketime's files behind.
+                Path("/dev/shm", f"{name}_{self.process.pid}").unlink(missing_ok=True)
 
-    def restart(self, *, kill=False):
+    def restart(self, *, kill=False, clock=0):
         self.stop(kill=kill)
-        self.start()
+        self.start(clock=clock)
+
+    def freeze(self):
+        """Its connections stay open, and nothing is answered on them until `thaw`."""
+        self.process.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self.process.send_signal(signal.SIGCONT)
 
 
 @contextmanager

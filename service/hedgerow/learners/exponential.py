@@ -13,9 +13,11 @@ and Hoeffding's lemma limits a gap to eta r^2 / 8, where r is the range of the r
 
 import math
 
-from hedgerow.jit import Words, kernel
+from hedgerow.jit import Words, kernel, record
 from hedgerow.learners.interface import Round
 from hedgerow.learners.losses import loss_of
+
+EXPERT = record(regret=float)  # It is one word, so kernels read ``Round.experts`` as the regrets.
 
 
 @kernel

@@ -50,7 +50,7 @@ STEEPEST = 10.0  # A linearised log regret is cut here, or at the true regret if
 
 
 def shape(state: np.dtype[Any], expert: np.dtype[Any]) -> Shape:
-    return Shape(state=words(state), expert=words(expert), work=WORK, work_per_expert=WORK_PER_EXPERT)
+    return Shape(state=state, expert=expert, work=WORK, work_per_expert=WORK_PER_EXPERT)
 
 
 @inner

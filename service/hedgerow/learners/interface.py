@@ -4,11 +4,15 @@ A learner is a few kernels over a ``Round``. For each question Hedgerow calls ``
 ``predict`` again, on the same advice, and then ``learn``. So a learner sees an undelayed stream, in the order of the
 labels, and ``bound`` is its theorem for that stream. What the delay cost is measured outside it, and added.
 
-State starts as zeros, and so does the row of each expert that joins later.
+State starts as zeros, and so does the row of each expert that joins later, but for the fields in ``Learner.initial``.
+
+To a learner, an expert in shadow is one that sleeps. The rarer changes are made between rounds, in Python, by the
+hooks ``drop``, ``inherit``, ``retune`` and ``start``.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -16,10 +20,11 @@ from numpy.typing import NDArray
 
 from hedgerow.events.base import Settings
 from hedgerow.events.settings import LossName, TaskName
-from hedgerow.jit import Words, borrowed, record
+from hedgerow.jit import Words, borrowed, record, words
 
-# What Hedgerow keeps for each expert, over the rounds where it gave advice. Learners may read it. It is brought up
-# to date after ``learn``. Priors are positive and at most 1, but do not sum to 1.
+# What Hedgerow keeps for each expert, over the rounds where this learner saw its advice. Learners may read it. It is
+# brought up to date after ``learn``.
+# Losses and regrets are weighted. Priors are positive and at most 1, but do not sum to 1.
 ACCOUNT = record(prior=float, rounds=int, loss=float, regret=float, delay_cost=float, marks=(float, 2))
 FEATURE = record(column=int, value=float)
 
@@ -42,21 +47,48 @@ class Round(NamedTuple):
     work: Words  # scratch, which lasts from predict to learn
     loss: int  # a code from learners.losses
     quantile: float
-    rounds: int  # labels learned so far
+    rounds: int  # calls of learn (or of observe, if it needs no labels) since this learner started
     tenant_seed: int  # fixed by the seed setting and the tenant
     seed: int  # fixed by the seed setting, the tenant and the id; see learners.draws
+    weight: float  # for learn and observe: what the round's losses count for; ``losses`` are not yet scaled by it
+    one_sided: bool  # for learn: all labels so far, this one too, are the same, and most questions have had none
+    dropped: int  # experts that have been dropped since this learner started; a bound counts them as sleepers
+    dropped_prior: float  # the sum of their priors
+
+
+Layout = np.dtype[Any] | int
+"""A ``record``, whose fields are stored by name and so can come and go, or a plain count of words."""
 
 
 class Shape(NamedTuple):
-    """The words of memory that a learner needs."""
+    """The memory that a learner needs. Counts are in words.
 
-    state: int = 0
-    expert: int = 0
+    >>> Shape(state=record(rate=float, recent=(float, 4)), expert=1).in_words()[:2]
+    (5, 1)
+    """
+
+    state: Layout = 0
+    expert: Layout = 0  # It must be a count if ``pair`` is not 0.
     pair: int = 0  # more words in Round.experts, times d (d + 1) / 2: a triangle, which grows at its end
-    memo: int = 0
+    memo: Layout = 0
     memo_per_expert: int = 0
     work: int = 0
     work_per_expert: int = 0
+
+    def in_words(self) -> "Sizes":
+        return Sizes(*(words(part) if isinstance(part, np.dtype) else part for part in self))
+
+
+class Sizes(NamedTuple):
+    """A ``Shape`` with every part as a count of words."""
+
+    state: int
+    expert: int
+    pair: int
+    memo: int
+    memo_per_expert: int
+    work: int
+    work_per_expert: int
 
 
 class HypothesisClass(Protocol):
@@ -84,13 +116,39 @@ class Setup(NamedTuple):
 
 
 class Memory(NamedTuple):
-    """A learner's state as Python sees it."""
+    """A learner's state as Python sees it. The arrays are views, through which the hooks change it."""
 
     names: Sequence[str]
     state: Words
     experts: Words
     accounts: NDArray[Any]
-    rounds: int
+    rounds: int  # as in Round
+
+    def row(self, column: int) -> Words:
+        """One expert's words, for a learner whose ``Shape.pair`` is 0."""
+        return self.experts.reshape(len(self.names), len(self.experts) // len(self.names))[column]
+
+
+Upgrade = Callable[[dict[str, NDArray[Any]]], None]
+"""One step from a version of stored state to the next. It may change, add and remove entries of its argument.
+
+The keys are ``state.FIELD``, and ``expert.FIELD`` and ``account.FIELD`` with an entry for each column, and ``rounds``.
+A part that ``Shape`` gives as a count has the key ``state`` or ``expert``. Memos are only matched by name.
+"""
+LEAST_START = 0.01  # the part of the starting weights that is spread evenly, so that every expert can recover
+
+
+def copy_row(setup: Setup, memory: Memory, heir: int, source: int) -> float:
+    """The default ``inherit``. It knows nothing of the learner's theorem, so it gives the bound up."""
+    memory.row(heir)[:] = memory.row(source)
+    memory.accounts["prior"][heir] = memory.accounts["prior"][source]
+    return math.nan
+
+
+def start_from_prior(setup: Setup, memory: Memory, weights: Words) -> None:
+    """The default ``start``: the weights become the priors, under which every theorem holds as it stands."""
+    shares = weights + LEAST_START / len(weights)
+    memory.accounts["prior"] = shares / shares.max()
 
 
 ANY_LOSS: tuple[LossName, ...] = ("square", "absolute", "log", "pinball", "zero-one")
@@ -135,6 +193,29 @@ class Learner:
     """True if, for classes, it should see gradients in place of losses, and so compete with the best mix."""
     bandit: bool = False
     """True if it can learn from the loss of the chosen action alone."""
+    weighs: bool = False
+    """True if ``bound`` allows for ``Round.weight``. If not, the first weight other than 1 ends its bound.
+
+    A round of weight 0 never reaches ``learn``."""
+
+    initial: Mapping[str, float] = field(default_factory=dict)
+    """Values other than 0 that fields start at, in new state and in stored state that lacks them. The keys are
+    ``state.FIELD``, ``expert.FIELD`` and ``memo.FIELD``."""
+    upgrades: tuple[Upgrade, ...] = ()
+    """Their number is the version of the learner's state. State of version v goes through ``upgrades[v:]``, and is
+    then matched by name. Add one when a field changes its meaning, or must be worked out from others."""
+
+    drop: Callable[[Setup, Memory, int], float] = lambda setup, memory, column: math.nan
+    """``(setup, memory, column)``: called before Hedgerow removes a retired expert's row and account. Returns what
+    to add to the bound from now on, or NaN to give it up."""
+    inherit: Callable[[Setup, Memory, int, int], float] = copy_row
+    """``(setup, memory, heir, source)``: give a new column the trust that another has. Returns as ``drop`` does."""
+    retune: Callable[[Setup, Setup, Memory], bool] = lambda old, new, memory: False
+    """``(old, new, memory)``: adapt the state to new parameters, or to new priors, which the accounts already hold.
+    It is asked only if the shape stays the same. False, having changed nothing, asks for a new ``start``."""
+    start: Callable[[Setup, Memory, Words], None] = start_from_prior
+    """``(setup, memory, weights)``: make new state start from these weights, which sum to 1. Hedgerow adds the regret
+    from before the start to the bound."""
 
 
 def pack(layout: np.dtype[Any], **values: Any) -> Words:
@@ -144,3 +225,8 @@ def pack(layout: np.dtype[Any], **values: Any) -> Words:
     array([ 2., nan])
     """
     return np.array([tuple(values[name] for name in layout.names or ())], layout).view(np.float64)
+
+
+def extend(layout: np.dtype[Any], **members: Any) -> np.dtype[Any]:
+    """A record that starts as ``layout`` does, so that the kernels of that one can run on it as they are."""
+    return record(**{name: layout[name] for name in layout.names or ()}, **members)

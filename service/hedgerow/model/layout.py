@@ -124,6 +124,10 @@ def open_round(
         rounds=ledger.rounds,
         tenant_seed=scramble(shape.seed, tenant),
         seed=scramble(shape.seed, key),
+        weight=1.0,
+        one_sided=False,
+        dropped=0,
+        dropped_prior=0.0,
     )
 
 

@@ -43,7 +43,7 @@ class Plan:
             self.hypotheses = build(settings.hypotheses)
         self.setup = Setup(parameters, self.hypotheses)
         self.constants = learner.constants(self.setup)
-        self.shape = learner.shape(self.setup)
+        self.shape = learner.shape(self.setup).in_words()
         self.accounts_at = LEDGER_WORDS + self.shape.state
         self.plain = self.task == "number" and self.hypotheses is None  # Its advice is one number for each expert.
         prior = settings.prior or {}
@@ -110,6 +110,7 @@ def _round_type() -> Any:
     arrays: dict[str, Any] = dict.fromkeys(Round._fields, np.empty(0))
     arrays |= {"accounts": np.empty(0, ACCOUNT), "features": np.empty(0, FEATURE)}
     arrays |= {"loss": 0, "quantile": 0.5, "rounds": 0, "tenant_seed": 0, "seed": 0}
+    arrays |= {"weight": 1.0, "one_sided": False, "dropped": 0, "dropped_prior": 0.0}
     return numba.typeof(Round(**arrays))
 
 

@@ -18,7 +18,7 @@ overshoots by and the guard's allowance. Both are usually small. docs/auto.md ha
 
 import math
 
-from hedgerow.jit import compiled, fields, kernel, words
+from hedgerow.jit import compiled, fields, kernel
 from hedgerow.learners import guard
 from hedgerow.learners.auto import correction, members, net
 from hedgerow.learners.auto.state import EXPERT, MEMO, STATE
@@ -68,9 +68,9 @@ def bound(r: Round) -> float:
 
 
 SHAPE = Shape(
-    state=words(STATE),
-    expert=words(EXPERT),
-    memo=words(MEMO),
+    state=STATE,
+    expert=EXPERT,
+    memo=MEMO,
     work=members.WORK,
     work_per_expert=members.WORK_PER_EXPERT,
 )

@@ -20,8 +20,8 @@ For K actions and losses in [0, 1], m is at most K on average, which gives a reg
 
 import math
 
-from hedgerow.jit import fields, kernel, record, words
-from hedgerow.learners.exponential import add_regrets, complexity, follow, log_experts
+from hedgerow.jit import fields, kernel, record
+from hedgerow.learners.exponential import EXPERT, add_regrets, complexity, follow, log_experts
 from hedgerow.learners.interface import Learner, Round, Shape
 
 STATE = record(temperature=float, moments=float, gaps=float)
@@ -56,7 +56,7 @@ BANDIT = Learner(
     predict=predict,
     learn=learn,
     bound=bound,
-    shape=lambda _: Shape(state=words(STATE), expert=1),
+    shape=lambda _: Shape(state=STATE, expert=EXPERT),
     tasks=("choice",),
     bandit=True,
 )

@@ -137,7 +137,7 @@ def _constants(hypotheses: TableClass, horizon: int) -> Words:
 
 def shape(setup: Setup) -> Shape:
     given = np.frombuffer(constants(setup), CONSTANTS, 1)[0]
-    return Shape(state=int(given["spaces"] * (given["ldim"] + 1)), work_per_expert=1)
+    return Shape(state=record(logs=(float, (int(given["spaces"] * (given["ldim"] + 1)),))), work_per_expert=1)
 
 
 AGNOSTIC_SOA = binary_learner(

@@ -18,9 +18,9 @@ The bound that is published is the one of ``exponential``, which also covers pri
 
 import math
 
-from hedgerow.jit import fields, kernel, record, words
+from hedgerow.jit import fields, kernel, record
 from hedgerow.learners.binary.votes import binary_learner
-from hedgerow.learners.exponential import add_regrets, complexity, follow, log_experts
+from hedgerow.learners.exponential import EXPERT, add_regrets, complexity, follow, log_experts
 from hedgerow.learners.interface import Round, Shape, pack
 
 CONSTANTS = record(horizon=float)
@@ -69,5 +69,5 @@ RANDOMIZED_WEIGHTED_MAJORITY = binary_learner(
     learn=learn,
     bound=bound,
     constants=lambda setup: pack(CONSTANTS, horizon=setup.parameters.horizon),
-    shape=lambda _: Shape(state=words(STATE), expert=1),
+    shape=lambda _: Shape(state=STATE, expert=EXPERT),
 )

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from hedgerow.events.base import LARGEST, Settings
-from hedgerow.jit import fields, kernel, record, words
+from hedgerow.jit import fields, kernel, record
 from hedgerow.learners.binary.votes import binary_learner
 from hedgerow.learners.interface import Learner, Memory, Round, Setup, Shape, pack
 
@@ -38,6 +38,7 @@ STATE = record(
     reach=float,  # the largest norm that the sums have had, in the dual norm
     squares=float,  # the sum of the squares of the sums
 )
+EXPERT = record(sum=float)  # for each feature
 
 
 @kernel
@@ -96,7 +97,7 @@ def describe(setup: Setup, memory: Memory) -> dict[str, Any]:
 def separator(**parts: Any) -> Learner:
     return binary_learner(
         constants=lambda setup: pack(CONSTANTS, **{"eta": None} | dict(setup.parameters)),
-        shape=lambda _: Shape(state=words(STATE), expert=1),
+        shape=lambda _: Shape(state=STATE, expert=EXPERT),
         describe=describe,
         takes=("features",),
         extras=("score",),

@@ -26,11 +26,12 @@ import numpy as np
 
 from hedgerow.jit import Words, fields, kernel, record, rows, span, words
 from hedgerow.learners.binary import version_space
-from hedgerow.learners.binary.votes import binary_learner, extend, is_finite
+from hedgerow.learners.binary.votes import binary_learner, is_finite
+from hedgerow.learners.exponential import EXPERT
 from hedgerow.learners.hypotheses.bitsets import BITS, Bits, where, width_of
 from hedgerow.learners.hypotheses.littlestone import TOO_HARD
 from hedgerow.learners.hypotheses.subclasses import deeper_side, ldim_in, outline_of, safe_side
-from hedgerow.learners.interface import Learner, Memory, Round, Setup, Shape, pack
+from hedgerow.learners.interface import Learner, Memory, Round, Setup, Shape, extend, pack
 
 QUESTION_STEPS = 5_000_000
 
@@ -100,7 +101,7 @@ def constants(hybrid: bool, setup: Setup, steps: int = QUESTION_STEPS) -> Words:
 
 def shape(setup: Setup) -> Shape:
     d = len(setup.hypotheses.names) if setup.hypotheses else 0
-    return Shape(state=STATE_WORDS + d, expert=1, work=3 * d)
+    return Shape(state=extend(STATE, outside=(float, (d,))), expert=EXPERT, work=3 * d)
 
 
 def check(setup: Setup, memory: Memory) -> bool:

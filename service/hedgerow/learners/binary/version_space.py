@@ -29,11 +29,11 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.jit import Words, fields, kernel, words
+from hedgerow.jit import Words, fields, kernel
 from hedgerow.learners.binary import randomized_majority
-from hedgerow.learners.binary.votes import binary_learner, extend, standings
-from hedgerow.learners.exponential import add_regrets
-from hedgerow.learners.interface import Learner, Memory, Round, Setup, Shape, pack
+from hedgerow.learners.binary.votes import binary_learner, standings
+from hedgerow.learners.exponential import EXPERT, add_regrets
+from hedgerow.learners.interface import Learner, Memory, Round, Setup, Shape, extend, pack
 
 CONSISTENT_RULE, HALVING_RULE, SOA_RULE = range(3)
 
@@ -143,7 +143,7 @@ def _learner(rule: int, hybrid: bool) -> Learner:
         learn=learn,
         bound=bound,
         constants=partial(constants, rule, hybrid),
-        shape=lambda _: Shape(state=words(STATE), expert=1),
+        shape=lambda _: Shape(state=STATE, expert=EXPERT),
         describe=partial(describe, hybrid),
     )
 

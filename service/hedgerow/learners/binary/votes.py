@@ -6,7 +6,6 @@ import numpy as np
 from pydantic import Field
 
 from hedgerow.events.base import Settings
-from hedgerow.jit import record
 from hedgerow.learners.interface import Learner, Memory, Setup
 
 
@@ -36,8 +35,3 @@ def is_finite(setup: Setup, memory: Memory) -> bool:
 def binary_learner(**parts: Any) -> Learner:
     parts = {"parameters": Parameters, "describe": standings, "check": is_finite, **parts}
     return Learner(losses=("zero-one",), tasks=("number",), **parts)
-
-
-def extend(layout: np.dtype[Any], **members: Any) -> np.dtype[Any]:
-    """A record that starts as ``layout`` does, so that the kernels of that one can run on it as they are."""
-    return record(**{name: layout[name] for name in layout.names or ()}, **members)

@@ -20,7 +20,7 @@ import math
 
 from pydantic import Field
 
-from hedgerow.jit import fields, kernel, record, rows, words
+from hedgerow.jit import fields, kernel, record, rows
 from hedgerow.learners.binary import votes as binary
 from hedgerow.learners.exponential import normalise
 from hedgerow.learners.interface import Round, Shape, pack
@@ -96,5 +96,5 @@ WEIGHTED_MAJORITY = binary.binary_learner(
     constants=lambda setup: pack(
         CONSTANTS, powers=[setup.parameters.beta**k for k in range(POWERS)], **dict(setup.parameters)
     ),
-    shape=lambda _: Shape(state=words(STATE), expert=words(EXPERT)),
+    shape=lambda _: Shape(state=STATE, expert=EXPERT),
 )

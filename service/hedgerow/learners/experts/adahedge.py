@@ -17,8 +17,8 @@ range, then G^2 <= V ln d / 4 + S G, and so
 
 import math
 
-from hedgerow.jit import Words, fields, kernel, record, words
-from hedgerow.learners.exponential import add_regrets, complexity, follow, log_experts
+from hedgerow.jit import Words, fields, kernel, record
+from hedgerow.learners.exponential import EXPERT, add_regrets, complexity, follow, log_experts
 from hedgerow.learners.interface import Learner, Round, Shape
 
 # The two limits are what the theorem allows for the gaps and for the temperature, which is 1 / eta.
@@ -66,4 +66,4 @@ def bound(r: Round) -> float:
     return complexity(r) * state.temperature_limit + state.gap_limit
 
 
-ADAHEDGE = Learner(predict=predict, learn=learn, bound=bound, shape=lambda _: Shape(state=words(STATE), expert=1))
+ADAHEDGE = Learner(predict=predict, learn=learn, bound=bound, shape=lambda _: Shape(state=STATE, expert=EXPERT))

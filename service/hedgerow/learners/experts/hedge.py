@@ -21,8 +21,8 @@ import math
 from pydantic import Field
 
 from hedgerow.events.base import Settings
-from hedgerow.jit import fields, kernel, record, words
-from hedgerow.learners.exponential import add_regrets, complexity, follow, log_experts
+from hedgerow.jit import fields, kernel, record
+from hedgerow.learners.exponential import EXPERT, add_regrets, complexity, follow, log_experts
 from hedgerow.learners.interface import Learner, Round, Shape, pack
 
 
@@ -73,5 +73,5 @@ HEDGE = Learner(
     bound=bound,
     parameters=Parameters,
     constants=lambda setup: pack(CONSTANTS, **dict(setup.parameters)),
-    shape=lambda _: Shape(state=words(STATE), expert=1),
+    shape=lambda _: Shape(state=STATE, expert=EXPERT),
 )

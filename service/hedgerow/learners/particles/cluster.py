@@ -23,13 +23,14 @@ from pydantic import Field, model_validator
 from hedgerow.events.base import LARGEST
 from hedgerow.jit import Words, fields, record, rows, span, words
 from hedgerow.learners.draws import choose, uniform
-from hedgerow.learners.interface import Learner, Memory, Round, Setup, Shape, pack
+from hedgerow.learners.interface import Learner, Memory, Round, Setup, Shape, extend, pack
 from hedgerow.learners.particles.gaussians import (
     BLOCK,
     CELL,
     CELL_WORDS,
     CLUSTER,
     CLUSTER_WORDS,
+    COLUMN,
     COLUMN_WORDS,
     WINDOW,
     Table,
@@ -254,8 +255,10 @@ def learn(r: Round, label: float, prediction: float) -> None:
 def _shape(setup: Setup) -> Shape:
     n, slots = setup.parameters.particles, setup.parameters.clusters
     return Shape(
-        state=STATE_WORDS + 2 * n + (n + 1) * slots * CLUSTER_WORDS,
-        expert=COLUMN_WORDS + (1 + (n + 1) * slots) * CELL_WORDS,
+        state=extend(
+            STATE, scores=(float, (n,)), weights=(float, (n,)), clusters=(float, ((n + 1) * slots * CLUSTER_WORDS,))
+        ),
+        expert=extend(COLUMN, cells=(float, ((1 + (n + 1) * slots) * CELL_WORDS,))),
         work=BLOCK + n * (slots + 2) + WORK,
         work_per_expert=2 + WORK_PER_FEATURE,
     )
@@ -265,7 +268,7 @@ def groupings(setup: Setup, memory: Memory) -> tuple[Words, Any, Words]:
     """The particles' weights, their CLUSTER records by slot, and their clusters' means by slot and feature."""
     n, slots = setup.parameters.particles, setup.parameters.clusters
     clusters = memory.state[STATE_WORDS + 2 * n :].view(CLUSTER).reshape(n + 1, slots)
-    columns = memory.experts.reshape(len(memory.names), _shape(setup).expert)
+    columns = memory.experts.reshape(len(memory.names), _shape(setup).in_words().expert)
     means = columns[:, COLUMN_WORDS + CELL_WORDS :].view(CELL)["mean"].T.reshape(n + 1, slots, len(memory.names))
     return memory.state[STATE_WORDS + n :][:n], clusters[:n], means[:n]
 

@@ -26,9 +26,9 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from hedgerow.events.base import LARGEST
-from hedgerow.jit import Words, fields, record, words
+from hedgerow.jit import Words, fields, record
 from hedgerow.learners.exponential import normalise
-from hedgerow.learners.interface import Learner, Memory, Round, Setup, Shape, pack
+from hedgerow.learners.interface import Learner, Memory, Round, Setup, Shape, extend, pack
 from hedgerow.learners.particles.kalman import (
     FIXED,
     INPUT_WORDS,
@@ -188,10 +188,16 @@ def _constants(setup: Setup) -> Words:
 def _shape(setup: Setup) -> Shape:
     n = setup.parameters.particles
     return Shape(
-        state=STATE_WORDS + (2 + PARTICLE_WORDS) * n + row_start(n, FIXED),
+        state=extend(
+            STATE,
+            scores=(float, (n,)),
+            weights=(float, (n,)),
+            particles=(float, (n * PARTICLE_WORDS,)),
+            fixed_rows=(float, (row_start(n, FIXED),)),
+        ),
         expert=INPUT_WORDS + (1 + FIXED) * n,
         pair=n,
-        memo=words(MEMO),
+        memo=MEMO,
         work=2 * n + FIXED * (READING_WORDS + n),
         work_per_expert=READING_WORDS + n,
     )

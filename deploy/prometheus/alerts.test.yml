@@ -2,59 +2,54 @@
 rule_files: [alerts.yml]
 evaluation_interval: 5m
 tests:
-  - name: stalled labels, in a tenant that moves to another worker, beside tenants that are healthy, idle or slow
+  - name: stalled labels, in a tenant that moves to another worker, beside one that is healthy and one that recovers
     interval: 5m
     input_series:
-      - { series: 'hedgerow_tenant_questions_total{tenant="stalled",instance="a"}', values: 0+10x11 stale }
-      - { series: 'hedgerow_tenant_rounds_total{tenant="stalled",instance="a"}', values: 0+10x5 50x5 stale }
-      - { series: 'hedgerow_tenant_questions_total{tenant="stalled",instance="b"}', values: _x12 120+10x340 }
-      - { series: 'hedgerow_tenant_rounds_total{tenant="stalled",instance="b"}', values: _x12 50x340 }
-      - { series: 'hedgerow_tenant_pending{tenant="stalled",instance="b"}', values: _x12 70+10x340 }
-      - { series: 'hedgerow_tenant_label_delay_seconds{tenant="stalled",instance="b"}', values: _x12 30x340 }
-      - { series: 'hedgerow_tenant_questions_total{tenant="healthy"}', values: 5+10x350 }
-      - { series: 'hedgerow_tenant_rounds_total{tenant="healthy"}', values: 0+10x350 }
-      - { series: 'hedgerow_tenant_pending{tenant="healthy"}', values: 5x350 }
-      - { series: 'hedgerow_tenant_label_delay_seconds{tenant="healthy"}', values: 30x350 }
-      - { series: 'hedgerow_tenant_questions_total{tenant="idle"}', values: 9x350 }
-      - { series: 'hedgerow_tenant_rounds_total{tenant="idle"}', values: 5x350 }
-      - { series: 'hedgerow_tenant_pending{tenant="idle"}', values: 4x350 }
-      - { series: 'hedgerow_tenant_label_delay_seconds{tenant="idle"}', values: 30x350 }
-      - { series: 'hedgerow_tenant_questions_total{tenant="daily"}', values: 100+10x350 }
-      - { series: 'hedgerow_tenant_rounds_total{tenant="daily"}', values: 50x287 2900x62 }
-      - { series: 'hedgerow_tenant_pending{tenant="daily"}', values: 50x350 }
-      - { series: 'hedgerow_tenant_label_delay_seconds{tenant="daily"}', values: 43200x350 }
-      - { series: 'hedgerow_tenant_questions_total{tenant="never"}', values: 1+10x350 }
-      - { series: 'hedgerow_tenant_rounds_total{tenant="never"}', values: 0x350 }
-      - { series: 'hedgerow_tenant_pending{tenant="never"}', values: 1+10x350 }
+      - { series: 'hedgerow_tenant_health{tenant="stalled",code="labels_stalled",instance="a"}', values: 0x9 1x1 stale }
+      - { series: 'hedgerow_tenant_health{tenant="stalled",code="labels_stalled",instance="b"}', values: _x12 1x40 }
+      - { series: 'hedgerow_tenant_health{tenant="healthy",code="labels_stalled"}', values: 0x50 }
+      - { series: 'hedgerow_tenant_health{tenant="recovers",code="labels_stalled"}', values: 0x9 1x1 0x40 }
     alert_rule_test:
-      - { alertname: HedgerowLabelsStalled, eval_time: 80m }
+      - { alertname: HedgerowLabelsStalled, eval_time: 60m }
       - alertname: HedgerowLabelsStalled
-        eval_time: 105m
+        eval_time: 65m
         exp_alerts:
-          - &stalled
-            exp_labels: { severity: warning, tenant: stalled }
+          - exp_labels: { severity: warning, tenant: stalled }
             exp_annotations: { summary: "Tenant stalled gets questions but no labels, so it has stopped learning." }
-      - alertname: HedgerowLabelsStalled
-        eval_time: 27h
-        exp_alerts:
-          - *stalled
-          - exp_labels: { severity: warning, tenant: never }
-            exp_annotations: { summary: "Tenant never gets questions but no labels, so it has stopped learning." }
+      - { alertname: HedgerowTenantUnhealthy, eval_time: 3h }
 
-  - name: every label stops, with tenants past the cap on series
+  - name: a quarantine is told at once, and other findings once they have lasted
     interval: 5m
     input_series:
-      - { series: 'hedgerow_events_total{status="answered"}', values: 0+100x60 }
-      - { series: 'hedgerow_events_total{status="applied"}', values: 0+100x24 2400x35 }
-      - { series: hedgerow_series_left_out_total, values: 0+100x60 }
-      - { series: 'hedgerow_pending{partition="0"}', values: 10x60 }
+      - { series: 'hedgerow_tenant_health{tenant="lost",code="quarantined"}', values: 0 1x20 }
+      - { series: 'hedgerow_tenant_health{tenant="cards",code="quarantined"}', values: 0x21 }
+      - { series: 'hedgerow_tenant_health{tenant="cards",code="one_sided_labels"}', values: 0 1x20 }
+      - { series: 'hedgerow_tenant_health{tenant="cards",code="bad_advice"}', values: 0x3 1x3 0x12 }
     alert_rule_test:
-      - { alertname: HedgerowAllLabelsStalled, eval_time: 3h }
-      - alertname: HedgerowAllLabelsStalled
-        eval_time: 250m
+      - alertname: HedgerowTenantQuarantined
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: critical, tenant: lost }
+            exp_annotations: { summary: "The state of tenant lost cannot be loaded, so its events are rejected." }
+      - { alertname: HedgerowTenantUnhealthy, eval_time: 30m }
+      - alertname: HedgerowTenantUnhealthy
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: warning, tenant: cards, code: one_sided_labels }
+            exp_annotations: { summary: "Tenant cards has one_sided_labels. `hedgerow tenants show` names the fix." }
+
+  - name: a single event on which the engine fails
+    interval: 1m
+    input_series:
+      - { series: 'hedgerow_rejections_total{reason="internal"}', values: 0x17 1x30 }
+    alert_rule_test:
+      - { alertname: HedgerowInternalError, eval_time: 15m }
+      - alertname: HedgerowInternalError
+        eval_time: 20m
         exp_alerts:
           - exp_labels: { severity: warning }
-            exp_annotations: { summary: "Questions arrive, but no tenant has learned from a label for an hour or more." }
+            exp_annotations: { summary: Events were rejected because Hedgerow failed on them. }
+      - { alertname: HedgerowInternalError, eval_time: 35m }
 
   - name: lag that lasts, beside a burst that is worked off
     interval: 1m

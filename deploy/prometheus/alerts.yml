@@ -3,41 +3,36 @@
 groups:
   - name: hedgerow
     rules:
-      - record: tenant:hedgerow_questions:max
-        expr: max by (job, namespace, tenant) (hedgerow_tenant_questions_total)
-      - record: tenant:hedgerow_rounds:max
-        expr: max by (job, namespace, tenant) (hedgerow_tenant_rounds_total)
+      # The service works out each tenant's health. These three rules only say how soon each code is worth a message.
+      - alert: HedgerowTenantQuarantined
+        expr: max by (job, namespace, tenant) (hedgerow_tenant_health{code="quarantined"}) == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "The state of tenant {{ $labels.tenant }} cannot be loaded, so its events are rejected."
 
-      # An hour's silence is a fault where labels take minutes. Elsewhere they may come in a daily batch.
       - alert: HedgerowLabelsStalled
-        expr: |
-          max by (job, namespace, tenant) (hedgerow_tenant_pending) > 0
-          and (
-            tenant:hedgerow_rounds:max == tenant:hedgerow_rounds:max offset 1h
-              and tenant:hedgerow_questions:max > tenant:hedgerow_questions:max offset 1h
-              and max by (job, namespace, tenant) (hedgerow_tenant_label_delay_seconds) < 900
-            or
-            tenant:hedgerow_rounds:max == tenant:hedgerow_rounds:max offset 26h
-              and tenant:hedgerow_questions:max > tenant:hedgerow_questions:max offset 26h
-          )
+        expr: max by (job, namespace, tenant) (hedgerow_tenant_health{code="labels_stalled"}) == 1
         for: 15m
         labels:
           severity: warning
         annotations:
           summary: "Tenant {{ $labels.tenant }} gets questions but no labels, so it has stopped learning."
 
-      # For the tenants that are past the cap on series, and which the rule above therefore cannot see.
-      - alert: HedgerowAllLabelsStalled
-        expr: |
-          sum by (job, namespace) (increase(hedgerow_events_total{status="answered"}[1h])) > 0
-          and sum by (job, namespace) (increase(hedgerow_events_total{status="applied"}[1h])) == 0
-          and sum by (job, namespace) (increase(hedgerow_series_left_out_total[1h])) > 0
-          and sum by (job, namespace) (hedgerow_pending) > 0
-        for: 1h
+      - alert: HedgerowTenantUnhealthy
+        expr: max by (job, namespace, tenant, code) (hedgerow_tenant_health{code!~"quarantined|labels_stalled"}) == 1
+        for: 30m
         labels:
           severity: warning
         annotations:
-          summary: Questions arrive, but no tenant has learned from a label for an hour or more.
+          summary: "Tenant {{ $labels.tenant }} has {{ $labels.code }}. `hedgerow tenants show` names the fix."
+
+      - alert: HedgerowInternalError
+        expr: sum by (job, namespace) (increase(hedgerow_rejections_total{reason="internal"}[10m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: Events were rejected because Hedgerow failed on them.
 
       - alert: HedgerowLagHigh
         expr: max by (job, namespace, partition) (hedgerow_lag_records) > 10000

@@ -81,7 +81,7 @@ def stack(broker, tmp_path_factory):
                 until(lambda: prometheus.value("up") == 1, "the first scrape")
                 for _ in range(3):
                     assert a_round(first).headers["Hedgerow-Rejected"] == "0"
-                total = "sum(tenant:hedgerow_rounds:max)"
+                total = "sum(hedgerow_tenant_rounds_total)"
                 until(lambda: prometheus.value(total) == 3 * len(TENANTS), "the last regret record")
                 yield prometheus, first, second
             finally:
@@ -123,7 +123,7 @@ def test_every_grafana_query_returns_data(stack):
 def test_every_rule_reads_series_that_exist_and_a_healthy_service_fires_none(stack):
     prometheus, _, _ = stack
     for rule in RULES:
-        selectors = re.findall(r"\b(?:tenant:)?(?:hedgerow_[\w:]+|up\b)(?:{.*?})?", rule["expr"])
+        selectors = re.findall(r"\b(?:hedgerow_\w+|up\b)(?:{.*?})?", rule["expr"])
         assert selectors
         assert [selector for selector in selectors if not prometheus.query(selector)] == []
     [group] = prometheus.get("rules")["groups"]

@@ -1,6 +1,6 @@
 from html.parser import HTMLParser
 
-from hedgerow.reports import Facts, Grid, Section, bar_chart, line_chart, share_chart, write_page
+from hedgerow.reports import Facts, Grid, Section, bar_chart, line_chart, share_chart, write_html
 
 NAMES = ["<script>alert(1)</script>", '"><img src=x>', "$x^$", "_hidden", "租户", "{{ 7 * 7 }}"]
 
@@ -29,8 +29,8 @@ def test_names_stay_text_and_the_page_loads_nothing(tmp_path):
         share_chart("shares", [1, 2, 3], series),
         bar_chart("bars", dict.fromkeys(NAMES, 2.0)),
     ]
-    write_page(tmp_path / "page.html", NAMES[0], [Section(NAMES[0], blocks)])
-    page = Page((tmp_path / "page.html").read_text("utf-8"))
+    write_html(tmp_path / "document.html", NAMES[0], [Section(NAMES[0], blocks)])
+    page = Page((tmp_path / "document.html").read_text("utf-8"))
     assert "svg" in page.tags and not page.tags & {"script", "img", "link"}
     assert all(link.startswith("#") for link in page.links)
     assert all(page.texts.count(name) >= len(blocks) - len(NAMES) + 1 for name in NAMES)

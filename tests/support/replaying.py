@@ -36,12 +36,12 @@ def replay(path, *arguments):
 def write(path, content):
     """Text as it is, a list of dicts as JSON Lines, or a list of rows as CSV."""
     if not isinstance(content, str):
-        spell = (
+        as_line = (
             json.dumps
             if isinstance(content[0], dict)
             else lambda row: ",".join("" if c is None else str(c) for c in row)
         )
-        content = "".join(spell(line) + "\n" for line in content)
+        content = "".join(as_line(line) + "\n" for line in content)
     path.write_bytes(content.encode())
     return path
 

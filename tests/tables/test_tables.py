@@ -113,14 +113,14 @@ def test_a_header_is_optional(tmp_path):
 
 @given(st.floats(-1e12, 1e12), st.sampled_from([",.", ".,", " ,", "'."]))
 def test_grouped_digits_keep_their_value(value, marks):
-    spelt = f"{value:,.4f}".translate(str.maketrans(",.", marks))
-    assert parse_number(spelt, Marks(marks[1])) == float(f"{value:.4f}")
+    written = f"{value:,.4f}".translate(str.maketrans(",.", marks))
+    assert parse_number(written, Marks(marks[1])) == float(f"{value:.4f}")
 
 
 def test_reading_does_not_import_pandas(tmp_path):
     table_of(tmp_path, FORMS["blank rows"])
     code = (
-        "import sys, pathlib; from hedgerow.offline.tables import open_table;"
+        "import sys, pathlib; from hedgerow.tables import open_table;"
         "table = open_table(pathlib.Path(sys.argv[1])); rows = table.read();"
         "table.kinds, rows.numbers([0, 1]), rows.codes(1); sys.exit('pandas' in sys.modules)"
     )

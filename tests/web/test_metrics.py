@@ -134,6 +134,24 @@ def test_the_cap_always_holds_and_the_deleted_never_show(most, records):
     assert tenants_of(series) <= {tenant for tenant, record in dict(records).items() if record}
 
 
+def test_health_has_a_series_for_each_code_and_the_unhealthy_get_past_the_cap():
+    def record(*codes):
+        return json.dumps({"health": [{"code": code, "detail": "text"} for code in codes]}).encode()
+
+    metrics = Metrics(Idle(), most_tenants=1)
+    for tenant, codes, kept, raised in [
+        ("a", [], "a", set()),
+        ("b", ["bad_advice", "rejections"], "b", {"bad_advice", "rejections"}),
+        ("c", ["unknown_fields"], "b", {"bad_advice", "rejections"}),
+        ("d", ["quarantined"], "d", {"quarantined"}),
+        ("d", [], "d", set()),
+    ]:
+        metrics.committed(Result(regret=[(tenant.encode(), record(*codes))]), [], 0)
+        health = {name[1:]: value for name, value in scrape(metrics).items() if name[0] == "hedgerow_tenant_health"}
+        assert len(health) == 7 and {name for _, name in health} == {kept}
+        assert {code for (code, _), value in health.items() if value} == raised
+
+
 def test_the_manual_names_every_metric_and_no_other():
     text = Metrics(Idle()).text().decode()
     manual = (Path(__file__).parents[2] / "docs/metrics.md").read_text()

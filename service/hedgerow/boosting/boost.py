@@ -109,7 +109,7 @@ def boost(
         gamma = chosen.gamma if chosen.method == "non-adaptive" else None
         for step in islice(boosting_steps(binned, chosen.depth, gamma, chosen.cap), most):
             on_progress(1 / most / (1 + held.any()))
-            yield _spelt_out(step.tree, 1, binned, names, sparse), step
+            yield _as_tree(step.tree, 1, binned, names, sparse), step
 
     rounds, validation_error = most, None
     if held.any():
@@ -171,12 +171,12 @@ def _when_to_stop(
     return (most, errors[-1]) if errors[-1] <= allowed else (errors.index(least) + 1, least)
 
 
-def _spelt_out(nodes: np.ndarray, node: int, binned: Binned, names: Sequence[str], sparse: Flags) -> Tree:
+def _as_tree(nodes: np.ndarray, node: int, binned: Binned, names: Sequence[str], sparse: Flags) -> Tree:
     """A tree over bins as a tree over named values. A ``sparse`` feature had zeros and no gaps: absent, it is 0."""
     feature, last_low_bin, missing_high, answer = nodes[node].item()
     if feature == LEAF:
         return answer
-    low, high = (_spelt_out(nodes, child, binned, names, sparse) for child in (2 * node, 2 * node + 1))
+    low, high = (_as_tree(nodes, child, binned, names, sparse) for child in (2 * node, 2 * node + 1))
     if low == high:
         return low
     threshold = LARGEST  # All that is present goes low.

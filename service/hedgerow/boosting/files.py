@@ -25,21 +25,21 @@ _REASONS = {
 _YES, _NO = {"1", "y", "t"}, {"0", "-1", "n", "f"}  # The reader makes numbers of true, false, yes and no.
 
 
-class History(NamedTuple):
+class Examples(NamedTuple):
     features: Words
     labels: NDArray[np.bool_]
     names: list[str]
     notes: list[str]
 
 
-def read_history(
+def read_examples(
     path: Path,
     label: str = "label",
     positive: str | None = None,
     use: Sequence[str] = (),
     ignore: Sequence[str] = (),
     on_progress: Callable[[float], None] = lambda _: None,
-) -> History:
+) -> Examples:
     """Read a CSV, TSV or Parquet file. Rows whose label is ``positive`` get 1, and those with no label are left out."""
     table = open_table(path, expect=plain_name(label))
     label_place = _place(table, label, "; name the label's column with --label")
@@ -51,7 +51,7 @@ def read_history(
         for row, at in np.argwhere(np.abs(blocks[-1]) > LARGEST)[:1].tolist():
             chunk.fault(int(chunk.lines[row]), f"{chunk.title(places[at])} must be within ±{LARGEST:g}, or empty")
         texts, text_of_row = chunk.codes(label_place)
-        codes.append(np.array([classes.setdefault(_spelling(text), len(classes)) for text in texts], int)[text_of_row])
+        codes.append(np.array([classes.setdefault(_class_of(text), len(classes)) for text in texts], int)[text_of_row])
         if sum(block.size for block in blocks) > MOST_CELLS:
             raise InputError(f"{path} has more than {MOST_CELLS:,} values, which is the limit", "limit")
     if len(classes) == 1:
@@ -61,7 +61,7 @@ def read_history(
     if unlabelled := np.count_nonzero(code == 0):
         table.notes.append(f"left out {unlabelled} row(s) with no label")
     names = [table.names[place] for place in places]
-    return History(np.concatenate(blocks)[code > 0], labels[code > 0], names, table.notes)
+    return Examples(np.concatenate(blocks)[code > 0], labels[code > 0], names, table.notes)
 
 
 def _place(table: Table, name: str, hint: str = "") -> int:
@@ -95,9 +95,9 @@ def _is_seasonal(table: Table, place: int) -> bool:
     return all(not text or (is_number(text) and abs(parse_number(text)) <= 366) for text in table.sample.texts(place))
 
 
-def _spelling(label: str) -> str:
+def _class_of(label: str) -> str:
     """
-    >>> [_spelling(label) for label in ("1.0", "TRUE", " Spam", "N/A")]
+    >>> [_class_of(label) for label in ("1.0", "TRUE", " Spam", "N/A")]
     ['1', '1', 'spam', '']
     """
     return "" if is_missing(label) else f"{parse_number(label) + 0:.15g}" if is_number(label) else label.strip().lower()
@@ -106,9 +106,9 @@ def _spelling(label: str) -> str:
 def _positives(path: Path, classes: list[str], positive: str | None) -> list[str]:
     listed = ", ".join(repr(name[:30]) for name in sorted(classes)[:8]) + (", ..." if len(classes) > 8 else "")
     if positive is not None:
-        if _spelling(positive) not in classes:
+        if _class_of(positive) not in classes:
             raise InputError(f"{path} has no label {positive!r}, only {listed}")
-        return [_spelling(positive)]
+        return [_class_of(positive)]
     if not set(classes) <= _YES | _NO or {"0", "-1"} <= set(classes):
         raise InputError(f"{path} has the labels {listed}: say with --positive which one counts as 1")
     return [name for name in classes if name in _YES]

@@ -18,7 +18,7 @@ COMMANDS = {
     "dimension": "Find the Littlestone and VC dimensions of a hypothesis class.",
     "boost": "Build experts and a prior from labelled history.",
     "game": "Solve a zero-sum game.",
-    "tenants": "List, show, configure, reset, export, import or delete tenants.",
+    "tenants": "List, show and change the tenants of a running service.",
 }
 
 
@@ -39,7 +39,8 @@ class _LazyGroup(click.Group):
         except BrokenPipeError:
             raise
         except (HedgerowError, OSError) as error:
-            raise click.ClickException(str(error)) from error
+            hint = " On the command line, that is --force." * (getattr(error, "reason", "") == "needs_force")
+            raise click.ClickException(f"{str(error).removesuffix('.')}.{hint}" if hint else str(error)) from error
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})

@@ -49,11 +49,11 @@ def command(file: Path, out: Path | None, as_json: bool, **options: Any) -> None
     settings. A tenant that loads them answers questions with `features` as the boosted trees do, and goes on learning.
     """
     from hedgerow.boosting.boost import boost
-    from hedgerow.boosting.files import read_history
+    from hedgerow.boosting.files import read_examples
 
     columns = {name: options.pop(name) for name in ("label", "positive", "use", "ignore")}
     with progress("Reading", 1) as advance:
-        history = read_history(file, **columns, on_progress=advance)
+        history = read_examples(file, **columns, on_progress=advance)
     for note in history.notes:
         click.echo(f"Note: {printable(note)}", err=True)
     with progress("Boosting", 1) as advance:

@@ -15,6 +15,10 @@ OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 Command = Callable[..., None]
 
+force_option = click.option(
+    "--force", is_flag=True, help="Go ahead even if pending questions, or what was learned, must be discarded."
+)
+
 
 def parse_pairs(pairs: Iterable[str]) -> dict[str, Any]:
     """

@@ -47,7 +47,7 @@ def _learners(context: click.Context, parameter: click.Parameter, texts: Sequenc
 @click.option("--config", type=FILE, help="The service's settings file, for its limits and tenant settings.")
 @reading_options
 @click.option("--predictions", metavar="OUT", type=OUTPUT, help="Write the predictions: JSON Lines, or .csv or .tsv.")
-@click.option("--report", metavar="OUT.html", type=OUTPUT, help="Write a page with charts.")
+@click.option("--report", metavar="OUT.html", type=OUTPUT, help="Write a report with charts.")
 @click.option("--chart", metavar="TENANT", multiple=True, help="Chart these tenants, and not the first few.")
 @click.option("--export", metavar="OUT", type=OUTPUT, help="Write the final state, for a live tenant to import.")
 @click.option("--warm-start", metavar="STATE", type=FILE, help="Start from an exported state.")
@@ -118,7 +118,7 @@ def command(
             chosen = sorted(sorted(tenants, key=set(backtest.followed).__contains__, reverse=True)[:shown])
             outcomes = [backtest.outcome(tenant) for tenant in chosen]
         if report:
-            from hedgerow.replay.page import write_report
+            from hedgerow.replay.report import write_report
 
             write_report(report, f"Backtest of {file.name}", backtest, outcomes, len(tenants))
         if as_json:

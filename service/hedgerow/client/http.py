@@ -14,7 +14,7 @@ from hedgerow.events.decoding import DECLINED
 from hedgerow.events.inputs import TOPICS, Kind
 from hedgerow.events.outputs import Prediction, Regret, Rejection
 from hedgerow.events.paging import PolicyRecord
-from hedgerow.events.replies import History, QuestionState, Receipt, Refusal, Rejections, TenantPage
+from hedgerow.events.replies import History, QuestionState, Receipt, Refusal, Rejections, TenantList
 from hedgerow.events.settings import Snapshot
 
 LOCAL = "http://127.0.0.1:8080"
@@ -103,7 +103,7 @@ class AsyncClient:
         """The regret records of the tenants that the key reaches, in order of name."""
         after: str | None = ""
         while after is not None:
-            page = TenantPage(**await self._call("GET", "v1/tenants", prefix=prefix, after=after, limit=500))
+            page = TenantList(**await self._call("GET", "v1/tenants", prefix=prefix, after=after, limit=500))
             for record in page.tenants:
                 yield record
             after = page.next

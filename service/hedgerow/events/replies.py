@@ -1,10 +1,10 @@
-"""What the HTTP API returns, besides the published events."""
+"""What the HTTP API takes and returns, besides the events of the topics."""
 
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from hedgerow.events.base import Event
+from hedgerow.events.base import Event, ListOf, Name
 from hedgerow.events.outputs import Regret, Rejection
 from hedgerow.events.settings import TenantSettings
 
@@ -14,10 +14,12 @@ class _Reply(BaseModel):
 
 
 class Receipt(Event):
-    """A label has been taken."""
+    """A label has been taken, or a question waits for the advice of other experts."""
 
     id: str
-    status: Literal["applied", "waiting", "duplicate"] = Field(description="It is waiting if its question is to come.")
+    status: Literal["applied", "waiting", "duplicate"] = Field(
+        description="A label is waiting if its question is to come. A question is waiting if advice is to come."
+    )
 
 
 class Refusal(_Reply):
@@ -30,6 +32,17 @@ class Refusal(_Reply):
     status: Literal["rejected"] | None = Field(
         None, description="Given for a rejected event, along with the fields of its rejection record."
     )
+    prediction: float | str | list[str] | None = Field(
+        None, description="With `conflicting_question`: the prediction that the id was first given."
+    )
+
+
+class Retirement(_Reply):
+    """Experts to remove from a tenant."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    experts: ListOf[Name] = Field(min_length=1)
 
 
 class Configured(Event):
@@ -53,11 +66,11 @@ class QuestionState(Event):
     rounds: int | None = None
 
 
-class TenantPage(_Reply):
+class TenantList(_Reply):
     """Some tenants' regret records, in order of name."""
 
     tenants: list[Regret]
-    next: str | None = Field(description="Pass it as `after` for the next page. Null on the last.")
+    next: str | None = Field(description="Pass it as `after` to list the tenants that follow. Null if none do.")
 
 
 class History(_Reply):

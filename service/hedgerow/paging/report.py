@@ -8,7 +8,7 @@ import numpy as np
 from hedgerow.jit import Ints
 from hedgerow.paging.backtest import Backtest
 from hedgerow.paging.shadows import Shadows, Tally
-from hedgerow.reports import Facts, Grid, Section, line_chart, share_chart, write_page
+from hedgerow.reports import Facts, Grid, Section, line_chart, share_chart, write_html
 
 SCALES = (1 / 8, 1 / 4, 1 / 2, 2, 4, 8)
 CURVE_SHADOW_SIZE = 16_384
@@ -72,7 +72,7 @@ class Report:
             "Last policy": result["policy"],
         }
         summary = Section("Result", [Facts(facts), describe(result), Grid(COLUMNS, table_rows(result), bold=[0])])
-        write_page(path, f"Page replacement on {trace}", [summary, self._over_time(), self._by_size()])
+        write_html(path, f"Page replacement on {trace}", [summary, self._over_time(), self._by_size()])
 
     def _over_time(self) -> Section:
         test = self._backtest

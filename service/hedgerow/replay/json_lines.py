@@ -139,8 +139,8 @@ class JsonLines(Source):
             if "tenant" not in fields and self._reading.tenant:
                 fields["tenant"] = msgspec.Raw(msgspec.json.encode(self._reading.tenant))
                 value = msgspec.json.encode(fields)
-            if (tenant := names.get(spelt := bytes(fields.get("tenant", b"")))) is None:
-                tenant = names[spelt] = name if isinstance(name := _value_of(spelt), str) else ""
+            if (tenant := names.get(written := bytes(fields.get("tenant", b"")))) is None:
+                tenant = names[written] = name if isinstance(name := _value_of(written), str) else ""
             if "time" in fields:
                 self._keep_time(_value_of(fields["time"]))
             events.append((kind, value, tenant, line, self._time))

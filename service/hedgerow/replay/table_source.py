@@ -56,7 +56,7 @@ class TableSource(Source):
         return in_arrival_order(self._rows(self._chunks(advance)), self._names, delay)
 
     def _look_at_times(self) -> None:
-        """Settle how dates are spelt. Times that decide nothing may be unreadable, and are then done without."""
+        """Settle how dates are written. Times that decide nothing may be unreadable, and are then done without."""
         roles, sample = self._roles, self._table.sample
         if roles.time is None:
             return

@@ -1,6 +1,6 @@
-"""Reports: one self-contained HTML page of facts, tables and charts."""
+"""Reports: one self-contained HTML file of facts, tables and charts."""
 
 from hedgerow.reports.charts import Chart, bar_chart, line_chart, share_chart
-from hedgerow.reports.page import Facts, Grid, Section, write_page
+from hedgerow.reports.document import Facts, Grid, Section, write_html
 
-__all__ = ["Chart", "Facts", "Grid", "Section", "bar_chart", "line_chart", "share_chart", "write_page"]
+__all__ = ["Chart", "Facts", "Grid", "Section", "bar_chart", "line_chart", "share_chart", "write_html"]

@@ -1,4 +1,4 @@
-"""Charts as inline SVG. Matplotlib draws the axes and marks; the page writes every name, so names stay text."""
+"""Charts as inline SVG. Matplotlib draws the axes and marks; the template writes every name, so names stay text."""
 
 import io
 from collections.abc import Collection, Iterator, Mapping

@@ -9,11 +9,12 @@ import msgspec
 from aiohttp import web
 
 from hedgerow.errors import InputError
-from hedgerow.events.base import NAME_LENGTH
+from hedgerow.events.base import NAME_LENGTH, explained
 from hedgerow.events.batches import Reply
 from hedgerow.events.config import Limits
 from hedgerow.events.decoding import address_of
 from hedgerow.events.inputs import Kind
+from hedgerow.events.replies import Retirement
 from hedgerow.runtime.backend import Backend, UnavailableError
 from hedgerow.runtime.queries import Query
 from hedgerow.web.access import CALLER, Caller, public, scoped
@@ -22,7 +23,7 @@ from hedgerow.web.queueing import Queue
 from hedgerow.web.replies import STATUSES, refusal, reply, reply_with
 from hedgerow.web.settings import HttpSettings
 
-PAGE, LONGEST_PAGE = 100, 1000
+LISTED, MOST_LISTED = 100, 1000
 MOST_CONTROLS = 100  # in one request, as each may take as long as thousands of other events
 
 
@@ -33,7 +34,7 @@ class Api:
 
     @scoped
     async def ask(self, request: web.Request) -> web.Response:
-        """Answer a question, or a list of them. A repeated id gets its first answer."""
+        """Answer a question, or a list of them. One that waits for other experts gets a receipt."""
         return await self._take(request, Kind.QUESTION)
 
     @scoped
@@ -62,8 +63,8 @@ class Api:
         most, scope = _limit(request), request[CALLER].scope_under(_text(request, "prefix"))
         query = Query("tenants", after=_text(request, "after"), most=most + 1, scope=scope)
         found = sorted(await self._gather(query), key=lambda record: record["tenant"])
-        page = list(takewhile(lambda record: "rounds" in record, found[:most]))
-        return reply_with({"tenants": page, "next": page[-1]["tenant"] if len(found) > len(page) else None})
+        listed = list(takewhile(lambda record: "rounds" in record, found[:most]))
+        return reply_with({"tenants": listed, "next": listed[-1]["tenant"] if len(found) > len(listed) else None})
 
     @scoped
     async def record(self, request: web.Request) -> web.Response:
@@ -113,7 +114,7 @@ class Api:
     @scoped
     async def configure(self, request: web.Request) -> web.Response:
         """Create a tenant, or change the settings that the body names."""
-        return await self._control(request, "configure", "settings")
+        return await self._control(request, "configure", settings=await self._argument(request), **_force(request))
 
     @scoped
     async def reset(self, request: web.Request) -> web.Response:
@@ -123,7 +124,14 @@ class Api:
     @scoped
     async def restore(self, request: web.Request) -> web.Response:
         """Import an exported state, in place of what the tenant has learned."""
-        return await self._control(request, "import", "snapshot")
+        return await self._control(request, "import", snapshot=await self._argument(request), **_force(request))
+
+    @scoped
+    async def retire(self, request: web.Request) -> web.Response:
+        """Remove experts from a tenant. The others keep their weights."""
+        with explained():
+            experts = Retirement.model_validate_json(bytes(await self._argument(request))).experts
+        return await self._control(request, "retire", experts=experts)
 
     @scoped
     async def delete(self, request: web.Request) -> web.Response:
@@ -178,12 +186,13 @@ class Api:
         replies = iter(await self._queue.submit(caller, kinds, taken))
         return [refused.get(place) or next(replies) for place in range(len(events))]
 
-    async def _control(self, request: web.Request, action: str, argument: str | None = None) -> web.Response:
+    async def _argument(self, request: web.Request) -> msgspec.Raw:
+        _tenant(request)  # A key that does not reach the tenant is refused before the body is read.
+        return one_value(await self._bodies.read(request, self._limits.control_bytes, "limits.control_bytes"))
+
+    async def _control(self, request: web.Request, action: str, **arguments: Any) -> web.Response:
         tenant = _tenant(request)
-        event: dict[str, Any] = {"tenant": tenant, "action": action}
-        if argument:
-            body = await self._bodies.read(request, self._limits.control_bytes, "limits.control_bytes")
-            event[argument] = one_value(body)
+        event = {"tenant": tenant, "action": action, **arguments}
         if key := request.headers.get("Idempotency-Key"):  # Another change under the same key is not a repeat.
             event["id"] = hashlib.sha256(key.encode(errors="surrogateescape") + msgspec.json.encode(event)).hexdigest()
         (answer,) = await self._queue.submit(request[CALLER], Kind.CONTROL, [(tenant, msgspec.json.encode(event))])
@@ -245,8 +254,15 @@ def _checked(field: str, text: str, shortest: int) -> str:
     return text
 
 
+def _force(request: web.Request) -> dict[str, bool]:
+    text = request.query.get("force", "false")
+    if text not in ("true", "false"):
+        raise InputError("force: give true or false")
+    return {"force": True} if text == "true" else {}
+
+
 def _limit(request: web.Request) -> int:
-    text = request.query.get("limit", str(PAGE))
-    if not (text.isdecimal() and len(text) < 10 and 1 <= int(text) <= LONGEST_PAGE):
-        raise InputError(f"limit: give a whole number from 1 to {LONGEST_PAGE}")
+    text = request.query.get("limit", str(LISTED))
+    if not (text.isdecimal() and len(text) < 10 and 1 <= int(text) <= MOST_LISTED):
+        raise InputError(f"limit: give a whole number from 1 to {MOST_LISTED}")
     return int(text)

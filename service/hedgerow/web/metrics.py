@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import get_args
 
 import msgspec
@@ -13,7 +14,7 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_late
 from prometheus_client.utils import floatToGoString
 
 from hedgerow.events.batches import Result, Status
-from hedgerow.events.outputs import Reason
+from hedgerow.events.outputs import HealthCode, Reason
 from hedgerow.runtime.backend import Backend
 
 LATENCY_BUCKETS = np.array([1, 2.5, 5, 10, 25, 50, 100, 250, 500, 1e3, 2.5e3, 10e3, 60e3, 600e3, np.inf])  # ms
@@ -21,7 +22,11 @@ NEAR_BOUND, SETTLED_ROUNDS = 0.9, 100  # As in the alert HedgerowRegretNearBound
 IDLE_SECONDS = 3600
 
 
-class Standing(msgspec.Struct, gc=False):
+class _Finding(msgspec.Struct, gc=False):
+    code: str
+
+
+class Standing(msgspec.Struct, dict=True):
     """The part of a regret record that becomes series."""
 
     questions: int = 0
@@ -33,10 +38,14 @@ class Standing(msgspec.Struct, gc=False):
     bound: float | None = None
     delay_cost: float | None = None
     label_delay: float | None = None
+    health: tuple[_Finding, ...] = ()
 
-    @property
-    def near_bound(self) -> bool:
-        return self.rounds >= SETTLED_ROUNDS and (self.regret or 0) > NEAR_BOUND * (self.bound or 0) > 0
+    @cached_property
+    def urgency(self) -> int:
+        """Above 0 if an alert is to name this tenant. Findings that stop it learning outrank the others."""
+        codes = {finding.code for finding in self.health}
+        near_bound = self.rounds >= SETTLED_ROUNDS and (self.regret or 0) > NEAR_BOUND * (self.bound or 0) > 0
+        return 3 if "quarantined" in codes else 2 if near_bound or "labels_stalled" in codes else int(bool(codes))
 
 
 _decode = msgspec.json.Decoder(Standing).decode
@@ -57,8 +66,8 @@ class TenantSeries:
     """The latest standing of at most ``most`` tenants.
 
     A tenant keeps its place, so that its series have no gaps. When all are taken, a newcomer replaces the one that has
-    been idle longest, if that is over an hour. A newcomer near its bound replaces any that is not, so that the alert
-    sees it.
+    been idle longest, if that is over an hour. A newcomer that is unhealthy or near its bound replaces any that is less
+    urgent, so that the alerts see it.
     """
 
     def __init__(self, most: int) -> None:
@@ -77,11 +86,12 @@ class TenantSeries:
             self.left_out += 1
 
     def _make_room(self, newcomer: Standing, now: float) -> bool:
+        urgency = newcomer.urgency
         for tenant, (standing, changed) in self._kept.items():
-            if now - changed > IDLE_SECONDS or (newcomer.near_bound and not standing.near_bound):
+            if now - changed > IDLE_SECONDS or (urgency and standing.urgency < urgency):
                 del self._kept[tenant]
                 return True
-            if not newcomer.near_bound:
+            if not urgency:
                 break
         return False
 
@@ -100,6 +110,13 @@ class TenantSeries:
                 if (value := getattr(standing, field)) is not None:
                     family.add_metric([tenant.decode()], value)
             yield family
+        health = GaugeMetricFamily(
+            "hedgerow_tenant_health", "1 while the tenant's health list has this code.", labels=["tenant", "code"]
+        )
+        for tenant, (standing, _) in self._kept.items():
+            for code in get_args(HealthCode):
+                health.add_metric([tenant.decode(), code], any(found.code == code for found in standing.health))
+        yield health
 
 
 class Metrics:

@@ -7,7 +7,16 @@ from pydantic import BaseModel
 from hedgerow.events.inputs import MODELS, Accesses, Control, Label, Question
 from hedgerow.events.outputs import Prediction, Regret
 from hedgerow.events.paging import PolicyRecord
-from hedgerow.events.replies import Configured, Health, History, QuestionState, Receipt, Rejections, TenantPage
+from hedgerow.events.replies import (
+    Configured,
+    Health,
+    History,
+    QuestionState,
+    Receipt,
+    Rejections,
+    Retirement,
+    TenantList,
+)
 from hedgerow.events.settings import Snapshot, TenantSettings
 
 Models = type[BaseModel] | tuple[type[BaseModel], ...]
@@ -28,15 +37,15 @@ class Route(NamedTuple):
 
 _TENANT = "/v1/tenants/{tenant}"
 ROUTES = (
-    Route("POST", "/v1/questions", "ask", Prediction, Question),
+    Route("POST", "/v1/questions", "ask", (Prediction, Receipt), Question),
     Route("POST", "/v1/labels", "label", Receipt, Label),
     Route("POST", "/v1/accesses", "access", PolicyRecord, Accesses),
     Route("POST", "/v1/control", "control", Configured, Control),
     Route("POST", "/v1/events", "events", (Prediction, Receipt, PolicyRecord, Configured), tuple(MODELS.values())),
     Route("GET", "/v1/rejections", "rejections", Rejections, query=("limit",)),
-    Route("GET", "/v1/tenants", "tenants", TenantPage, query=("prefix", "after", "limit")),
+    Route("GET", "/v1/tenants", "tenants", TenantList, query=("prefix", "after", "limit")),
     Route("GET", _TENANT, "record", Regret),
-    Route("PUT", _TENANT, "configure", Configured, TenantSettings),
+    Route("PUT", _TENANT, "configure", Configured, TenantSettings, query=("force",)),
     Route("DELETE", _TENANT, "delete", Configured),
     Route("GET", _TENANT + "/settings", "settings", TenantSettings),
     Route("GET", _TENANT + "/policy", "policy", PolicyRecord),
@@ -44,7 +53,8 @@ ROUTES = (
     Route("GET", _TENANT + "/rejections", "tenant_rejections", Rejections, query=("limit",)),
     Route("GET", _TENANT + "/questions/{id}", "question", QuestionState),
     Route("GET", _TENANT + "/export", "export", Snapshot),
-    Route("POST", _TENANT + "/import", "restore", Configured, Snapshot),
+    Route("POST", _TENANT + "/import", "restore", Configured, Snapshot, query=("force",)),
+    Route("POST", _TENANT + "/retire", "retire", Configured, Retirement),
     Route("POST", _TENANT + "/reset", "reset", Configured),
     Route("GET", "/healthz", "health", Health),
     Route("GET", "/readyz", "readiness", Health),

@@ -1,23 +1,23 @@
-// Shows the page that the address names, and keeps it fresh. The address holds all the state but the key.
+// Shows the view that the address names, and keeps it fresh. The address holds all the state but the key.
 
 import { key, Refusal } from "./api.js";
 import { html, patch } from "./dom.js";
 import { overview } from "./overview.js";
 import { link, panel } from "./parts.js";
-import { tenantPage } from "./tenant.js";
+import { tenantView } from "./tenant.js";
 
 const PAUSE = 2000; // milliseconds between refreshes, or more where they are slow
 const main = document.querySelector("main");
 const byId = (id) => document.getElementById(id);
 const place = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 
-let latest = 0; // Only the latest refresh may draw: an earlier one may be for another page.
+let latest = 0; // Only the latest refresh may draw: an earlier one may be for another view.
 let timer;
 
 async function refresh() {
   clearTimeout(timer);
   const [turn, began, wanted] = [++latest, performance.now(), place()];
-  const outcome = await (wanted.tenant ? tenantPage(wanted) : overview(wanted)).catch((error) => error);
+  const outcome = await (wanted.tenant ? tenantView(wanted) : overview(wanted)).catch((error) => error);
   if (turn !== latest) return;
   const status = outcome instanceof Refusal ? outcome.status : null;
   document.title = wanted.tenant ? `${wanted.tenant} · Hedgerow` : "Hedgerow";

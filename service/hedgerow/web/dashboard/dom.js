@@ -1,4 +1,4 @@
-// Builds and updates the page. Strings only ever become text nodes, so no name can turn into markup.
+// Builds and updates the document. Strings only ever become text nodes, so no name can turn into markup.
 
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {

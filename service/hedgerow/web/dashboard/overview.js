@@ -1,29 +1,32 @@
-// The first page: every tenant that the key reaches, a page at a time.
+// The first view: every tenant that the key reaches, some at a time.
 
 import { get } from "./api.js";
 import { html } from "./dom.js";
 import { ago, count, NONE } from "./format.js";
+import { healthCell } from "./health.js";
 import { empty, glossary, link, name, note, panel, rejectionsPanel, search, table } from "./parts.js";
 import { comparison, learnedFrom } from "./standing.js";
 
-const PAGE = 25;
+const LISTED = 25;
 
 const COLUMNS = [
   ["Tenant", (record) => link({ tenant: record.tenant }, name(record.tenant))],
+  ["Health", healthCell],
   ["Hedgerow against the best expert", comparison],
   ["Best expert", (record) => (record.rounds && record.best_expert ? name(record.best_expert) : NONE)],
   ["Learner", (record) => (record.task === "paging" ? "paging" : record.learner)],
   ["Learned from", learnedFrom, "right"],
   ["Awaiting a label", (record) => (record.task === "paging" ? NONE : count(record.pending)), "right"],
   ["Last event", (record) => ago(record.time), "right"],
+  ["Last label", (record) => (record.last_label_time ? ago(record.last_label_time) : NONE), "right"],
 ];
 
 export async function overview({ prefix = "", after = "" }) {
   const [{ tenants, next }, { rejections }] = await Promise.all([
-    get("tenants", { prefix, after, limit: PAGE }),
+    get("tenants", { prefix, after, limit: LISTED }),
     get("rejections", { limit: 8 }),
   ]);
-  const pages = [after && link({ prefix }, "← First page"), next && link({ prefix, after: next }, "Next page →")];
+  const steps = [after && link({ prefix }, "← First page"), next && link({ prefix, after: next }, "Next page →")];
   return [
     html("h1", {}, "Tenants"),
     html(
@@ -40,7 +43,7 @@ export async function overview({ prefix = "", after = "" }) {
             "div",
             { class: "row apart" },
             search("prefix", prefix, "Name starts with…"),
-            html("nav", { class: "row" }, pages),
+            html("nav", { class: "row" }, steps),
           ),
           tenants.length ? table(COLUMNS, tenants) : empty("No tenant’s name starts with that."),
         )

@@ -1,4 +1,4 @@
-// Pieces that the pages share.
+// Pieces that the views share.
 
 import { html } from "./dom.js";
 import { ago, NONE } from "./format.js";

@@ -1,7 +1,8 @@
 // Puts a regret record into words.
 
 import { html } from "./dom.js";
-import { count, counted, number, percent } from "./format.js";
+import { count, counted, NONE, number, percent } from "./format.js";
+import { isQuarantined } from "./health.js";
 import { name } from "./parts.js";
 
 /** Regret as a share of the best expert's loss. NaN where that would mean nothing, as with losses below 0. */
@@ -11,6 +12,7 @@ const isCompared = (record) => record.rounds > 0 && record.best_expert !== null 
 
 /** Such as "12% less error". */
 export function comparison(record) {
+  if (isQuarantined(record)) return NONE;
   if (!record.rounds)
     return html("span", { class: "note" }, record.task === "paging" ? "no accesses yet" : "no labels yet");
   if (!isCompared(record)) return html("span", { class: "note" }, "no experts to compare with");

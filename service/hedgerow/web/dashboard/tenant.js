@@ -1,10 +1,11 @@
-// A tenant's page.
+// The view of one tenant.
 
 import { getOf } from "./api.js";
 import { bar } from "./charts.js";
 import { html } from "./dom.js";
 import { coloursFor, expertsPanel, regretPanel, weightsPanel } from "./experts.js";
 import { ago, count, counted, duration, NONE, number, percent } from "./format.js";
+import { healthPanel, isQuarantined } from "./health.js";
 import { pagingView } from "./paging.js";
 import { figures, folded, glossary, keyed, link, name, note, pair, panel, rejectionsPanel, table } from "./parts.js";
 import { labelled, learnedFrom, verdict } from "./standing.js";
@@ -13,36 +14,30 @@ const LONGEST_VALUE = 400;
 
 const hasExperts = (record) => Object.keys(record.weights).length > 0;
 
-export async function tenantPage({ tenant, expert = "" }) {
-  const [record, { history }, settings, { rejections }] = await Promise.all([
-    getOf(tenant, ""),
-    getOf(tenant, "/history"),
-    getOf(tenant, "/settings"),
-    getOf(tenant, "/rejections", { limit: 20 }),
-  ]);
+export async function tenantView({ tenant, expert = "" }) {
+  const [record, { rejections }] = await Promise.all([getOf(tenant, ""), getOf(tenant, "/rejections", { limit: 20 })]);
+  const heading = (...more) =>
+    html("div", { class: "row" }, link({}, "← All tenants"), html("h1", {}, html("bdi", {}, tenant)), more);
+  if (isQuarantined(record)) return [heading(), healthPanel(record), rejectionsPanel(rejections, false)];
+  const [{ history }, settings] = await Promise.all([getOf(tenant, "/history"), getOf(tenant, "/settings")]);
   const points = history.filter((point, place) => hasExperts(point) && point.rounds !== history[place + 1]?.rounds);
   const colours = coloursFor(points);
   const paging = record.task === "paging";
   const { weights, expert_losses, ...fields } = record;
   return [
-    html(
-      "div",
-      { class: "row" },
-      link({}, "← All tenants"),
-      html("h1", {}, html("bdi", {}, tenant)),
-      note(paging ? "page replacement" : `learner ${record.learner}`, ` · last event ${ago(record.time)}`),
-    ),
+    heading(note(paging ? "page replacement" : `learner ${record.learner}`, ` · last event ${ago(record.time)}`)),
+    healthPanel(record),
     paging
       ? pagingView(await getOf(tenant, "/policy"), points, colours)
       : predictionView(record, points, colours, expert),
     rejectionsPanel(rejections, false),
     glossary(),
-    folded("Settings", spelt(settings).length ? spelt(settings) : [["All", "as by default"]]),
-    folded("The regret record, as the API gives it", spelt(fields)),
+    folded("Settings", asPairs(settings).length ? asPairs(settings) : [["All", "as by default"]]),
+    folded("The regret record, as the API gives it", asPairs(fields)),
   ];
 }
 
-function spelt(fields) {
+function asPairs(fields) {
   const cut = (text) => (text.length > LONGEST_VALUE ? `${text.slice(0, LONGEST_VALUE)}…` : text);
   return Object.entries(fields).map(([field, value]) => [field, html("bdi", {}, cut(JSON.stringify(value)))]);
 }

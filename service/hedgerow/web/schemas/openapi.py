@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from hedgerow.events.base import NAME_LENGTH
 from hedgerow.events.replies import Refusal
-from hedgerow.web.api import LONGEST_PAGE, PAGE, Api
+from hedgerow.web.api import LISTED, MOST_LISTED, Api
 from hedgerow.web.replies import STATUSES
 from hedgerow.web.routes import ROUTES, Models, Route
 from hedgerow.web.schemas.models import Document, components, reference
@@ -25,11 +25,16 @@ _PARAMETERS = {
         'Percent-encoded. For the ids "." and "..", write "-" and add ?id=ID.',
     ),
     "prefix": ("query", _TEXT, "Only the names that start with this."),
-    "after": ("query", _TEXT, "The `next` of the page before."),
+    "after": ("query", _TEXT, "The `next` of the reply before."),
     "limit": (
         "query",
-        {"type": "integer", "minimum": 1, "maximum": LONGEST_PAGE, "default": PAGE},
+        {"type": "integer", "minimum": 1, "maximum": MOST_LISTED, "default": LISTED},
         "The most to list.",
+    ),
+    "force": (
+        "query",
+        {"type": "boolean", "default": False},
+        "Go ahead even if pending questions, or what was learned, must be discarded.",
     ),
     "Idempotency-Key": (
         "header",
@@ -82,7 +87,7 @@ def _operation(route: Route) -> Document:
     if handler.access == "public":
         return operation | {"security": [], "responses": {"200": success} | _refusals(503)}
     names = [name for name in ("tenant", "id") if f"{{{name}}}" in route.path]
-    statuses = [401, 403, 404, 422, 500, 503]
+    statuses = [401, 403, 404, 409, 422, 500, 503]
     if route.method != "GET":
         statuses += [400, 429]
         names += [] if route.takes_lists else ["Idempotency-Key"]
@@ -90,7 +95,6 @@ def _operation(route: Route) -> Document:
         statuses += [408, 413, 415]
         body = _one_of(route.takes)
         if route.takes_lists:
-            statuses.append(409)
             body = {"oneOf": [body, {"type": "array", "items": body}]}
             members = {"anyOf": [_one_of(route.gives), reference(Refusal)]}
             success = {

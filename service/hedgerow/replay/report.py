@@ -9,7 +9,7 @@ import numpy as np
 from hedgerow.replay import summary
 from hedgerow.replay.backtest import Backtest, Outcome
 from hedgerow.replay.curves import Curve
-from hedgerow.reports import Chart, Facts, Grid, Section, line_chart, share_chart, write_page
+from hedgerow.reports import Chart, Facts, Grid, Section, line_chart, share_chart, write_html
 
 EXPERTS = 30
 ROUNDS = "labels learned"
@@ -36,7 +36,7 @@ def write_report(path: Path, title: str, backtest: Backtest, outcomes: Sequence[
     if notes := [f"{note[0].upper()}{note[1:]}." for note in backtest.notes()]:
         rejected = [Grid(("line", "reason", "detail"), rejections.first)] if rejections.first else []
         sections.append(Section("About the file", [*notes, *rejected]))
-    write_page(path, title, sections)
+    write_html(path, title, sections)
 
 
 def _charts(outcome: Outcome, curve: Curve) -> list[Chart]:

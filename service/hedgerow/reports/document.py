@@ -1,4 +1,4 @@
-"""The page. It has no scripts and loads nothing."""
+"""A report as one HTML file. It has no scripts and loads nothing."""
 
 from collections.abc import Collection, Mapping, Sequence
 from importlib.resources import files
@@ -28,12 +28,12 @@ class Section(NamedTuple):
     blocks: Sequence[str | Facts | Grid | Chart]  # A string is a paragraph.
 
 
-def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:
+def write_html(path: Path, title: str, sections: Sequence[Section]) -> None:
     from jinja2 import Environment, StrictUndefined
 
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {"cell": cell, "kind": lambda block: type(block).__name__}
-    template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
+    template = environment.from_string(files(__package__).joinpath("document.html").read_text("utf-8"))
     path.write_text(template.render(title=title, sections=sections), "utf-8", "replace")
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hedgerow.client.http import AsyncClient as AsyncClient
     from hedgerow.client.http import Client as Client
+    from hedgerow.client.http import ConflictError as ConflictError
     from hedgerow.client.kafka import AsyncKafkaClient as AsyncKafkaClient
     from hedgerow.client.kafka import KafkaClient as KafkaClient
 
@@ -13,7 +14,8 @@ from hedgerow.events.inputs import Kind as Kind
 from hedgerow.runtime.backend import UnavailableError as UnavailableError
 from hedgerow.runtime.kafka.settings import KafkaSettings as KafkaSettings
 
-_HOMES = {"Client": "http", "AsyncClient": "http", "KafkaClient": "kafka", "AsyncKafkaClient": "kafka"}
+_HOMES = dict.fromkeys(("Client", "AsyncClient", "ConflictError"), "http")
+_HOMES |= dict.fromkeys(("KafkaClient", "AsyncKafkaClient"), "kafka")
 
 
 def __getattr__(name: str) -> Any:

@@ -8,7 +8,7 @@ import msgspec
 
 from hedgerow.client.blocking import Blocking, iterates, waits
 from hedgerow.client.transport import Transport
-from hedgerow.client.writing import AnyEvent, Id, encode, event, new_id, repeatable
+from hedgerow.client.writing import AnyEvent, Id, encode, event, names, new_id, repeatable
 from hedgerow.errors import InputError
 from hedgerow.events.decoding import DECLINED
 from hedgerow.events.inputs import TOPICS, Kind
@@ -19,6 +19,14 @@ from hedgerow.events.settings import Snapshot
 
 LOCAL = "http://127.0.0.1:8080"
 LIST_EVENTS, LIST_BYTES = 2000, 900_000  # in one request
+
+
+class ConflictError(InputError):
+    """The id was asked before, with other advice. ``prediction`` is what was predicted then, if anything yet."""
+
+    def __init__(self, detail: str, prediction: float | str | list[str] | None = None) -> None:
+        super().__init__(detail, "conflicting_question")
+        self.prediction = prediction
 
 
 class AsyncClient:
@@ -56,10 +64,15 @@ class AsyncClient:
         *,
         features: Mapping[str, float] | None = None,
         instance: str | float | None = None,
-    ) -> Prediction:
-        """Answer a question. A repeated id gets its first answer."""
-        question = event(tenant=tenant, id=id, advice=advice, features=features, instance=instance)
-        return Prediction.model_validate(await self._call("POST", "v1/questions", question))
+        weight: float | None = None,
+        meta: Any = None,
+    ) -> Prediction | Receipt:
+        """Answer a question. A repeat gets its first answer, and one with other advice raises ``ConflictError``.
+
+        Only a tenant with the setting ``experts`` gives a ``Receipt``: the question waits for other experts' advice.
+        """
+        given = {"advice": advice, "features": features, "instance": instance, "weight": weight, "meta": meta}
+        return _answer(await self._call("POST", "v1/questions", event(tenant=tenant, id=id, **given)))
 
     async def label(
         self,
@@ -69,9 +82,10 @@ class AsyncClient:
         *,
         losses: Mapping[str, float] | None = None,
         loss: float | None = None,
+        revision: int | None = None,
     ) -> Receipt:
         """Tell the truth about a question."""
-        told = event(tenant=tenant, id=id, label=label, losses=losses, loss=loss)
+        told = event(tenant=tenant, id=id, label=label, losses=losses, loss=loss, revision=revision)
         return Receipt.model_validate(await self._call("POST", "v1/labels", told))
 
     async def access(self, tenant: str, pages: Iterable[int | str], id: Id | None = None) -> PolicyRecord:
@@ -79,10 +93,10 @@ class AsyncClient:
         batch = event(tenant=tenant, id=new_id() if id is None else id, pages=pages)
         return PolicyRecord.model_validate(await self._call("POST", "v1/accesses", batch))
 
-    async def ask_many(self, questions: Iterable[AnyEvent]) -> list[Prediction | Refusal]:
+    async def ask_many(self, questions: Iterable[AnyEvent]) -> list[Prediction | Receipt | Refusal]:
         """One result for each question, in order."""
         replies = await self.send(Kind.QUESTION, questions)
-        return [Refusal(**reply) if "reason" in reply else Prediction(**reply) for reply in replies]
+        return [Refusal(**reply) if "reason" in reply else _answer(reply) for reply in replies]
 
     async def label_many(self, labels: Iterable[AnyEvent]) -> list[Receipt | Refusal]:
         """One result for each label, in order."""
@@ -136,13 +150,22 @@ class AsyncClient:
         """What the tenant has learned, for ``restore``."""
         return Snapshot.model_validate(await self._read(tenant, "/export"))
 
-    async def configure(self, tenant: str, /, **settings: Any) -> dict[str, Any]:
-        """Create a tenant or change these of its settings, and return them all. None clears an optional one."""
-        return await self._control("PUT", tenant, body=encode(settings))
+    async def configure(self, tenant: str, /, *, force: bool = False, **settings: Any) -> dict[str, Any]:
+        """Create a tenant or change these of its settings, and return them all. None clears an optional one.
 
-    async def restore(self, tenant: str, snapshot: Snapshot | Mapping[str, Any] | bytes) -> None:
-        """Import an exported state, in place of what the tenant has learned."""
-        await self._control("POST", tenant, "/import", encode(snapshot))
+        A change that would discard something is refused as ``needs_force``, unless ``force`` is given.
+        """
+        return await self._control("PUT", tenant, body=encode(settings), force=force)
+
+    async def restore(
+        self, tenant: str, snapshot: Snapshot | Mapping[str, Any] | bytes, *, force: bool = False
+    ) -> None:
+        """Import an exported state, in place of what the tenant has learned. ``force`` is as for ``configure``."""
+        await self._control("POST", tenant, "/import", encode(snapshot), force)
+
+    async def retire(self, tenant: str, experts: str | Iterable[str]) -> None:
+        """Remove experts from the tenant."""
+        await self._control("POST", tenant, "/retire", encode({"experts": names(experts)}))
 
     async def reset(self, tenant: str) -> None:
         """Forget what the tenant has learned, and keep its settings."""
@@ -158,9 +181,11 @@ class AsyncClient:
         """Names go in the query, where any of them is safe."""
         return await self._call("GET", f"v1/tenants/-{part}", None, tenant=tenant, **query)
 
-    async def _control(self, method: str, tenant: str, part: str = "", body: bytes | None = None) -> Any:
-        once = {"Idempotency-Key": new_id()}
-        reply = await self._transport.call(method, f"v1/tenants/-{part}", body, {"tenant": tenant}, once)
+    async def _control(
+        self, method: str, tenant: str, part: str = "", body: bytes | None = None, force: bool = False
+    ) -> Any:
+        query, once = {"tenant": tenant} | ({"force": "true"} if force else {}), {"Idempotency-Key": new_id()}
+        reply = await self._transport.call(method, f"v1/tenants/-{part}", body, query, once)
         return _accepted(*reply)["settings"]
 
     async def _send(self, path: str, values: list[bytes]) -> list[dict[str, Any]]:
@@ -174,9 +199,15 @@ class AsyncClient:
 
 
 def _accepted(status: int, reply: Any) -> Any:
-    if status != 200:
-        raise InputError(reply["detail"], reply["reason"])
-    return reply
+    if status == 200:
+        return reply
+    if reply["reason"] == "conflicting_question":
+        raise ConflictError(reply["detail"], reply.get("prediction"))
+    raise InputError(reply["detail"], reply["reason"])
+
+
+def _answer(reply: dict[str, Any]) -> Prediction | Receipt:
+    return Prediction.model_validate(reply) if "prediction" in reply else Receipt.model_validate(reply)
 
 
 def _lists(values: Iterable[bytes]) -> Iterator[list[bytes]]:
@@ -237,5 +268,6 @@ class Client(Blocking[AsyncClient]):
     export = waits(AsyncClient.export)
     configure = waits(AsyncClient.configure)
     restore = waits(AsyncClient.restore)
+    retire = waits(AsyncClient.retire)
     reset = waits(AsyncClient.reset)
     delete = waits(AsyncClient.delete)

@@ -1,5 +1,6 @@
 """Events as the clients write them."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import Any
 from uuid import uuid4
@@ -11,6 +12,7 @@ from pydantic_core import PydanticSerializationError, to_json
 from hedgerow.errors import InputError
 from hedgerow.events.decoding import DECLINED
 from hedgerow.events.inputs import Kind
+from hedgerow.events.settings import Snapshot
 
 AnyEvent = bytes | Mapping[str, Any] | BaseModel
 Id = str | int
@@ -47,6 +49,14 @@ def event(**fields: Any) -> bytes:
     return encode({name: value for name, value in fields.items() if value is not None})
 
 
+def names(experts: str | Iterable[str]) -> list[str]:
+    """
+    >>> names("gbm"), names(("gbm", "rules"))
+    (['gbm'], ['gbm', 'rules'])
+    """
+    return [experts] if isinstance(experts, str) else list(experts)
+
+
 def new_id() -> str:
     return uuid4().hex
 
@@ -61,3 +71,65 @@ def repeatable(kind: int, given: AnyEvent) -> bytes:
     except DECLINED:
         return value
     return value if bytes(fields.get("id", b"null")) != b"null" else msgspec.json.encode(fields | {"id": new_id()})
+
+
+class EventWriter(ABC):
+    """A method for each kind of event, for writers that get no reply. The results come on the output topics."""
+
+    @abstractmethod
+    async def send(self, kind: int, events: Iterable[AnyEvent]) -> None:
+        """Write any number of events of one ``Kind``. Each tenant's stay in order."""
+
+    async def ask(
+        self,
+        tenant: str,
+        id: Id,
+        advice: Mapping[str, Any] | None = None,
+        *,
+        features: Mapping[str, float] | None = None,
+        instance: str | float | None = None,
+        weight: float | None = None,
+        meta: Any = None,
+    ) -> None:
+        """Write a question. Its answer comes in ``predictions``."""
+        given = {"advice": advice, "features": features, "instance": instance, "weight": weight, "meta": meta}
+        await self._write(Kind.QUESTION, tenant=tenant, id=id, **given)
+
+    async def label(
+        self,
+        tenant: str,
+        id: Id,
+        label: float | str | None = None,
+        *,
+        losses: Mapping[str, float] | None = None,
+        loss: float | None = None,
+        revision: int | None = None,
+    ) -> None:
+        """Tell the truth about a question."""
+        await self._write(Kind.LABEL, tenant=tenant, id=id, label=label, losses=losses, loss=loss, revision=revision)
+
+    async def access(self, tenant: str, pages: Iterable[int | str], id: Id | None = None) -> None:
+        """Report page accesses. The replacement policy to use comes in ``policies``."""
+        await self._write(Kind.ACCESSES, tenant=tenant, id=new_id() if id is None else id, pages=pages)
+
+    async def configure(self, tenant: str, /, *, force: bool = False, **settings: Any) -> None:
+        """Create a tenant or change these of its settings. A change that discards something needs ``force``."""
+        await self._write(Kind.CONTROL, tenant=tenant, action="configure", settings=settings, force=force or None)
+
+    async def restore(self, tenant: str, snapshot: Snapshot | Mapping[str, Any], *, force: bool = False) -> None:
+        """Import an exported state, in place of what the tenant has learned."""
+        await self._write(Kind.CONTROL, tenant=tenant, action="import", snapshot=snapshot, force=force or None)
+
+    async def retire(self, tenant: str, experts: str | Iterable[str]) -> None:
+        """Remove experts from the tenant."""
+        await self._write(Kind.CONTROL, tenant=tenant, action="retire", experts=names(experts))
+
+    async def reset(self, tenant: str) -> None:
+        """Forget what the tenant has learned, and keep its settings."""
+        await self._write(Kind.CONTROL, tenant=tenant, action="reset")
+
+    async def delete(self, tenant: str) -> None:
+        await self._write(Kind.CONTROL, tenant=tenant, action="delete")
+
+    async def _write(self, kind: Kind, **fields: Any) -> None:
+        await self.send(kind, [event(**fields)])

@@ -125,3 +125,31 @@ def test_reading_does_not_import_pandas(tmp_path):
         "table.kinds, rows.numbers([0, 1]), rows.codes(1); sys.exit('pandas' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code, tmp_path / "t.csv"]).returncode == 0
+
+
+@pytest.mark.parametrize(("name", "pack"), [("t.csv", bytes), ("t.csv.xz", lambda text: lzma.compress(text, preset=0))])
+def test_a_program_that_stops_in_the_middle_of_a_file_exits_with_its_own_status(tmp_path, name, pack):
+    """Arrow is still reading ahead when the interpreter ends."""
+    rows = np.random.default_rng(0).integers(10**15, size=(150_000, 2)).tolist()
+    (tmp_path / name).write_bytes(pack(("a,b\n1\n" + "".join(f"{a},{b}\n" for a, b in rows)).encode()))
+    code = (
+        "import sys, pathlib; from hedgerow.tables import open_table;"
+        "chunks = open_table(pathlib.Path(sys.argv[1])).chunks(lenient=True); next(chunks);"
+        "from hedgerow.tables import shutdown; shutdown._wait_for_arrow();"
+        "sys.exit(3 if any(held() for held in shutdown._shared) else 7)"
+    )
+    for program in (code, code.partition("from hedgerow.tables import shutdown")[0] + "sys.exit(7)"):
+        assert subprocess.run([sys.executable, "-c", program, tmp_path / name], timeout=60).returncode == 7
+
+
+def test_a_repeated_header_is_passed_over(tmp_path):
+    table = table_of(tmp_path, "a,b (%),label\n1,2,3\n\ufeffa,b (%),label\n4,5,6\n")
+    assert table.read().numbers([0, 1, 2]).tolist() == [[1, 2, 3], [4, 5, 6]]
+    assert table.notes == ["passed over line 3, and any other that repeats the header"]
+    assert len(table_of(tmp_path, "a,b,label\na,b,a\n").read()) == 1
+
+
+def test_cells_that_differ_only_in_their_spaces_get_one_note(tmp_path):
+    table = table_of(tmp_path, "shop,padded\nacme, x\nacme , y\n")
+    assert [table.read().texts(place) for place in (0, 1, 0)] == [["acme"] * 2, ["x", "y"], ["acme"] * 2]
+    assert table.notes == ["column 'shop': 'acme' and 'acme ' differ only in their spaces, and are read as the same"]

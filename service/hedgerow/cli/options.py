@@ -86,7 +86,14 @@ def reading_options(command: Command) -> Command:
         help="Row t's label lands just after question t + N. By default at its label_time, or else at once.",
     )
     @click.option("--tenant", metavar="NAME", help="The tenant of rows and events that name none.")
-    @click.option("--label", metavar="COLUMN", default="label", help="The column with the truth.")
+    @click.option(
+        "--column",
+        "columns",
+        metavar="ROLE=NAME",
+        multiple=True,
+        help="The column for tenant, id, time, label, label_time, weight or revision, if it has another name.",
+    )
+    @click.option("--label", metavar="COLUMN", help="Short for --column label=COLUMN.")
     @click.option("--use", metavar="COLUMN", multiple=True, help="Take only these columns as experts or features.")
     @click.option("--ignore", metavar="COLUMN", multiple=True, help="Leave out a column.")
     @click.option("--features", is_flag=True, help="The columns are features, though the learner also takes advice.")
@@ -94,8 +101,21 @@ def reading_options(command: Command) -> Command:
     @click.option("--day-first/--month-first", default=None, help="For dates like 01/02/2024, if the file cannot tell.")
     @click.option("--id-prefix", metavar="TEXT", help="A table with no ids gets its row numbers, after this text.")
     @wraps(command)
-    def gather(**arguments: Any) -> None:
-        names = ("delay", "tenant", "label", "use", "ignore", "features", "sort", "day_first", "id_prefix")
-        command(reading={name: value for name in names if (value := arguments.pop(name)) is not None}, **arguments)
+    def gather(columns: tuple[str, ...], label: str | None, **arguments: Any) -> None:
+        names = ("delay", "tenant", "use", "ignore", "features", "sort", "day_first", "id_prefix")
+        reading = {name: value for name in names if (value := arguments.pop(name)) is not None}
+        roles = _roles([*columns, *([f"label={label}"] if label else [])])
+        command(reading=reading | {"columns": roles}, **arguments)
 
     return gather
+
+
+def _roles(pairs: Iterable[str]) -> dict[str, str]:
+    roles: dict[str, str] = {}
+    for pair in pairs:
+        role, _, name = (part.strip() for part in pair.partition("="))
+        if not (role and name):
+            raise click.BadParameter(f"{pair!r} is not ROLE=NAME", param_hint="--column")
+        if roles.setdefault(role, name) != name:
+            raise click.BadParameter(f"both {roles[role]!r} and {name!r} are given as {role}", param_hint="--column")
+    return roles

@@ -4,14 +4,15 @@ import logging
 import os
 import ssl
 from collections import Counter
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 import click
 import msgspec
 
-from hedgerow.cli.options import FILE, OUTPUT, reading_options, settings_options
+from hedgerow.cli.options import FILE, OUTPUT, force_option, reading_options, settings_options
 from hedgerow.cli.output import json_option, print_json, progress
 from hedgerow.cli.replay import check_outputs, rejected_option, rejections_of, strict_option, warn
 from hedgerow.client.http import LOCAL, Client
@@ -24,10 +25,13 @@ from hedgerow.events.settings import TenantSettings
 from hedgerow.model.plan import plan_for
 from hedgerow.replay.batches import Reading
 from hedgerow.replay.exports import prediction_columns, records_to
+from hedgerow.replay.health import health_notes
 from hedgerow.replay.sending import mark_of, parcels
 from hedgerow.replay.sources import as_file, open_source
+from hedgerow.tables.notes import lookalikes
 
 PATIENCE = 30.0
+CHECKED = 100  # tenants, whose health is shown at the end
 
 
 @click.command()
@@ -39,6 +43,7 @@ PATIENCE = 30.0
 @click.option("--config", type=FILE, help="The service's settings file, for its [kafka] table with TLS and SASL.")
 @reading_options
 @settings_options
+@force_option
 @click.option("--predictions", metavar="OUT", type=OUTPUT, help="Over HTTP: write the predictions, as replay does.")
 @rejected_option
 @strict_option
@@ -47,6 +52,7 @@ def command(
     file: Path,
     reading: dict[str, Any],
     settings: dict[str, Any],
+    force: bool,
     url: str | None,
     key_file: Path | None,
     ca_file: Path | None,
@@ -61,7 +67,7 @@ def command(
     """Feed a file to a running service, in the order in which `replay` runs it.
 
     Sending it again within the tenant's dedupe_window counts nothing twice. Settings given here configure each tenant
-    first, and one whose learner they change starts afresh.
+    first, which keeps its pending questions. A change that must discard something is refused without --force.
     """
     if broker and (url or key_file or ca_file or predictions):
         raise click.UsageError("--url, --key-file, --ca-file and --predictions are for HTTP, and --broker is for Kafka")
@@ -72,6 +78,7 @@ def command(
     with ExitStack() as stack:
         client = stack.enter_context(_kafka(broker, config, prefix) if broker else _http(url, key_file, ca_file))
         used: list[TenantSettings] = []
+        tenants: list[str] = []
 
         def settings_for(tenant: str) -> list[TenantSettings]:
             live = None if broker else _live_settings(client, tenant)
@@ -87,7 +94,11 @@ def command(
         columns = prediction_columns(used or [defaults.defaults.changed_by(change)], several=False)
         write = stack.enter_context(records_to(predictions, columns)) if predictions else None
         with progress(f"Sending {file.name}", path.stat().st_size) as advance:
-            for parcel in parcels(source, how.id_prefix, settings, advance):
+            for parcel in parcels(source, how.id_prefix, advance):
+                tenants += (new := list(filter(None, parcel.tenants)))
+                if settings and new:
+                    _configure(client, new, settings, force)
+                    sent[Kind.CONTROL] += len(new)
                 rejections.add_faults(source)
                 replies = client.send_in_order(parcel.events) or []
                 refused = [
@@ -95,17 +106,22 @@ def command(
                     for line, it in zip(parcel.lines, replies, strict=False)
                     if "reason" in it
                 ]
-                if failed := [detail for line, _, detail in refused if not line]:
-                    raise InputError(f"the service refused the settings: {failed[0]}")
                 if write:
-                    write([msgspec.json.encode(reply) for reply in replies if "prediction" in reply])
+                    write(
+                        [
+                            msgspec.json.encode(reply)
+                            for reply in replies
+                            if "prediction" in reply and "reason" not in reply
+                        ]
+                    )
                 sent.update(kind for kind, _ in parcel.events)
-                taken += len(parcel.events) - len(refused) - parcel.lines.count(0)
+                taken += len(parcel.events) - len(refused)
                 rejections.add(refused)
                 rejections.require(taken, at_end=False)
         rejections.add_faults(source)
         rejections.require(taken, at_end=True)
-    for note in filter(None, [*source.notes, rejections.summary()]):
+        health = [] if broker else health_notes(_records(client, tenants[:CHECKED]))
+    for note in filter(None, [*source.notes, *lookalikes("tenants", tenants), *health, rejections.summary()]):
         warn(f"Note: {note}")
     counts = {TOPICS[kind]: sent[kind] for kind in Kind}
     if as_json:
@@ -131,6 +147,20 @@ def _kafka(broker: str, config: Path | None, prefix: str | None) -> Any:
         settings = KafkaSettings.model_validate(table)
         settings = KafkaSettings.model_validate(table | {"prefix": prefix}) if prefix else settings
     return KafkaClient(broker, settings, patience=PATIENCE)
+
+
+def _configure(client: Any, tenants: list[str], settings: dict[str, Any], force: bool) -> None:
+    """Apart from the file's events, so that over HTTP none of them goes to a tenant that refused the settings."""
+    events = [{"tenant": tenant, "action": "configure", "settings": settings, "force": force} for tenant in tenants]
+    for reply in client.send_in_order([(Kind.CONTROL, msgspec.json.encode(event)) for event in events]) or []:
+        if "reason" in reply:
+            raise InputError(f"the service refused the settings: {reply['detail']}", reply["reason"])
+
+
+def _records(client: Client, tenants: list[str]) -> Iterator[dict[str, Any]]:
+    for tenant in tenants:
+        with suppress(InputError):  # None of its events was taken, or the last one deleted it.
+            yield client.record(tenant).model_dump()
 
 
 def _live_settings(client: Client, tenant: str) -> TenantSettings | None:

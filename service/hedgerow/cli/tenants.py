@@ -13,7 +13,7 @@ import click
 import msgspec
 from pydantic import BaseModel
 
-from hedgerow.cli.options import settings_options
+from hedgerow.cli.options import force_option, settings_options
 from hedgerow.cli.output import json_option, print_json, print_table, printable
 from hedgerow.client.http import LOCAL, Client
 from hedgerow.client.transport import KEY_VARIABLE
@@ -43,7 +43,7 @@ def _service_options(function: Callable[..., None]) -> Callable[..., None]:
 @_service_options
 @click.pass_context
 def command(context: click.Context, as_json: bool) -> None:
-    """List, show, configure, reset, export, import or delete the tenants of a running service."""
+    """List, show and change the tenants of a running service."""
     context.meta["json"] = as_json
 
 
@@ -70,8 +70,14 @@ def list_(client: Client, prefix: str, limit: int | None, as_json: bool) -> None
     if as_json:
         for record in records:
             print_json(_fields(record))
-    elif lines := [[getattr(record, field) for field in _LISTED] for record in records]:
-        print_table(_LISTED, lines)
+    elif listed := list(records):
+        lines = [
+            [*(getattr(record, field) for field in _LISTED), ", ".join(it.code for it in record.health) or "ok"]
+            for record in listed
+        ]
+        print_table((*_LISTED, "health"), lines)
+        if any(record.health for record in listed):
+            click.echo("`hedgerow tenants show TENANT` says what is wrong, and the fix.")
     else:
         click.echo("There are no such tenants." if prefix else "There are no tenants yet.")
 
@@ -79,27 +85,34 @@ def list_(client: Client, prefix: str, limit: int | None, as_json: bool) -> None
 @_subcommand("show")
 @click.argument("tenant")
 def show(client: Client, tenant: str, as_json: bool) -> None:
-    """Show a tenant's regret record, its experts and its settings."""
-    record, settings = client.record(tenant), client.settings(tenant)
+    """Show a tenant's regret record, its experts, its settings and its health."""
+    record = client.record(tenant)
+    quarantined = any(finding.code == "quarantined" for finding in record.health)
+    settings = {} if quarantined else client.settings(tenant)
     if as_json:
         print_json(_fields(record) | {"settings": settings})
         return
-    _print_fields("record", _fields(record), leave=("weights", "expert_losses"))
+    _print_fields("record", _fields(record), leave=("weights", "expert_losses", "health"))
     experts = sorted(record.weights, key=lambda name: -record.weights[name])
     lines = [(name, record.weights[name], record.expert_losses.get(name)) for name in experts]
-    print_table(("expert", "weight", "loss"), lines)
-    _print_fields("setting", settings)
+    if not quarantined:
+        print_table(("expert", "weight", "loss"), lines)
+        _print_fields("setting", settings)
+    for line in [f"{finding.code}: {finding.detail}" for finding in record.health] or ["ok"]:
+        click.echo(f"Health: {printable(line)}")
 
 
 @_subcommand("configure")
 @click.argument("tenant")
 @settings_options
-def configure(client: Client, tenant: str, settings: dict[str, Any], as_json: bool) -> None:
+@force_option
+def configure(client: Client, tenant: str, settings: dict[str, Any], force: bool, as_json: bool) -> None:
     """Create a tenant, or change some of its settings.
 
-    A change to anything but label_timeout, dedupe_window and window starts its learner afresh.
+    Its pending questions are kept, and so is all that can be of what it has learned. A change that must discard
+    something, such as another task, is refused without --force.
     """
-    now = client.configure(tenant, **settings)
+    now = client.configure(tenant, **{"force": force} | settings)
     if as_json:
         print_json({"tenant": tenant, "settings": now})
     else:
@@ -129,14 +142,30 @@ def export(client: Client, tenant: str, file: IO[bytes], as_json: bool) -> None:
 @click.argument("tenant")
 @click.argument("file", type=click.File("rb"))
 @_yes_option
-def import_(client: Client, tenant: str, file: IO[bytes], yes: bool, as_json: bool) -> None:
-    """Give a tenant the exported state in FILE, in place of what it has learned. "-" is standard input."""
+@force_option
+def import_(client: Client, tenant: str, file: IO[bytes], yes: bool, force: bool, as_json: bool) -> None:
+    """Give a tenant the exported state in FILE, in place of what it has learned. "-" is standard input.
+
+    Its pending questions are kept. If they cannot be, the import is refused without --force.
+    """
     snapshot = file.read(_LARGEST_SNAPSHOT)
     if snapshot.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise InputError(f"{file.name} is in UTF-16, as PowerShell's > writes it: save it in UTF-8")
     _confirm(f"Replace anything that {printable(tenant)} has learned?", yes)
-    client.restore(tenant, snapshot)
+    client.restore(tenant, snapshot, force=force)
     _done(tenant, "imported", as_json)
+
+
+@_subcommand("retire")
+@click.argument("tenant")
+@click.argument("experts", metavar="EXPERT...", nargs=-1, required=True)
+def retire(client: Client, tenant: str, experts: tuple[str, ...], as_json: bool) -> None:
+    """Remove experts from a tenant. Stop sending their advice first, or they join again as newcomers."""
+    client.retire(tenant, list(experts))
+    if as_json:
+        print_json({"tenant": tenant, "status": "retired", "experts": experts})
+    else:
+        click.echo(printable(f"Retired {', '.join(experts)} from {tenant}."))
 
 
 @_subcommand("delete")
@@ -190,7 +219,7 @@ def _print_fields(heading: str, fields: Mapping[str, Any], leave: tuple[str, ...
         if isinstance(value, dict | list):
             text = msgspec.json.encode(value).decode()
             return text if len(text) <= 80 else text[:79] + "…"
-        return _when(value) if name in ("time", "until") else value
+        return _when(value) if value and (name.endswith("time") or name == "until") else value
 
     print_table((heading, ""), [(name, shown(name, value)) for name, value in fields.items() if name not in leave])
 

@@ -13,10 +13,12 @@ from hedgerow.replay.batches import Batch, Source
 from hedgerow.replay.contenders import Contender
 from hedgerow.replay.curves import Curves
 from hedgerow.replay.exports import Writer
+from hedgerow.replay.health import health_notes
 from hedgerow.replay.oracles.history import History
 from hedgerow.replay.oracles.mixes import Oracles
 from hedgerow.replay.rejections import Rejections
 from hedgerow.replay.trial import Trial
+from hedgerow.tables.notes import lookalikes
 
 LIVE_TIMEOUT = TenantSettings.model_fields["label_timeout"].default
 
@@ -79,12 +81,14 @@ class Backtest:
     def notes(self) -> list[str]:
         """What the user should know of the file, once it has run."""
         first, notes = self.trials[0], list(self.source.notes)
+        notes += lookalikes("tenants", self.tenants())
         if duplicates := first.statuses["duplicate"]:
             notes.append(f"{duplicates:,} event(s) repeat an earlier id, and were not counted again")
         if (delay := self.source.longest_delay) > LIVE_TIMEOUT:
             notes.append(
                 f"labels come up to {delay / 86400:.3g} days late, so a live tenant needs a label_timeout above that"
             )
+        notes += health_notes(filter(None, map(first.record, first.tenants())))
         return [*notes, *filter(None, [self.rejections.summary()])]
 
     def tenants(self) -> list[str]:

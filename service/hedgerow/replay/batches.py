@@ -1,6 +1,6 @@
 """What a file is turned into: batches of events in their order of arrival."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -9,6 +9,7 @@ from hedgerow.engine.columns import Rounds
 from hedgerow.events.batches import Inputs
 from hedgerow.events.settings import TenantSettings
 from hedgerow.jit import Ints
+from hedgerow.tables.notes import Notes
 
 DEFAULT_TENANT = "default"
 
@@ -19,7 +20,7 @@ class Reading(NamedTuple):
     tenant: str | None = None  # for events that name none
     delay: int | None = None
     id_prefix: str = ""  # for the rows of a table that has no ids
-    label: str = "label"
+    columns: Mapping[str, str] = {}  # by role: the name of the column that has it
     use: Sequence[str] = ()  # the only columns to use
     ignore: Sequence[str] = ()
     features: bool = False
@@ -61,7 +62,7 @@ class Source:
     """A file of events. Reading it adds to ``notes`` and ``faults``, which the reader takes away."""
 
     path: Path
-    notes: list[str] = field(default_factory=list)
+    notes: Notes = field(default_factory=Notes)
     faults: list[tuple[int, str]] = field(default_factory=list)  # lines that could not become events, and why
     distinct: bool = False  # whether its ids are sure to differ
     one_tenant: bool = False  # whether it is sure to have no more
@@ -70,7 +71,3 @@ class Source:
     def batches(self, advance: Callable[[float], None]) -> Iterator[Batch]:
         """``advance`` is told of the bytes read."""
         raise NotImplementedError
-
-    def note(self, text: str) -> None:
-        if text not in self.notes:
-            self.notes.append(text)

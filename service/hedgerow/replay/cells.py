@@ -1,5 +1,6 @@
 """A chunk's cells as the fields of questions and labels, for each form of table."""
 
+import ast
 import re
 from typing import Any
 
@@ -7,52 +8,82 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow.engine.columns import numbers_by_name, spelt
+from hedgerow.engine.columns import numbers_by_name
 from hedgerow.events.decoding import DECLINED
-from hedgerow.replay.roles import Roles
+from hedgerow.jit import Words
+from hedgerow.replay.roles import ROLES, Roles
 from hedgerow.tables import Chunk
 from hedgerow.tables.numbers import is_missing
 
+LONGEST_LITERAL = 2**18  # characters; Python's parser takes far more memory than JSON's
 _WHOLE = re.compile(r"(-?[0-9]+)\.0+")
+_MAYBE_CLASSES = ("none", "na", "null")
+_STRUCTURED = re.compile(r"""\{.*:|\{\s*\}|\[\s*(['"\]]|[-0-9.]+[\s,]+[-0-9.]|np\.)""", re.DOTALL)
+_NUMPY_SCALAR = re.compile(r"\bnp\.(?:(?:float|u?int)[0-9]+|str_)\(([^()]*)\)|\bnp\.(True|False)_")
+
+Fields = dict[str, Any]
 
 
 def read_cells(chunk: Chunk, roles: Roles) -> tuple[NDArray[Any], NDArray[Any], NDArray[np.bool_]]:
     """By row: the question, the label, and whether there is a label. See ``Rows``."""
-    form, names, places = roles.form, list(roles.inputs), list(roles.inputs.values())
-    if form == "numbers":
-        advice = chunk.numbers(places)
-        if np.isnan(advice[:, 0]).any():
-            for line in chunk.lines[np.isnan(advice).all(axis=1)].tolist():
-                chunk.fault(line, "no expert gives advice")
-        values = np.full(len(chunk), np.nan) if roles.label is None else chunk.numbers([roles.label])[:, 0].copy()
+    copied = {role: place for role, place in roles.places.items() if ROLES[role].event}
+    if roles.form == "numbers" and not copied:
+        advice, values = _advice(chunk, roles), _label_numbers(chunk, roles)
         return advice, values, ~np.isnan(values)
-    questions: list[dict[str, Any]]
+    questions, labels = _questions(chunk, roles), _labels(chunk, roles)
+    labelled = np.array(list(map(bool, labels)), bool)
+    for role, place in copied.items():
+        events = questions if ROLES[role].event == "question" else labels
+        for row, fields in enumerate(_numbers(chunk, {role: place})):
+            events[row] = events[row] | {name: int(it) if it.is_integer() else it for name, it in fields.items()}
+    return np.array(questions, object), np.array(labels, object), labelled
+
+
+def _advice(chunk: Chunk, roles: Roles) -> Words:
+    places = list(roles.inputs.values())
+    advice = chunk.numbers(places)
+    if np.isnan(advice[:, 0]).any():
+        for line in chunk.lines[np.isnan(advice).all(axis=1)].tolist():
+            chunk.fault(line, "no expert gives advice")
+    if (infinite := np.isinf(advice)).any():
+        for at in np.flatnonzero(infinite.any(axis=0)).tolist():
+            line = chunk.lines[infinite[:, at].argmax()]
+            chunk.note(places[at], "infinite", f"the expert sleeps where it is infinite, first on line {line}")
+    return advice
+
+
+def _questions(chunk: Chunk, roles: Roles) -> list[Fields]:
+    form, names = roles.form, list(roles.inputs)
+    if form == "numbers":
+        return [{"advice": numbers_by_name(names, row)} for row in _advice(chunk, roles).tolist()]
     if form == "losses":
-        losses = _numbers(chunk, roles.inputs)
-        questions = [{"advice": dict.fromkeys(row, 0)} for row in losses]
-        return _packed(questions, [{"losses": row} if row else {} for row in losses])
+        return [{"advice": dict.fromkeys(row, 0)} for row in _numbers(chunk, roles.inputs)]
     if form == "features":
-        questions = [{"features": row} for row in _numbers(chunk, roles.inputs)]
-    elif form == "instance":
-        questions = [{"instance": text} for text in chunk.texts(roles.instance or 0)]
-    elif not places:  # Choice, where the experts are the actions.
-        questions = [{"advice": dict.fromkeys(roles.losses, 0)}] * len(chunk)
-    else:
-        rows = zip(*(_answers(chunk, place, form == "ranking") for place in places), strict=True)
-        questions = [{"advice": dict(zip(names, row, strict=True))} for row in rows]
-    return _packed(questions, _labels(chunk, roles))
+        return [{"features": row} for row in _numbers(chunk, roles.inputs)]
+    if form == "instance":
+        return [{"instance": text} for text in chunk.texts(roles.places["instance"])]
+    if not names:  # Choice, where the experts are the actions.
+        return [{"advice": dict.fromkeys(roles.losses, 0)}] * len(chunk)
+    rows = zip(*(_answers(chunk, place, form == "ranking") for place in roles.inputs.values()), strict=True)
+    return [{"advice": dict(zip(names, row, strict=True))} for row in rows]
 
 
-def _labels(chunk: Chunk, roles: Roles) -> list[dict[str, Any]]:
-    if roles.losses:
-        return [{"losses": row} if row else {} for row in _numbers(chunk, roles.losses)]
-    if roles.loss is not None:
-        return _numbers(chunk, {"loss": roles.loss})
-    if roles.label is None:
+def _labels(chunk: Chunk, roles: Roles) -> list[Fields]:
+    if losses := (roles.inputs if roles.form == "losses" else roles.losses):
+        return [{"losses": row} if row else {} for row in _numbers(chunk, losses)]
+    if "loss" in roles.places:
+        return _numbers(chunk, {"loss": roles.places["loss"]})
+    if "label" not in roles.places:
         return [{}] * len(chunk)
-    if roles.form in ("classes", "ranking"):
-        return [{"label": _option(text)} if text else {} for text in chunk.texts(roles.label)]
-    return [{} if value != value else {"label": spelt(value)} for value in chunk.numbers([roles.label])[:, 0].tolist()]
+    if roles.form not in ("classes", "ranking"):
+        return _numbers(chunk, {"label": roles.places["label"]})
+    texts, codes = _options(chunk, roles.places["label"])
+    return [{"label": _option(texts[code])} if texts[code] else {} for code in codes.tolist()]
+
+
+def _label_numbers(chunk: Chunk, roles: Roles) -> Words:
+    place = roles.places.get("label")
+    return np.full(len(chunk), np.nan) if place is None else chunk.numbers([place])[:, 0].copy()
 
 
 def _numbers(chunk: Chunk, places: dict[str, int]) -> list[dict[str, Any]]:
@@ -60,33 +91,59 @@ def _numbers(chunk: Chunk, places: dict[str, int]) -> list[dict[str, Any]]:
     return [numbers_by_name(names, row) for row in chunk.numbers(list(places.values())).tolist()]
 
 
-def _answers(chunk: Chunk, place: int, ranking: bool) -> list[Any]:
-    if chunk.column(place).type.num_fields:  # Parquet's lists and structs
-        return chunk.column(place).to_pylist()
+def _options(chunk: Chunk, place: int) -> tuple[list[str], Any]:
+    """``Chunk.codes``, with an empty text for a missing value."""
     texts, codes = chunk.codes(place)
-    answers = [_answer(text, ranking) for text in texts]
+    for text in (text for text in texts if text.lower() in _MAYBE_CLASSES):
+        chunk.note(place, "missing", f"{text!r} is read as a name; if it means that there is none, leave it empty")
+    return ["" if is_missing(text) and text.lower() not in _MAYBE_CLASSES else text for text in texts], codes
+
+
+def _answers(chunk: Chunk, place: int, ranking: bool) -> list[Any]:
+    if (column := chunk.column(place)).type.num_fields:  # Parquet's lists, structs and maps
+        return [_as_json(answer) for answer in column.to_pylist(maps_as_pydicts="lossy")]
+    texts, codes = _options(chunk, place)
+    answers: list[Any] = [None] * len(texts)
+    for code, text in enumerate(texts):
+        try:
+            answers[code] = _answer(text, ranking) if text else None
+        except (SyntaxError, ValueError, TypeError, MemoryError, *DECLINED):
+            fault = f'{text[:60]!r} is neither JSON, such as {{"cat": 0.9}} or ["a", "b"], nor a dict or list of Python'
+            for line in chunk.lines[codes == code].tolist():
+                chunk.fault(line, f"{chunk.title(place)}: {fault}")
     return [answers[code] for code in codes.tolist()]
 
 
 def _answer(text: str, ranking: bool) -> Any:
+    """pandas saves a dict or a list as Python writes it.
+
+    >>> _answer("b > a", True), _answer('{"cat": 1}', False), _answer("2.0", False), _answer("[none]", False)
+    (['b', 'a'], {'cat': 1}, '2', '[none]')
+    >>> _answer("{True: np.float64(0.75), 'b': 0.25}", False), _answer("['b', 'a']", True)
+    ({'true': 0.75, 'b': 0.25}, ['b', 'a'])
     """
-    >>> _answer("b > a", True), _answer('{"cat": 1}', False), _answer("2.0", False), _answer("", False)
-    (['b', 'a'], {'cat': 1}, '2', None)
-    """
-    if is_missing(text) and text.lower() not in ("none", "na", "null"):  # Those three may be classes.
-        return None
     if text[0] in "[{":
         try:
             return msgspec.json.decode(text)
         except DECLINED:
-            pass
+            if _STRUCTURED.match(text):
+                if len(text) > LONGEST_LITERAL or re.search(r"""['"]\s+['"]""", text):  # NumPy leaves out commas.
+                    raise
+                return _as_json(ast.literal_eval(_NUMPY_SCALAR.sub(r"\1\2", text)))
     return [_option(item.strip()) for item in re.split("[>|,;]", text)] if ranking else _option(text)
+
+
+def _as_json(answer: Any) -> Any:
+    """JSON's keys are text. A struct has a field for every class of the column, which is null where it is not given."""
+    if isinstance(answer, dict):
+        answer = {
+            key if isinstance(key, str) else _option(str(key).lower()): value
+            for key, value in answer.items()
+            if value is not None
+        }
+    return msgspec.json.decode(msgspec.json.encode(answer))
 
 
 def _option(text: str) -> str:
     """A column of whole numbers with gaps is often saved as 1.0, 2.0."""
     return match[1] if (match := _WHOLE.fullmatch(text)) else text
-
-
-def _packed(questions: list[dict[str, Any]], labels: list[dict[str, Any]]) -> Any:
-    return np.array(questions, object), np.array(labels, object), np.array(list(map(bool, labels)), bool)

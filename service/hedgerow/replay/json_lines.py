@@ -162,7 +162,7 @@ class JsonLines(Source):
         except (ValueError, TypeError, OverflowError):
             time = math.nan
         if math.isnan(time):
-            self.note("some events have a `time` that is no date or number; each took that of the event before it")
+            self.notes.add("some events have a `time` that is no date or number; each took that of the event before it")
         else:
             self._time = int(time // 1000)
 

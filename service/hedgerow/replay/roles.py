@@ -1,21 +1,39 @@
 """What each column of a table is for."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
-from typing import Literal
-
-import numpy as np
+from typing import Literal, NamedTuple, get_args
 
 from hedgerow.errors import InputError
 from hedgerow.events.settings import TenantSettings
 from hedgerow.model.plan import plan_for
 from hedgerow.replay.batches import Reading
+from hedgerow.replay.forecasts import follows, not_forecasts
 from hedgerow.tables import Table
-from hedgerow.tables.numbers import to_numbers
 
 Form = Literal["numbers", "features", "instance", "classes", "ranking", "choice", "losses"]
 """What the input columns hold. With ``losses`` each is an expert's loss, so a row is its own label."""
+
+
+class Role(NamedTuple):
+    """A use of a column. With an ``event`` it needs no code: its number fills that event's field of the same name."""
+
+    forms: Container[str] = get_args(Form)  # those in which a column has the role by its name alone
+    event: Literal["question", "label"] | None = None
+
+
+ROLES = {
+    "tenant": Role(),
+    "id": Role(),
+    "time": Role(),
+    "label": Role(),
+    "label_time": Role(),
+    "weight": Role(set(get_args(Form)) - {"features"}, "question"),  # Among features, it is more often a mass.
+    "revision": Role(set(get_args(Form)) - {"features"}, "label"),
+    "loss": Role({"choice"}),
+    "instance": Role({"instance"}),
+}
 
 LOSSES = "losses."  # starts the name of a column with the loss of one expert or action
 _WHY = {
@@ -31,52 +49,60 @@ class Roles:
     """Places in the table."""
 
     form: Form
+    places: dict[str, int]  # by role, for those of ``ROLES`` that the table has
     inputs: dict[str, int]  # experts or features by name
-    label: int | None
-    loss: int | None
-    losses: dict[str, int]
-    tenant: int | None
-    id: int | None
-    time: int | None
-    label_time: int | None
-    instance: int | None
-    notes: list[str]
+    losses: dict[str, int]  # by action
 
 
 def find_roles(table: Table, reading: Reading, settings: Sequence[TenantSettings]) -> Roles:
-    ignored = {_named(table, name) for name in reading.ignore}
-
-    def find(name: str) -> int | None:
-        return None if (place := table.find(name)) in ignored else place
-
-    form, instance = _form(settings, reading.features), find("instance")
-    label, loss, losses = find(reading.label), None, {}
-    if form == "features" and instance is not None and settings[0].hypotheses:
+    """What is not plain from the command line is added to the table's notes."""
+    form, places, losses = _form(settings, reading.features), find_columns(table, reading), {}
+    if form == "features" and "instance" in places and settings[0].hypotheses:
         form = "instance"
+    for role in [role for role in places if form not in ROLES[role].forms]:
+        if role not in reading.columns:
+            del places[role]
+        elif role in ("loss", "instance"):
+            raise InputError(f"--column {role}: with these settings a table has no {role}")
     if form == "choice":
-        loss = find("loss")
         losses = {name[len(LOSSES) :]: at for at, name in enumerate(table.names) if name.lower().startswith(LOSSES)}
-        if label is not None:
+        if "label" in places:
             raise InputError(
                 f"{table.path}: the choice task takes no label; give a column of losses for each expert, "
                 f"or the experts' actions with `loss` or with a column `{LOSSES}ACTION` for each action"
             )
-        form = form if losses or loss is not None else "losses"
-    elif label is None and any(plan_for(each).learner.labelled for each in settings):
-        found = ", ".join(repr(name[:40]) for name in table.names[:12])
-        raise InputError(f"{table.path} has no column named {reading.label!r}, only {found}: name it with --label")
-    tenant, id, time, label_time = map(find, ("tenant", "id", "time", "label_time"))
-    roles = Roles(form, {}, label, loss, losses, tenant, id, time, label_time, instance, [])
-    taken = {label, loss, *losses.values(), tenant, id, time, label_time, *ignored}
+        form = form if losses or "loss" in places else "losses"
+    elif "label" not in places and any(plan_for(each).learner.labelled for each in settings):
+        raise InputError(f"{_lacks(table, 'label')}: name it with --label")
+    roles = Roles(form, places, {}, losses)
+    taken = {*places.values(), *losses.values(), *(_named(table, name) for name in reading.ignore)}
     free = [place for place in range(len(table.names)) if place not in taken]
-    if roles.label_time is not None and roles.time is None and reading.delay is None:
-        roles.time = _only_date(table, free)
-        free.remove(roles.time)
-        roles.notes.append(f"{table.sample.title(roles.time)} serves as `time`")
+    if "label_time" in places and "time" not in places and reading.delay is None:
+        places["time"] = _only_date(table, free)
+        free.remove(places["time"])
+        table.notes.add(f"{table.sample.title(places['time'])} serves as `time`")
+    if "weight" in places and "weight" not in reading.columns:
+        table.notes.add(f"{table.sample.title(places['weight'])} weighs each round; --ignore leaves it out")
     if form != "instance":
         chosen = [_named(table, name) for name in reading.use] or _likely_inputs(table, roles, free)
-        roles.inputs = _by_name(table, chosen, label)
+        roles.inputs = _by_name(table, chosen, places)
     return roles
+
+
+def find_columns(table: Table, reading: Reading) -> dict[str, int]:
+    """By role: the column that the user named for it, or else the one with the role's own name."""
+    places: dict[str, int] = {}
+    for role, name in reading.columns.items():
+        if role not in ROLES:
+            raise InputError(f"--column {role}: there is no such role, only {', '.join(ROLES)}")
+        places[role] = _named(table, name)
+    spoken_for = {*places.values(), *(_named(table, name) for name in reading.ignore)}
+    experts = {_named(table, name) for name in reading.use}
+    for role in ROLES:
+        found = None if role in places else table.find(role)
+        if found is not None and found not in spoken_for and not (ROLES[role].event and found in experts):
+            places[role] = found
+    return places
 
 
 def _form(settings: Sequence[TenantSettings], features: bool) -> Form:
@@ -99,41 +125,47 @@ def _form(settings: Sequence[TenantSettings], features: bool) -> Form:
 def _named(table: Table, name: str) -> int:
     place = table.names.index(name) if name in table.names else table.find(name)
     if place is None:
-        raise InputError(f"{table.path} has no column named {name!r}")
+        raise InputError(_lacks(table, name))
     return place
+
+
+def _lacks(table: Table, name: str) -> str:
+    return f"{table.path} has no column named {name!r}, only {', '.join(repr(own[:40]) for own in table.names[:12])}"
 
 
 def _only_date(table: Table, free: list[int]) -> int:
     dates = [place for place in free if table.kinds[place] == "date"]
     if len(dates) != 1:
-        raise InputError(f"{table.path} has `label_time` but no `time`: add when each question came, or give --delay")
+        raise InputError(
+            f"{table.path} has `label_time` but no `time`: name it with --column time=NAME, or give --delay"
+        )
     return dates[0]
 
 
 def _likely_inputs(table: Table, roles: Roles, free: list[int]) -> list[int]:
     """The free columns, less those that are plainly something else."""
     allowed = {"number", "empty"} | (set() if roles.form in ("numbers", "features", "losses") else {"text"})
-    chosen = []
+    label = roles.places.get("label") if roles.form == "numbers" else None
+    chosen, left_out = [], {}
     for place in free:
         kind = table.kinds[place]
-        doubtful = kind in ("date", "counter") and roles.form == "numbers" and roles.label is not None
-        if table.names[place] and (kind in allowed or (doubtful and _follows(table, place, roles.label or 0))):
+        doubtful = kind in ("date", "counter") and label is not None and follows(table, place, label)
+        if table.names[place] and (kind in allowed or doubtful):
             chosen.append(place)
         elif kind != "empty":
-            roles.notes.append(f"{table.sample.title(place)} is left out, as it {_WHY[kind]}")
-    return chosen
+            left_out[place] = _WHY.get(kind, "has no name")
+    if label is not None and len(chosen) > 1:
+        left_out |= {
+            place: f"{why}; --use names the experts" for place, why in not_forecasts(table, chosen, label).items()
+        }
+    for place, why in sorted(left_out.items()):
+        table.notes.add(f"{table.sample.title(place)} is left out, as it {why}")
+    return [place for place in chosen if place not in left_out]
 
 
-def _follows(table: Table, place: int, label: int) -> bool:
-    """Whether a column stays so close to the label that it must be a forecast, whatever else it looks like."""
-    values, _ = to_numbers([table.sample.column(place), table.sample.column(label)], table.sample.marks)
-    column, labels = values[np.isfinite(values).all(axis=1)].T
-    return len(labels) > 1 and bool(np.abs(column - labels).mean() < labels.std() / 2)
-
-
-def _by_name(table: Table, places: list[int], label: int | None) -> dict[str, int]:
+def _by_name(table: Table, places: list[int], roles: dict[str, int]) -> dict[str, int]:
     names = [table.names[place] for place in places]
-    if label in places:
+    if roles.get("label") in places:
         raise InputError(f"{table.path}: the label cannot also be an expert")
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"{table.path} has two columns named {twice[0]!r}: rename one")

@@ -1,8 +1,8 @@
 """A file's events as a running service should get them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 from xxhash import xxh3_64_hexdigest
@@ -18,7 +18,8 @@ PARCEL = 5000  # events
 
 class Parcel(NamedTuple):
     events: list[tuple[int, bytes]]  # a kind and the JSON
-    lines: list[int]  # 0 for an event that is not from the file
+    lines: list[int]
+    tenants: list[str]  # those that no earlier events named
 
 
 def mark_of(path: Path) -> str:
@@ -26,10 +27,8 @@ def mark_of(path: Path) -> str:
     return xxh3_64_hexdigest(read_start(path, MARKED_BYTES))[:10] + "-"
 
 
-def parcels(
-    source: Source, mark: str, settings: Mapping[str, Any], advance: Callable[[float], None]
-) -> Iterator[Parcel]:
-    """The events in order. If there are ``settings``, each tenant is given them before its first event.
+def parcels(source: Source, mark: str, advance: Callable[[float], None]) -> Iterator[Parcel]:
+    """The events in order.
 
     A control event with no id gets one, so that a rerun does not reset a tenant whose other events are then passed
     over as repeats. Where a repeat does no harm it is left as it is: in a file of nothing else, and for a tenant's
@@ -38,7 +37,7 @@ def parcels(
     seen: set[str] = set()
     mixed = False
     for batch in source.batches(advance):
-        inputs, parcel = batch.inputs(), Parcel([], [])
+        inputs, parcel = batch.inputs(), Parcel([], [], [])
         mixed = mixed or bool((batch.kinds != Kind.CONTROL).any())
         for at, (kind, tenant, line) in enumerate(
             zip(batch.kinds.tolist(), batch.tenants, batch.lines.tolist(), strict=True)
@@ -48,15 +47,12 @@ def parcels(
                 value = _with_id(value, f"{mark}{line}", opening=tenant not in seen)
             if tenant not in seen:
                 seen.add(tenant)
-                if settings and tenant:
-                    configure = {"tenant": tenant, "action": "configure", "settings": settings}
-                    parcel.events.append((Kind.CONTROL, msgspec.json.encode(configure)))
-                    parcel.lines.append(0)
+                parcel.tenants.append(tenant)
             parcel.events.append((kind, value))
             parcel.lines.append(line)
             if len(parcel.lines) >= PARCEL:
                 yield parcel
-                parcel = Parcel([], [])
+                parcel = Parcel([], [], [])
         if parcel.events:
             yield parcel
 

@@ -20,6 +20,8 @@ def open_source(path: Path, reading: Reading, settings_for: SettingsFor) -> Sour
     if start[:1] == b"[" and start[1:].lstrip()[:1] == b"{":
         raise InputError(f"{path} is a JSON array: write one event on each line, as `jq -c '.[]'` does")
     if start.startswith(b"{") or {".jsonl", ".ndjson"} & {suffix.lower() for suffix in path.suffixes}:
+        if reading.columns:
+            raise InputError(f"{path} holds events, whose fields have fixed names: --column and --label are for tables")
         return JsonLines(path, reading)
     return TableSource(path, reading, settings_for)
 

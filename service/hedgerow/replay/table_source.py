@@ -4,19 +4,22 @@ import math
 import unicodedata
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from hedgerow.errors import InputError
 from hedgerow.jit import Ints, Words
 from hedgerow.replay.batches import DEFAULT_TENANT, Reading, SettingsFor, Source
 from hedgerow.replay.cells import read_cells
-from hedgerow.replay.roles import find_roles
+from hedgerow.replay.roles import find_columns, find_roles
 from hedgerow.replay.rows import Names, RowBatch, Rows
 from hedgerow.replay.schedule import in_arrival_order
 from hedgerow.replay.sorting import sorted_chunks
 from hedgerow.tables import Chunk, open_table
 from hedgerow.tables.layout import plain_name
+from hedgerow.tables.notes import lookalikes
 from hedgerow.tables.times import day_first_in, to_times
 
 KEY_STRIDE = 64  # One time in this many is kept, to plan a sort.
@@ -26,26 +29,29 @@ class TableSource(Source):
     """Questions come in the order of the rows. They are sorted by time if labels have times, or the newest is first."""
 
     def __init__(self, path: Path, reading: Reading, settings_for: SettingsFor) -> None:
-        self._table = table = open_table(path, plain_name(reading.label))
+        self._table = table = open_table(path, plain_name(reading.columns.get("label", "label")))
         super().__init__(path, table.notes)
         if not len(table.sample):
             faults = [f": on line {line}, {fault}" for line, fault in table.sample.faults.items()]
             raise InputError(f"{path} has a header but no rows{''.join(faults[:1])}")
-        self._reading, self._day_first, place = reading, reading.day_first, table.find("tenant")
+        self._reading, self._day_first, place = reading, reading.day_first, find_columns(table, reading).get("tenant")
         first = next(filter(None, table.sample.texts(place)), None) if place is not None else None
         self._roles = roles = find_roles(table, reading, settings_for(first or reading.tenant or DEFAULT_TENANT))
-        self.notes += roles.notes
+        self._places = places = roles.places
         if not (roles.inputs or roles.form == "instance" or roles.losses):
             hint = " For classes or rankings, give --set task=classes or task=ranking." if "text" in table.kinds else ""
             raise InputError(
-                f"{path} has no column for an expert. {'; '.join(roles.notes[:5])}.{hint}".removesuffix(" .")
+                f"{path} has no column for an expert. {'; '.join(self.notes[:5])}.{hint}".removesuffix(" .")
             )
-        self.distinct, self.one_tenant = roles.id is None, roles.tenant is None
-        self._timed = roles.label_time is not None and reading.delay is None
-        if roles.label_time is not None and not self._timed:
-            self.note("--delay takes the place of the column `label_time`")
-        if reading.sort and roles.time is None:
-            raise InputError(f"{path} has no column `time` to sort by")
+        self.distinct, self.one_tenant = "id" not in places, "tenant" not in places
+        self._timed = "label_time" in places and reading.delay is None
+        if "label_time" in places and not self._timed:
+            self.notes.add("--delay takes the place of the column `label_time`")
+        if reading.sort and "time" not in places:
+            raise InputError(f"{path} has no column `time` to sort by: name it with --column time=NAME")
+        if "revision" in places and not (self._timed and "id" in places):
+            raise InputError(f"{path} has revisions, which need the columns `id` and `label_time`, and no --delay")
+        self.notes += lookalikes("columns", roles.inputs)
         self._names = Names(path.name, [], list(roles.inputs), reading.id_prefix)
         self._codes: dict[str, int] = {}
         self._sorts = self._timed or reading.sort
@@ -57,10 +63,10 @@ class TableSource(Source):
 
     def _look_at_times(self) -> None:
         """Settle how dates are written. Times that decide nothing may be unreadable, and are then done without."""
-        roles, sample = self._roles, self._table.sample
-        if roles.time is None:
+        if "time" not in self._places:
             return
-        places = [roles.time, *([roles.label_time] if self._timed and roles.label_time is not None else [])]
+        sample = self._table.sample
+        places = [self._places[role] for role in (("time", "label_time") if self._timed else ("time",))]
         if self._day_first is None and any("--day-first" in fault for fault in self._faults_in(sample, places)):
             signs = (day_first_in(chunk, at) for chunk in self._table.chunks(lenient=True) for at in places)
             self._day_first = next((sign for sign in signs if sign is not None), None)
@@ -70,11 +76,13 @@ class TableSource(Source):
                 line, fault = next(iter(faults.items()))
                 if self._sorts:
                     raise InputError(f"{self.path}, line {line}: {fault}")
-                self.note(f"the times are not used: on line {line}, {fault}")
-                roles.time = None
+                self.notes.add(f"the times are not used: on line {line}, {fault}")
+                del self._places["time"]
                 return
         if self._timed and 20_000e6 < times.min() < 80_000e6 and (times % 1e6).any():
-            self.note("times are read as seconds; if they are a spreadsheet's days, save them as dates for true delays")
+            self.notes.add(
+                "times are read as seconds; if they are a spreadsheet's days, save them as dates for true delays"
+            )
         if not self._sorts:
             steps = np.diff(times[np.isfinite(times)])
             self._sorts = bool((steps <= 0).all() and (steps < 0).sum() > 1)
@@ -94,18 +102,18 @@ class TableSource(Source):
         chunks = self._table.chunks(True, lambda done: advance(3 * done / 4))
         if rising:
             return chunks
-        self.note("the rows are not in the order of `time`, so they were sorted by it")
+        self.notes.add("the rows are not in the order of `time`, so they were sorted by it")
         return sorted_chunks(chunks, self._key, np.concatenate(keys), size)
 
     def _key(self, chunk: Chunk) -> Words:
-        return to_times(chunk, self._roles.time or 0, self._day_first)[0]
+        return to_times(chunk, self._places["time"], self._day_first)[0]
 
     def _rows(self, chunks: Iterator[Chunk]) -> Iterator[Rows]:
         done = 0
         for chunk in chunks:
             if len(chunk):
                 numbers = np.arange(done, done := done + len(chunk))
-                ids = numbers if self._roles.id is None else np.array(chunk.texts(self._roles.id), object)
+                ids = self._ids(chunk) if "id" in self._places else numbers
                 questions, labels, labelled = read_cells(chunk, self._roles)
                 tenant = self._tenants(chunk)
                 rows = Rows(
@@ -118,19 +126,30 @@ class TableSource(Source):
                     labelled,
                     *self._times(chunk, tenant, labelled),
                 )
-                if self._roles.id is not None:
-                    for line in chunk.lines[ids == ""].tolist():
-                        chunk.fault(line, "the id is empty")
             self.faults += sorted(chunk.faults.items())
             if len(chunk):
                 yield rows.take(~np.isin(chunk.lines, list(chunk.faults))) if chunk.faults else rows
 
+    def _ids(self, chunk: Chunk) -> np.ndarray:
+        place = self._places["id"]
+        ids, texts = np.array(chunk.texts(place), object), chunk.strings(place)
+        for line in chunk.lines[ids == ""].tolist():
+            chunk.fault(line, "the id is empty")
+        for row in _matching(texts, r"^[0-9](\.[0-9]+)?[Ee]\+[0-9]+$")[:1]:
+            lost = "looks like a long number whose last digits were lost on saving, so different ids may now be equal"
+            chunk.note(place, "rounded", f"{ids[row]!r} on line {chunk.lines[row]} {lost}")
+        odd = _matching(texts, "[^0-9]")
+        if 0 < len(odd) <= len(ids) // 4:
+            what = f"{ids[odd[0]][:60]!r} on line {chunk.lines[odd[0]]} is no whole number, unlike most ids"
+            chunk.note(place, "stray", f"{what}, and is taken as it stands")
+        return ids
+
     def _tenants(self, chunk: Chunk) -> Ints:
         given = self._reading.tenant
-        if self._roles.tenant is None:
+        if "tenant" not in self._places:
             names, places = [given or DEFAULT_TENANT], np.zeros(len(chunk), np.int64)
         else:
-            names, places = chunk.codes(self._roles.tenant)
+            names, places = chunk.codes(self._places["tenant"])
         if "" in names and not given:
             for line in chunk.lines[np.isin(places, [at for at, name in enumerate(names) if not name])].tolist():
                 chunk.fault(line, "the tenant is empty: fill it in, or give --tenant")
@@ -141,25 +160,31 @@ class TableSource(Source):
         return np.array([self._codes[name] for name in names])[places]
 
     def _times(self, chunk: Chunk, tenant: Ints, labelled: np.ndarray) -> tuple[Words, Words]:
-        roles, unknown = self._roles, np.full(len(chunk), math.nan)
-        if roles.time is None:
+        places, unknown = self._places, np.full(len(chunk), math.nan)
+        if "time" not in places:
             return unknown, unknown
-        times, faults = to_times(chunk, roles.time, self._day_first)
+        times, faults = to_times(chunk, places["time"], self._day_first)
         if not self._sorts:
             if ((np.diff(times) < 0) & (np.diff(tenant) == 0)).any():
-                self.note("`time` goes backwards in places, and the rows were taken as they stand; --sort sorts them")
+                self.notes.add(
+                    "`time` goes backwards in places, and the rows were taken as they stand; --sort sorts them"
+                )
             return times, unknown
         for line in chunk.lines[np.isnan(times)].tolist():
             chunk.fault(line, faults.get(line, "the time is empty"))
-        if not self._timed or roles.label_time is None:
+        if not self._timed:
             return times, unknown
-        label_times, faults = to_times(chunk, roles.label_time, self._day_first)
+        label_times, faults = to_times(chunk, places["label_time"], self._day_first)
         for line, fault in faults.items():
             chunk.fault(line, fault)
         delays = (label_times - times)[labelled]
         self.longest_delay = np.fmax.reduce(delays / 1e6, initial=self.longest_delay)
         if (delays < 0).any():
-            self.note("some labels have a `label_time` before their `time`; each landed just after its question")
+            self.notes.add("some labels have a `label_time` before their `time`; each landed just after its question")
         if (labelled & np.isnan(label_times) & ~np.isin(chunk.lines, list(chunk.faults))).any():
-            self.note("some labels have no `label_time`; they landed at the end")
+            self.notes.add("some labels have no `label_time`; they landed at the end")
         return times, np.where(np.isnan(label_times), math.inf, label_times)
+
+
+def _matching(texts: Any, pattern: str) -> list[int]:
+    return pc.indices_nonzero(pc.match_substring_regex(texts, pattern)).to_pylist()

@@ -1,7 +1,7 @@
 """A run of a table's rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from hedgerow.errors import InputError
 from hedgerow.jit import Ints, Words
+from hedgerow.tables.notes import Notes
 from hedgerow.tables.numbers import PLAIN, Marks, to_numbers
 
 
@@ -25,6 +26,7 @@ class Chunk:
     marks: Marks = PLAIN
     lenient: bool = False
     faults: dict[int, str] = field(default_factory=dict)  # By line. Lines with too few or too many cells have no row.
+    notes: Notes = field(default_factory=Notes)  # the table's
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -45,9 +47,18 @@ class Chunk:
         """An Arrow array of the cells' text, without the spaces around it."""
         column = self.column(place)
         try:
-            return pc.utf8_trim_whitespace(column.cast(pa.string()))
+            written = column.cast(pa.string())
         except pa.ArrowException:
             raise InputError(f"{self.path}: {self.title(place)} holds {column.type}, not text or numbers") from None
+        trimmed = pc.utf8_trim_whitespace(written)
+        if not trimmed.equals(written):
+            seen: dict[str, str] = {}
+            for text in filter(str.strip, written.unique().drop_null().to_pylist()):
+                if (other := seen.setdefault(text.strip(), text)) != text:
+                    pair = f"{other[:60]!r} and {text[:60]!r} differ only in their spaces"
+                    self.note(place, "spaces", f"{pair}, and are read as the same")
+                    break
+        return trimmed
 
     def texts(self, place: int) -> list[str]:
         """An empty cell is an empty string."""
@@ -60,13 +71,16 @@ class Chunk:
         return [text or "" for text in coded.dictionary.to_pylist()], np.from_dlpack(coded.indices).astype(np.int64)
 
     def take(self, rows: Ints) -> "Chunk":
-        cells = self.cells.take(arrow_ints(rows))
-        return Chunk(self.path, self.names, cells, self.lines[rows], self.marks, self.lenient, self.faults)
+        return replace(self, cells=self.cells.take(arrow_ints(rows)), lines=self.lines[rows])
 
     def fault(self, line: int, what: str) -> None:
         if not self.lenient:
             raise InputError(f"{self.path}, line {line}: {what}")
         self.faults.setdefault(line, what)
+
+    def note(self, place: int, subject: str, what: str) -> None:
+        """Tell the user how a column was read, once for each subject."""
+        self.notes.add(f"{self.title(place)}: {what}", (place, subject))
 
     def title(self, place: int) -> str:
         return f"column {self.names[place][:60]!r}" if self.names[place] else f"column {place + 1}"

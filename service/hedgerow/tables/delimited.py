@@ -4,7 +4,8 @@ Every cell is read as text, so that one bad cell costs one row. Arrow counts rec
 differ by the line breaks inside quotation marks.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from hedgerow.jit import Ints
 from hedgerow.tables.chunks import Chunk
 from hedgerow.tables.files import open_bytes
 from hedgerow.tables.layout import Layout
+from hedgerow.tables.shutdown import closed_at_exit, shared_with_arrow
 
 MB = 2**20
 _RUNS_ON = "runs on for {} more line(s): is a quotation mark left open?"
@@ -26,9 +28,8 @@ def text_chunks(
     path: Path, names: Sequence[str], layout: Layout, lenient: bool, advance: Callable[[float], None]
 ) -> Iterator[Chunk]:
     ragged: list[Any] = []
-    stream, file = open_bytes(path)
-    record, breaks, told = layout.skipped + 1, 0, 0
-    for cells in _batches(stream, layout, ragged):
+    record, breaks = layout.skipped + 1, 0
+    for cells in closed_at_exit(_batches(path, layout, ragged, advance)):
         records = np.arange(record, record + len(cells) + len(ragged))
         records = records[~np.isin(records, [row.number for row in ragged])][: len(cells)]
         record = int(records[-1]) + 1 if len(records) else record
@@ -52,38 +53,44 @@ def text_chunks(
             if text.count(layout.separator) >= max(inside[place] - 1, 1) * (len(names) - 1) > 0:
                 chunk.fault(int(chunk.lines[place]), f"a cell {_RUNS_ON.format(inside[place])}")
         breaks += int(above[-1])
-        advance(file.tell() - told)
-        told = file.tell()
         yield _without_blanks(chunk)
 
 
-def _batches(stream: Any, layout: Layout, ragged: list[Any]) -> Iterator[Any]:
+def _batches(
+    path: Path, layout: Layout, ragged: list[Any], advance: Callable[[float], None]
+) -> Generator[Any, None, None]:
     """Rows with too few or too many cells go to ``ragged``. The last batch is empty, to carry the last of those."""
-
-    def set_aside(row: Any) -> str:
-        ragged.append(row)
-        return "skip"
-
-    names = [str(place) for place in range(len(layout.names))]
+    names, told = [str(place) for place in range(len(layout.names))], 0
     block = min(max(MB, 2**14 * len(names)), 4 * MB)
+    stream, file = open_bytes(path, threads=True)
     try:
-        yield from pyarrow.csv.open_csv(
+        for cells in pyarrow.csv.open_csv(
             stream,
             pyarrow.csv.ReadOptions(use_threads=False, block_size=block, skip_rows=layout.skipped, column_names=names),
             pyarrow.csv.ParseOptions(
                 delimiter=layout.separator,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
-                invalid_row_handler=set_aside,
+                invalid_row_handler=shared_with_arrow(partial(_set_aside, ragged)),
             ),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()), strings_can_be_null=True, null_values=[""]
             ),
-        )
+        ):
+            advance((read := file.tell()) - told)
+            told = read
+            yield cells
     except pa.ArrowInvalid as error:
         if "Empty CSV file" not in str(error) and "Could not skip" not in str(error):  # Those two have a header only.
             raise
+    finally:
+        del stream  # A traceback would keep it.
     yield pa.RecordBatch.from_arrays([pa.nulls(0, pa.string())] * len(names), names)
+
+
+def _set_aside(ragged: list[Any], row: Any) -> str:
+    ragged.append(row)
+    return "skip"
 
 
 def _bytes_of(column: Any) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from hedgerow.errors import InputError
+from hedgerow.tables.shutdown import shared_with_arrow
 
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _OTHER_FORMATS = {
@@ -34,13 +35,19 @@ def translated(path: Path) -> Iterator[None]:
         raise InputError(f"cannot read {path}: {str(error)[:300]}") from None
 
 
-def open_bytes(path: Path) -> tuple[Any, Any]:
-    """A stream of the file's content, and the file under it, whose ``tell`` shows the progress."""
+def open_bytes(path: Path, threads: bool = False) -> tuple[Any, Any]:
+    """A stream of the file's content, and the file under it, whose ``tell`` shows the progress.
+
+    With ``threads``, Arrow may read it in the background.
+    """
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a regular file")
     file = pa.OSFile(str(path))
     suffix = path.suffix.lower()
-    return pa.input_stream(lzma.LZMAFile(file) if suffix == ".xz" else file, compression=_CODECS.get(suffix)), file
+    if suffix == ".xz":  # Arrow has no codec for it. The buffer keeps Python's bytes from Arrow's threads.
+        unpacked = lzma.LZMAFile(file)  # noqa: SIM115
+        return pa.input_stream(shared_with_arrow(unpacked) if threads else unpacked, buffer_size=2**16), file
+    return pa.input_stream(file, compression=_CODECS.get(suffix)), file
 
 
 def read_start(path: Path, size: int) -> bytes:

@@ -14,15 +14,17 @@ import pyarrow.compute as pc
 
 from hedgerow.errors import InputError
 from hedgerow.jit import Ints
-from hedgerow.tables.chunks import Chunk
+from hedgerow.tables.chunks import Chunk, arrow_ints
 from hedgerow.tables.delimited import MB, has_no_letters, text_chunks
 from hedgerow.tables.files import read_start, translated
 from hedgerow.tables.kinds import ColumnKind, kinds_of
 from hedgerow.tables.layout import Layout, find_layout, plain_name
+from hedgerow.tables.notes import Notes
 from hedgerow.tables.numbers import PLAIN
 
 MOST_COLUMNS = 100_000
 SAMPLE_ROWS = 500
+SPREAD_CELLS = 2**18
 _TOTALS = ("total", "totals", "total:", "grand total", "sum")
 
 Advance = Callable[[float], None]
@@ -55,7 +57,7 @@ class Table:
             raise InputError(f"{path} has more than {MOST_COLUMNS} columns, which is the limit", "limit")
         self.path, self._layout, self.size = path, layout, path.stat().st_size
         self.names = [unicodedata.normalize("NFC", name.strip()) for name in names]
-        self.notes: list[str] = []
+        self.notes = Notes()
         if layout and layout.titles:
             self.notes.append(f"passed over {layout.titles} line(s) of text above the table")
 
@@ -78,6 +80,12 @@ class Table:
             first = next((chunk for chunk in chunks if len(chunk)), None) or self._joined([], True)
         return first.take(np.arange(min(len(first), SAMPLE_ROWS)))
 
+    def spread_sample(self) -> Chunk:
+        """Rows from all through the table, which is read for them."""
+        each = max(SPREAD_CELLS // len(self.names) // (self.size // MB + 1), 10)
+        chunks = self.chunks(lenient=True)
+        return self._joined([it.take(np.arange(0, len(it), len(it) // each + 1)) for it in chunks], True)
+
     @cached_property
     def kinds(self) -> list[ColumnKind]:
         """By column. An ``empty`` one may have values further down."""
@@ -95,8 +103,7 @@ class Table:
                 yield held
             held = chunk
         if held and not named and self._totals(held) == [len(held) - 1] and len(held) > 1:
-            if (note := f"passed over line {held.lines[-1]}, which holds totals") not in self.notes:
-                self.notes.append(note)
+            self.notes.add(f"passed over line {held.lines[-1]}, which holds totals")
             held = held.take(np.arange(len(held) - 1))
         if held is not None:
             yield held
@@ -115,7 +122,22 @@ class Table:
         return joined
 
     def _chunk(self, cells: Any, lines: Ints, lenient: bool) -> Chunk:
-        return Chunk(self.path, self.names, cells, lines, self._layout.marks if self._layout else PLAIN, lenient)
+        marks = self._layout.marks if self._layout else PLAIN
+        return Chunk(self.path, self.names, cells, lines, marks, lenient, notes=self.notes)
+
+    def _without_headers(self, chunk: Chunk) -> Chunk:
+        """Files that were joined end to end repeat their header."""
+        named = [place for place, name in enumerate(self.names) if name]
+        if len(named) < 2 or any(has_no_letters(chunk.column(place)) for place in named[:2]):
+            return chunk
+        rows = np.arange(len(chunk))
+        for place in named:
+            cells = chunk.column(place) if len(rows) == len(chunk) else chunk.column(place).take(arrow_ints(rows))
+            same = pc.match_substring_regex(cells, f"^\ufeff? *{_literally(self.names[place])} *$")
+            if not len(rows := rows[pc.indices_nonzero(same).to_pylist()]):
+                return chunk
+        self.notes.add(f"passed over line {chunk.lines[rows[0]]}, and any other that repeats the header", "headers")
+        return chunk.take(np.delete(np.arange(len(chunk)), rows))
 
     def _totals(self, chunk: Chunk) -> list[int]:
         """The rows whose first cell is a word like Total. Only a sole one, at the end, is taken for a sum."""
@@ -127,7 +149,9 @@ class Table:
     def _chunks(self, lenient: bool, advance: Advance) -> Any:
         with translated(self.path):
             if self._layout:
-                yield from text_chunks(self.path, self.names, self._layout, lenient, advance)
+                for chunk in text_chunks(self.path, self.names, self._layout, lenient, advance):
+                    chunk.notes = self.notes
+                    yield self._without_headers(chunk)
                 return
             file, done = _parquet(self.path), 0
             names = [str(place) for place in range(len(self.names))]
@@ -135,6 +159,11 @@ class Table:
                 yield self._chunk(cells.rename_columns(names), np.arange(len(cells)) + done + 1, lenient)
                 done += len(cells)
                 advance(self.size * len(cells) / file.metadata.num_rows)
+
+
+def _literally(text: str) -> str:
+    """A pattern for Arrow, which does not take all that ``re.escape`` writes."""
+    return "".join(f"\\x{{{ord(letter):x}}}" for letter in text)
 
 
 def _parquet(path: Path) -> Any:

@@ -12,6 +12,7 @@ from hedgerow.errors import HedgerowError
 COMMANDS = {
     "demo": "Run the embedded service on a simulated stream and print the outcome.",
     "serve": "Run the service, embedded or as a Kafka worker.",
+    "recover": "Make a damaged data folder usable again.",
     "send": "Feed a file to a running service.",
     "replay": "Backtest a file.",
     "paging": "Run the page-replacement selector on a trace.",

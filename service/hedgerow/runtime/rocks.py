@@ -1,10 +1,32 @@
-"""RocksDB as the engine's store."""
+"""RocksDB as the engine's store.
 
+RocksDB replays its write-ahead log up to the first damage, and silently drops the rest. So a file beside the log, the
+*watermark*, holds the sequence numbers that the last two synced writes reached. A store that falls short is refused.
+"""
+
+import fcntl
+import math
+import os
+import shlex
+import shutil
+import struct
+import time
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 
-from rocksdict import BlockBasedOptions, Cache, DBCompressionType, Options, Rdict, WriteBatch, WriteOptions
+from rocksdict import (
+    AccessType,
+    BlockBasedOptions,
+    Cache,
+    DBCompressionType,
+    DBRecoveryMode,
+    Options,
+    Rdict,
+    WriteBatch,
+    WriteOptions,
+)
 
 from hedgerow.engine.storage.store import PAGE_PREFIX, TENANT_PREFIX
 from hedgerow.errors import DamagedStateError, HedgerowError
@@ -12,6 +34,9 @@ from hedgerow.runtime.scrubbing import OWED, Scrubber
 
 MB = 2**20
 SHRINK_PAGES = 2000  # about 16 MB
+WATERMARK = "WATERMARK"
+_SEQUENCES = struct.Struct("<QQ")
+_LOG_BLOCK, _LOG_HEADER, _RECYCLED_TYPES = 32768, struct.Struct("<4xHB"), {5, 6, 7, 8, 11}
 
 
 class StorageError(HedgerowError):
@@ -43,29 +68,103 @@ def options() -> Options:
 class _Translation:
     """A context that gives rocksdict's bare exceptions a type."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, remedy: str = "") -> None:
+        self._path, self._remedy = path, remedy
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, kind: type | None, error: BaseException | None, _: object) -> None:
-        if kind is Exception:
-            damaged = str(error).startswith("Corruption") or "No such file" in str(error)
+        if kind is Exception or isinstance(error, OSError):
+            message = f"the data in {self._path} failed: {error}."
+            if str(error).startswith("Corruption") or "No such file" in str(error):
+                raise DamagedStateError(message + self._remedy) from None
             hint = " Is another Hedgerow process using it?" if "lock" in str(error).split() else ""
-            message = f"the data in {self._path} failed: {error}.{hint}"
-            raise (DamagedStateError if damaged else StorageError)(message) from None
+            raise StorageError(message + hint) from None
+
+
+_RESTORE = " Put back a copy of the data folder, or move it aside and import your exports into a new one."
+
+
+def _readable(path: Path, mode: DBRecoveryMode) -> int:
+    """The sequence number up to which the store can be read. No data is changed."""
+    chosen = options()
+    chosen.set_wal_recovery_mode(mode)
+    with _Translation(path, _RESTORE):
+        db = Rdict(str(path), chosen, access_type=AccessType.read_only(False))
+        return db.latest_sequence_number()
+
+
+def _false_header(log: Path) -> int | None:
+    """The offset of a record header whose type marks a recycled log, which ours never are.
+
+    RocksDB 9.8 loops for ever on one, and a single flipped bit can make one.
+    """
+    data = log.read_bytes()
+    for block in range(0, len(data), _LOG_BLOCK):
+        offset, end = block, min(block + _LOG_BLOCK, len(data))
+        while offset + _LOG_HEADER.size <= end:
+            length, kind = _LOG_HEADER.unpack_from(data, offset)
+            if kind in _RECYCLED_TYPES:
+                return offset
+            offset += _LOG_HEADER.size + length
+    return None
+
+
+def _is_whole(path: Path) -> bool:
+    """Whether the store holds every synced write. Only the last one may be cut short, as by a loss of power."""
+    watermark = (path / WATERMARK).read_bytes() if (path / WATERMARK).exists() else b""
+    if not watermark and not any(path.glob("*.log")) and not any(path.glob("*.sst")):
+        return True
+    with _Translation(path, _RESTORE):
+        if any(_false_header(log) is not None for log in path.glob("*.log")):
+            return False
+    previous, last = _SEQUENCES.unpack(watermark) if len(watermark) == _SEQUENCES.size else (0, math.inf)
+    if _readable(path, DBRecoveryMode.point_in_time()) >= last:
+        return True
+    try:
+        return _readable(path, DBRecoveryMode.tolerate_corrupted_tail_records()) >= previous
+    except DamagedStateError:
+        return False
+
+
+def recover(path: Path) -> Path | None:
+    """Go back to the last write before the damage in a store's log, and return where the damaged files are kept.
+
+    A store that is whole is left alone.
+    """
+    if _is_whole(path):
+        return None
+    kept = Path(shutil.copytree(path, path.with_name(f"{path.name}-damaged-{time.time_ns() // 1_000_000}")))
+    with _Translation(path), open(path / "LOCK", "ab") as lock:
+        fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # RocksDB's own lock, held by a service that runs
+        cut = False
+        for log in sorted(path.glob("*.log")):
+            if (offset := 0 if cut else _false_header(log)) is not None:
+                os.truncate(log, offset)
+                cut = True
+    with closing(RocksStore(path, accept_loss=True)):
+        return kept
 
 
 class RocksStore:
     """With ``log=False`` a crash loses the latest writes, each whole, so something else must hold them."""
 
-    def __init__(self, path: Path, log: bool = True) -> None:
-        self.path, self._log, self._translated = path, log, _Translation(path)
+    def __init__(self, path: Path, log: bool = True, *, accept_loss: bool = False) -> None:
+        self.path, self._log, self._translated = path, log, _Translation(path, _RESTORE if log else "")
         self._shrunk = 0  # pages deleted, less pages written, since the store was last at its largest
         path.mkdir(parents=True, exist_ok=True, mode=0o700)
+        if log and not accept_loss and not _is_whole(path):
+            raise DamagedStateError(
+                f"the write-ahead log in {path} is damaged, and events that were acknowledged cannot be read. "
+                f"Nothing has been changed. Put back a copy of the data folder, or give up all that came after the "
+                f"damage with `hedgerow recover --data {shlex.quote(str(path.parent))}`."
+            )
         with self._translated:
             self.db = Rdict(str(path), options())
+            if log:
+                self._synced = self.db.latest_sequence_number()
+                self._move_watermark(sync=True)  # It may have moved down, which must not be undone.
             self._scrubber = Scrubber(self.db)
 
     def get(self, key: bytes) -> bytes | None:
@@ -101,6 +200,8 @@ class RocksStore:
             batch.put(OWED, b"")
         with self._translated, self._scrubber.lock:
             self.db.write(batch, how)
+            if sync and self._log:
+                self._move_watermark()
             if erased:
                 self._scrubber.owe()
             # Deletions take no room in the memtable, so without a flush their space would never be given back.
@@ -112,3 +213,14 @@ class RocksStore:
         self._scrubber.finish()
         with self._translated:
             self.db.close()
+
+    def _move_watermark(self, sync: bool = False) -> None:
+        """It follows the log, so if a crash loses its latest value, it only promises less."""
+        previous, self._synced = self._synced, self.db.latest_sequence_number()
+        file = os.open(self.path / WATERMARK, os.O_WRONLY | os.O_CREAT, 0o600)
+        try:
+            os.write(file, _SEQUENCES.pack(previous, self._synced))
+            if sync:
+                os.fsync(file)
+        finally:
+            os.close(file)

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hedgerow import Predictor
-from hedgerow.events.hypotheses import Table
+from hedgerow.events.hypotheses import HypothesisTable
 from hedgerow.learners import registry
 from hedgerow.learners.binary import soa
 from hedgerow.learners.hypotheses.dimension import Dimensions
@@ -24,7 +24,7 @@ DETERMINISTIC = ["consistent", "halving", "soa", "weighted-majority", "consisten
 
 def walk_the_tree(learner, table, copies=1):
     """Ask each instance on the way ``copies`` times, and then contradict the answer."""
-    found = Dimensions(Table(**declare(table)), limit=10**9)
+    found = Dimensions(HypothesisTable(**declare(table)), limit=10**9)
     depth = found.ldim()
     node, predictor = found.shattered_tree(depth), Predictor(learner, hypotheses=declare(table))
     for level in range(depth):

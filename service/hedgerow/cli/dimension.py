@@ -45,10 +45,10 @@ def command(hypotheses: dict[str, Any], steps: int, tree: bool, as_json: bool) -
     hypothesis. The Littlestone dimension is the fewest mistakes that a deterministic learner can promise when some
     hypothesis is always right. The learner `soa` keeps that promise.
     """
-    from hedgerow.events.hypotheses import Table
+    from hedgerow.events.hypotheses import HypothesisTable
     from hedgerow.learners.hypotheses.dimension import Dimensions
 
-    table = Table(**hypotheses)
+    table = HypothesisTable(**hypotheses)
     with progress("Searching") as advance:
         search = Dimensions(table, steps, advance)
         ldim = search.ldim()

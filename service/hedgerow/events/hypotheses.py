@@ -49,7 +49,7 @@ Cuts = Annotated[
 ]
 
 
-class Table(Settings):
+class HypothesisTable(Settings):
     """Any finite class, spelt out. A question names a row as its `instance`."""
 
     kind: Literal["table"]
@@ -129,4 +129,4 @@ class Trees(Settings):
         return trees
 
 
-Hypotheses = Annotated[Table | Thresholds | Intervals | Stumps | Trees, Field(discriminator="kind")]
+Hypotheses = Annotated[HypothesisTable | Thresholds | Intervals | Stumps | Trees, Field(discriminator="kind")]

@@ -102,7 +102,7 @@ def play_best_response(payoffs: Words, play: Play, target: float, rounds: int) -
         play.strategy[answer] = 1.0
         for i in range(m):
             play.loss[i] = payoffs[i, answer - m]
-        now.mixability += mixability_gap(play.strategy[:m], play.loss[:m], temperature)
+        now.mixability += mixability_gap(play.strategy[:m], play.loss[:m], temperature, 1.0)
         _average(play, m, 1.0)
         if now.gap <= target:
             return

@@ -8,13 +8,18 @@ and grows in one round by at most the mixability gap. So, for any rates that nev
 
     R_i <= ln(1 / p_i) / eta + (the sum of the gaps),
 
-and Hoeffding's lemma limits a gap to eta r^2 / 8, where r is the range of the round's losses.
+and Hoeffding's lemma limits a gap to eta r^2 / 8, where r is the range of the round's losses. A round's weight
+scales its losses. An expert that is dropped is one that sleeps from then on, so its prior still counts.
 """
 
 import math
+from typing import Any
+
+import numpy as np
 
 from hedgerow.jit import Words, kernel, record
-from hedgerow.learners.interface import Round
+from hedgerow.learners.checks import within_limits
+from hedgerow.learners.interface import Memory, Round, Setup, copy_row, keeps_bound
 from hedgerow.learners.losses import loss_of
 
 EXPERT = record(regret=float)  # It is one word, so kernels read ``Round.experts`` as the regrets.
@@ -66,27 +71,62 @@ def follow(r: Round, regrets: Words, rate: float) -> float:
 
 @kernel
 def add_regrets(r: Round, regrets: Words, label: float, prediction: float) -> float:
-    """Add this round to the regrets of the awake experts, and return the range of their losses."""
+    """Add this round to the regrets of the awake experts, and return the range of their weighted losses."""
     own = loss_of(r.loss, r.quantile, prediction, label)
     low, high = math.inf, -math.inf
     for i in range(len(r.losses)):
         if not math.isnan(r.losses[i]):
-            regrets[i] += own - r.losses[i]
+            regrets[i] += r.weight * (own - r.losses[i])
             low, high = min(low, r.losses[i]), max(high, r.losses[i])
-    return high - low
+    return r.weight * (high - low)
+
+
+@kernel
+def squared(spread: float) -> float:
+    """The square, rounded up where it would underflow, as a bound that rests on it must not become 0."""
+    return max(spread * spread, 1e-300) if spread else 0.0
+
+
+@kernel
+def prior_mass(r: Round) -> float:
+    """The sum of the priors of the present experts."""
+    total = 0.0
+    for account in r.accounts:
+        total += account.prior
+    return total
 
 
 @kernel
 def complexity(r: Round) -> float:
     """ln(1 / p_i) for the expert with the least prior: ln d when the prior is uniform."""
-    total, least = 0.0, math.inf
-    for i in range(len(r.accounts)):
-        total += r.accounts[i].prior
-        least = min(least, r.accounts[i].prior)
-    return math.log(total / least) if total else 0.0
+    least = math.inf
+    for account in r.accounts:
+        least = min(least, account.prior)
+    return math.log((prior_mass(r) + r.dropped_prior) / least) if len(r.accounts) else 0.0
 
 
 @kernel
 def log_experts(r: Round) -> float:
-    """ln d for tuning a rate. It is never 0, as a lone expert may get company."""
-    return math.log(max(len(r.accounts), 2))
+    """ln d for tuning a rate. It never falls, and is never 0, as a lone expert may get company."""
+    return math.log(max(len(r.accounts) + r.dropped, 2))
+
+
+def hooks(layout: np.dtype[Any], retunes: bool = True) -> dict[str, Any]:
+    """The fields of ``Learner`` that all these learners share. Their state has a ``temperature``, which is 1 / eta."""
+
+    def inherit(setup: Setup, memory: Memory, heir: int, source: int) -> float:
+        """A copy of an expert at most doubles the sum in the potential, and its regret does not start at 0."""
+        copy_row(setup, memory, heir, source)
+        state, experts = memory.records(layout, EXPERT)
+        return float(state["temperature"] * math.log(2) + max(-experts["regret"][heir], 0.0))
+
+    def retune(old: Setup, new: Setup, memory: Memory) -> bool:
+        """Under any rate and prior the potential is at most the largest regret, so the argument can go on from that."""
+        state, experts = memory.records(layout, EXPERT)
+        state["gaps"] = experts["regret"].max(initial=state["gaps"])
+        if old.parameters != new.parameters:
+            state["temperature"] = 0.0
+        return True
+
+    shared = {"weighs": True, "drop": keeps_bound, "inherit": inherit, "check": within_limits(layout, EXPERT)}
+    return shared | {"retune": retune} if retunes else shared

@@ -12,17 +12,15 @@ An expert that stays muted did no better than the prediction, so that round adds
 repairs can cost is summed in ``allowance``, which a learner adds to its bound. Each doubles a limit, so their number
 grows only with the logarithm of the data's range.
 
-A learner's state starts with ``GUARD_FIELDS``, each expert's row with ``WATCH_FIELDS``, and its work with the guard's.
+``guarded.py`` puts a rule behind the guard.
 """
 
 import math
-from typing import Any
-
-import numpy as np
 
 from hedgerow.jit import Words, compiled, fields, inner, kernel, record, span, words
-from hedgerow.learners.interface import Round, Shape
-from hedgerow.learners.losses import LINEAR, LOG, SQUARE, ZERO_ONE, loss_of, slope_of
+from hedgerow.learners.interface import Round
+from hedgerow.learners.losses import LINEAR, SQUARE, ZERO_ONE, loss_of
+from hedgerow.learners.medians import consensus, extremes
 
 GUARD_FIELDS = {
     "least_error": float,  # the least usual error of any expert
@@ -44,13 +42,7 @@ WILD_ADVICE, WILD_LABEL = 8.0, 4.0  # How many times the usual distance is wild,
 WILD_ZERO = 4.0  # An exact 0 is the commonest glitch, so it gets less benefit of the doubt.
 MEMORY = 50  # The rounds over which the usual error is averaged.
 FORGIVE = 0.999  # What is left of a surprise after a round.
-OUTAGE = 3  # From this streak on, a glitch is held against its expert.
 ROUNDING = 1e-13  # of a wild label's losses, whose differences are what the regret counts
-STEEPEST = 10.0  # A linearised log regret is cut here, or at the true regret if that is more.
-
-
-def shape(state: np.dtype[Any], expert: np.dtype[Any]) -> Shape:
-    return Shape(state=state, expert=expert, work=WORK, work_per_expert=WORK_PER_EXPERT)
 
 
 @inner
@@ -74,59 +66,6 @@ def room(r: Round, row: int) -> Words:
 @inner
 def watch(r: Round, i: int) -> Words:
     return span(r.experts, i * (len(r.experts) // len(r.advice)), WATCH_WORDS)
-
-
-@kernel
-def extremes(values: Words) -> tuple[float, float]:
-    """The least and the greatest of the values that are not NaN."""
-    low, high = math.inf, -math.inf
-    for value in values:
-        low, high = min(low, value), max(high, value)
-    return low, high
-
-
-@compiled()
-def select(values: Words, rank: int) -> float:
-    """The value of this rank, by Hoare's method. It is left at that index, with none smaller after it.
-
-    >>> import numpy as np
-    >>> select(np.array([5.0, 1.0, 9.0, 3.0]), 1)
-    3.0
-    """
-    first, last = 0, len(values) - 1
-    while first < last:
-        pivot, left, right = values[rank], first, last
-        while left <= right:
-            while values[left] < pivot:
-                left += 1
-            while values[right] > pivot:
-                right -= 1
-            if left <= right:
-                values[left], values[right] = values[right], values[left]
-                left, right = left + 1, right - 1
-        first, last = left if right < rank else first, right if rank < left else last
-    return values[rank]
-
-
-@compiled()
-def consensus(advice: Words, level: float, spare: Words) -> tuple[float, float]:
-    """The median of the advice, and the median distance from it.
-
-    Of two middle values it is the one nearer ``level``, or their mean if that is NaN.
-    """
-    count = 0
-    for value in advice:
-        spare[count] = value
-        count += not math.isnan(value)
-    values, middle = span(spare, 0, count), (count - 1) // 2
-    centre = select(values, middle)
-    if count % 2 == 0:
-        upper = extremes(span(spare, middle + 1, count - middle - 1))[0]
-        halfway = (centre + upper) / 2
-        centre = centre if level < halfway else upper if level > halfway else halfway
-    for i in range(count):
-        values[i] = abs(values[i] - centre)
-    return centre, select(values, middle)
 
 
 @compiled(no_cpython_wrapper=True)
@@ -217,7 +156,7 @@ def review(r: Round, label: float, prediction: float) -> bool:
 def amend(r: Round, label: float, prediction: float, amended: float) -> float:
     """Allow for learning from ``amended`` in place of ``prediction``, and return it."""
     cost = loss_of(r.loss, r.quantile, prediction, label) - loss_of(r.loss, r.quantile, amended, label)
-    fields(r.state, GUARD).allowance += max(cost, 0.0)
+    fields(r.state, GUARD).allowance += r.weight * max(cost, 0.0)
     return amended
 
 
@@ -244,82 +183,5 @@ def believe(r: Round, label: float, prediction: float) -> float:
     if r.loss != SQUARE:  # The other losses' regrets do not grow with the label's distance.
         return label
     if believed != label:
-        guard.allowance += 2 * abs(label - believed) * (high - low) + ROUNDING * (label - nearest) ** 2
+        guard.allowance += r.weight * (2 * abs(label - believed) * (high - low) + ROUNDING * (label - nearest) ** 2)
     return believed
-
-
-@inner
-def tangent(loss: int, slope: float, prediction: float, advice: float, label: float) -> float:
-    """The regret of the linearised loss, which is never below the true regret."""
-    regret = slope * (prediction - advice)
-    if loss == LOG and regret > STEEPEST:
-        return max(STEEPEST, loss_of(LOG, 0.0, prediction, label) - loss_of(LOG, 0.0, advice, label))
-    return regret
-
-
-@inner
-def regrets(r: Round, label: float, prediction: float, linearised: bool) -> Words:
-    """What to add to each expert's regret. With the allowance, it is never below the true regret.
-
-    A sleeper or a glitch gets 0. In an outage an expert loses about one usual error a round, so that its weight fades.
-    """
-    advice, result = heard(r), room(r, 2)
-    own, believed = loss_of(r.loss, r.quantile, prediction, label), believe(r, label, prediction)
-    slope = slope_of(r.loss, r.quantile, prediction, believed)
-    for i in range(len(advice)):
-        if math.isnan(advice[i]):
-            out = not math.isnan(r.advice[i]) and fields(watch(r, i), WATCH).streak >= OUTAGE
-            fine = abs(slope) * fields(r.state, GUARD).least_error
-            result[i] = min(0.0, max(own - r.losses[i], -fine)) if out else 0.0
-        elif linearised:
-            result[i] = tangent(r.loss, slope, prediction, advice[i], believed)
-        elif believed == label:
-            result[i] = own - r.losses[i]
-        else:
-            result[i] = (prediction - believed) ** 2 - (advice[i] - believed) ** 2
-    return result
-
-
-@inner
-def balance(r: Round, regrets: Words) -> Words:
-    """Make sure that the regrets' weighted mean is not above 0, which every theorem here rests on.
-
-    Convexity sees to that, but for rounding in the prediction, which matters where the loss is steep.
-    """
-    excess = 0.0
-    for i in range(len(regrets)):
-        excess += r.weights[i] * regrets[i]
-    if excess > 0:
-        fields(r.state, GUARD).allowance += excess
-        for i in range(len(regrets)):
-            regrets[i] -= excess if r.weights[i] > 0 else 0.0
-    return regrets
-
-
-@kernel
-def mix(r: Round) -> float:
-    """Multiply ``r.weights`` by the priors of the experts heard, and return the mean of their advice.
-
-    If that leaves no weight, the priors alone decide.
-    """
-    advice, total = heard(r), 0.0
-    for i in range(len(advice)):
-        r.weights[i] = 0.0 if math.isnan(advice[i]) else r.weights[i] * r.accounts[i].prior
-        total += r.weights[i]
-    if total == 0:
-        for i in range(len(advice)):
-            r.weights[i] = 0.0 if math.isnan(advice[i]) else r.accounts[i].prior
-            total += r.weights[i]
-    mean, (low, high) = 0.0, heard_range(r)
-    for i in range(len(advice)):
-        r.weights[i] /= total
-        mean += r.weights[i] * (advice[i] if r.weights[i] else 0.0)
-    return min(max(mean, low), high)
-
-
-@kernel
-def prior_mass(r: Round) -> float:
-    total = 0.0
-    for account in r.accounts:
-        total += account.prior
-    return total

@@ -124,6 +124,10 @@ class Memory(NamedTuple):
     accounts: NDArray[Any]
     rounds: int  # as in Round
 
+    def records(self, state: np.dtype[Any], expert: np.dtype[Any]) -> tuple[Any, NDArray[Any]]:
+        """The record at the start of the state, and a record for each expert."""
+        return self.state[: words(state)].view(state)[0], self.experts.view(expert)
+
     def row(self, column: int) -> Words:
         """One expert's words, for a learner whose ``Shape.pair`` is 0."""
         return self.experts.reshape(len(self.names), len(self.experts) // len(self.names))[column]
@@ -138,8 +142,13 @@ A part that ``Shape`` gives as a count has the key ``state`` or ``expert``. Memo
 LEAST_START = 0.01  # the part of the starting weights that is spread evenly, so that every expert can recover
 
 
+def keeps_bound(setup: Setup, memory: Memory, column: int) -> float:
+    """The ``drop`` of a learner whose bound counts the dropped experts, as if they slept."""
+    return 0.0
+
+
 def copy_row(setup: Setup, memory: Memory, heir: int, source: int) -> float:
-    """The default ``inherit``. It knows nothing of the learner's theorem, so it gives the bound up."""
+    """The default ``inherit``, for a ``Shape.pair`` of 0. It knows no theorem, so it gives the bound up."""
     memory.row(heir)[:] = memory.row(source)
     memory.accounts["prior"][heir] = memory.accounts["prior"][source]
     return math.nan
@@ -147,8 +156,13 @@ def copy_row(setup: Setup, memory: Memory, heir: int, source: int) -> float:
 
 def start_from_prior(setup: Setup, memory: Memory, weights: Words) -> None:
     """The default ``start``: the weights become the priors, under which every theorem holds as it stands."""
+    memory.accounts["prior"] = starting_shares(weights)
+
+
+def starting_shares(weights: Words) -> Words:
+    """Weights to start from, none of them 0, as parts of the largest."""
     shares = weights + LEAST_START / len(weights)
-    memory.accounts["prior"] = shares / shares.max()
+    return shares / shares.max()
 
 
 ANY_LOSS: tuple[LossName, ...] = ("square", "absolute", "log", "pinball", "zero-one")

@@ -5,7 +5,7 @@ round that exceeds it is scaled down to fit. What is cut off is at most the rise
 """
 
 from hedgerow.jit import Words, kernel
-from hedgerow.learners.guard import extremes
+from hedgerow.learners.medians import extremes
 
 
 @kernel

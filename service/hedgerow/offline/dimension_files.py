@@ -8,7 +8,7 @@ import numpy as np
 
 from hedgerow.errors import InputError
 from hedgerow.events.base import explained
-from hedgerow.events.hypotheses import MOST_CELLS, Table
+from hedgerow.events.hypotheses import MOST_CELLS, HypothesisTable
 from hedgerow.tables import open_table
 
 
@@ -46,4 +46,4 @@ def read_class(path: str | Path, notify: Callable[[str], None] = lambda _: None)
     for note in table.notes:
         notify(note)
     with explained():
-        return Table(kind="table", names=[table.names[place] for place in places], rows=rows).model_dump()
+        return HypothesisTable(kind="table", names=[table.names[place] for place in places], rows=rows).model_dump()

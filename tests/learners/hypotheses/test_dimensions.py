@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
 from hedgerow import InputError, Predictor
-from hedgerow.events.hypotheses import Hypotheses, Table
+from hedgerow.events.hypotheses import Hypotheses, HypothesisTable
 from hedgerow.learners.hypotheses import build, littlestone, subclasses
 from hedgerow.learners.hypotheses.bitsets import pack
 from hedgerow.learners.hypotheses.dimension import Dimensions
@@ -23,7 +23,7 @@ def leaves(node, path=()):
 
 def solve(table):
     """Both dimensions, after checking their witnesses."""
-    found = Dimensions(Table(**declare(table)), limit=10**9)
+    found = Dimensions(HypothesisTable(**declare(table)), limit=10**9)
     ldim = found.ldim()
     ends = leaves(found.shattered_tree(ldim))
     assert len(ends) == 2**ldim

@@ -34,10 +34,11 @@ def predict(r: Round, blend: float, low: float, high: float) -> float:
 
 
 @inner
-def learn(r: Round, label: float, weight: float) -> None:
+def learn(r: Round, label: float, damping: float) -> None:
+    """``damping`` is below 1 for a round that is far larger than any before."""
     state, asked = fields(r.state, STATE), fields(r.asked, MEMO)
     recent, fade = 1 / min(r.rounds + 1, RECENT), 1 - 1 / MEMORY
-    state.last_error = math.sqrt(weight) * (label - fields(r.memo, MEMO).blend)
+    state.last_error = math.sqrt(damping) * (label - fields(r.memo, MEMO).blend)
     state.recent_error += (state.last_error - state.recent_error) / RECENT
     state.error_size += (abs(state.last_error) - state.error_size) * recent
     state.delay += (r.rounds - asked.rounds - state.delay) * recent
@@ -52,7 +53,7 @@ def learn(r: Round, label: float, weight: float) -> None:
     # Hints that wait together err together, so delay calls for more evidence.
     doubt, shrink = 1 + state.delay / 10, 1 + 5 / (r.rounds + 1)
     for hint in range(HINTS):
-        value = weight * asked.hints[hint]
+        value = r.weight * damping * asked.hints[hint]
         state.agreements[hint] = fade * state.agreements[hint] + value * (shift + miss)
         state.noises[hint] = fade * state.noises[hint] + (value * miss) ** 2
         evidence = state.agreements[hint] - math.sqrt(doubt * state.noises[hint])

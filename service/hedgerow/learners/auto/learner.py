@@ -18,11 +18,12 @@ overshoots by and the guard's allowance. Both are usually small. docs/auto.md ha
 
 import math
 
-from hedgerow.jit import compiled, fields, kernel
-from hedgerow.learners import guard
+from hedgerow.jit import Words, compiled, fields, kernel
+from hedgerow.learners import guard, guarded
 from hedgerow.learners.auto import correction, members, net
 from hedgerow.learners.auto.state import EXPERT, MEMO, STATE
-from hedgerow.learners.interface import Learner, Round, Shape
+from hedgerow.learners.checks import within_limits
+from hedgerow.learners.interface import Memory, Round, Setup, Shape, copy_row
 from hedgerow.learners.losses import LINEAR, ZERO_ONE
 
 
@@ -40,38 +41,50 @@ def combine(r: Round) -> float:
 
 
 @kernel
-def predict(r: Round) -> float:
-    guard.screen(r)
-    return combine(r)
-
-
-@kernel
-def learn(r: Round, label: float, prediction: float) -> None:
-    if guard.review(r, label, prediction):
-        prediction = guard.amend(r, label, prediction, combine(r))
-    regrets = guard.regrets(r, label, prediction, False)
+def update(r: Round, regrets: Words) -> None:
     advice, worst, best = guard.heard(r), math.inf, -math.inf
     for i in range(len(advice)):
         if not math.isnan(advice[i]):
             worst, best = min(worst, regrets[i]), max(best, regrets[i])
     believed = fields(r.state, STATE).level
-    weight, fade = members.importance(r, best - worst)
-    members.learn(r, regrets, best, believed, weight, fade)
+    damping, fade = members.importance(r, best - worst)
+    members.learn(r, regrets, best, believed, r.weight * damping, fade)
     if r.loss != LINEAR:
-        correction.learn(r, believed, weight)
-    net.learn(r, regrets, best)
+        correction.learn(r, believed, damping)
+    net.learn(r, guarded.weigh(r, regrets), r.weight * best)
 
 
-@kernel
-def bound(r: Round) -> float:
-    return net.bound(r) + fields(r.state, STATE).allowance
+def inherit(setup: Setup, memory: Memory, heir: int, source: int) -> float:
+    """The heir takes all but the regret, which is the only part that the bound rests on."""
+    copy_row(setup, memory, heir, source)
+    memory.experts.view(EXPERT)["regret"][heir] = 0.0
+    return 0.0
 
 
-SHAPE = Shape(
-    state=STATE,
-    expert=EXPERT,
-    memo=MEMO,
-    work=members.WORK,
-    work_per_expert=members.WORK_PER_EXPERT,
+SHAPE = Shape(state=STATE, expert=EXPERT, memo=MEMO, work=members.WORK, work_per_expert=members.WORK_PER_EXPERT)
+SIGNED = (
+    "level",
+    "blend",
+    "last_error",
+    "recent_error",
+    "delay",
+    "products",
+    "agreements",
+    "worst_regret",
+    "regret",
+    "deficit",
+    "cell",
+    "mean_loss",
+    "recent_loss",
 )
-AUTO = Learner(predict=predict, learn=learn, bound=bound, shape=lambda _: SHAPE, linearises=True)
+AUTO = guarded.guarded_learner(
+    combine=combine,
+    update=update,
+    theorem=net.bound,
+    linearised=False,  # The net needs the true regrets. The members linearise for themselves.
+    linearises=True,
+    shape=lambda _: SHAPE,
+    check=within_limits(STATE, EXPERT, SIGNED),
+    inherit=inherit,
+    retune=lambda old, new, memory: True,  # The priors are only read as it goes, and never by the net.
+)

@@ -8,7 +8,7 @@ TRACKER    fixed share at about that rate, which follows a best expert that chan
 The blend is Bernstein aggregation again. It scores what the members said when the question was asked, so a member
 that is good only with prompt labels loses its weight when labels are slow.
 
-The bound rests on none of this: see ``auto_net``.
+The bound rests on none of this: see ``net.py``.
 """
 
 import math
@@ -18,7 +18,8 @@ from hedgerow.learners import guard
 from hedgerow.learners.auto import bernstein
 from hedgerow.learners.auto.bernstein import CELL, CELL_WORDS, LEAST_WEIGHT, TINY, decay
 from hedgerow.learners.auto.state import BEST_MIX, BROAD, EXPERT, LEADER, MEMBERS, MEMO, ROUNDING, STATE, TRACKER
-from hedgerow.learners.exponential import normalise
+from hedgerow.learners.exponential import normalise, prior_mass
+from hedgerow.learners.guarded import tangent
 from hedgerow.learners.interface import Round
 from hedgerow.learners.losses import LINEAR, SQUARE, ZERO_ONE, loss_of, slope_of
 
@@ -113,7 +114,7 @@ def add(sums: Each, values: Each, factor: float) -> Each:
 
 @inner
 def importance(r: Round, size: float) -> tuple[float, float]:
-    """The weight of a round whose losses have this range, and what is left of the past. Both are usually 1.
+    """What to scale a round by whose losses have this range, and what to scale the past by. Both are usually 1.
 
     A round far larger than any before is scaled down, so that what the guard lets through cannot swamp the rest. A
     past that is far larger than anything recent fades, so that a wild start is not remembered for good.
@@ -147,7 +148,7 @@ def learn(r: Round, regrets: Words, best: float, label: float, weight: float, fa
     steps, said = guard.room(r, 1), memo.members[BEST_MIX]
     slope = slope_of(loss, r.quantile, said, label)
     for i in range(len(advice)):
-        step = regrets[i] if math.isnan(advice[i]) else guard.tangent(loss, slope, said, advice[i], label)
+        step = regrets[i] if math.isnan(advice[i]) else tangent(loss, slope, said, advice[i], label)
         steps[i] = weight * step
     bernstein.update(span(r.experts, CELL_AT, len(r.experts) - CELL_AT), EXPERT_WORDS, steps, fade)
     learn_blend(r, label, weight, fade)
@@ -159,7 +160,7 @@ def admit(r: Round, regrets: Words) -> None:
     for i in range(len(advice)):
         if experts[i].share == 0 and takes_part(advice[i], regrets[i]):
             if mass == 0:
-                mass, start = guard.prior_mass(r), least_deficit(r)
+                mass, start = prior_mass(r), least_deficit(r)
             experts[i].share, experts[i].deficit = r.accounts[i].prior / mass, start
 
 
@@ -200,5 +201,5 @@ def learn_blend(r: Round, label: float, weight: float, fade: float) -> None:
         said += steps[member] * (asked.members[member] - asked.blend)
     slope = slope_of(loss, r.quantile, said, label)
     for member in range(MEMBERS):
-        steps[member] = weight * guard.tangent(loss, slope, said, asked.members[member], label)
+        steps[member] = weight * tangent(loss, slope, said, asked.members[member], label)
     bernstein.update(span(fields(r.state, STATE).blend, 0, MEMBERS * CELL_WORDS), CELL_WORDS, steps, fade * BLEND_FADE)

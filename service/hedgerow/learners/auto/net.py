@@ -16,6 +16,7 @@ from hedgerow.jit import Words, fields, inner, rows
 from hedgerow.learners import guard
 from hedgerow.learners.auto.state import EXPERT, STATE
 from hedgerow.learners.exponential import log_experts, normalise, weighted_mean
+from hedgerow.learners.guarded import balance
 from hedgerow.learners.interface import Round
 
 
@@ -44,7 +45,7 @@ def learn(r: Round, regrets: Words, lead: float) -> None:
     """Count a round in which no expert won by more than ``lead``."""
     state, experts = fields(r.state, STATE), rows(r.experts, EXPERT)
     if is_needed(r):
-        guard.balance(r, regrets)
+        balance(r, regrets)
     state.squared_leads += max(lead, 0.0) ** 2
     before, after = state.threshold, 2 * math.sqrt(state.squared_leads * log_experts(r))
     worst, growth = -math.inf, 0.0

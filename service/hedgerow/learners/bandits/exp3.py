@@ -21,7 +21,7 @@ For K actions and losses in [0, 1], m is at most K on average, which gives a reg
 import math
 
 from hedgerow.jit import fields, kernel, record
-from hedgerow.learners.exponential import EXPERT, add_regrets, complexity, follow, log_experts
+from hedgerow.learners.exponential import EXPERT, add_regrets, complexity, follow, hooks, log_experts
 from hedgerow.learners.interface import Learner, Round, Shape
 
 STATE = record(temperature=float, moments=float, gaps=float)
@@ -39,8 +39,9 @@ def learn(r: Round, label: float, prediction: float) -> None:
     moment = 0.0
     for i in range(len(r.losses)):
         if r.weights[i] > 0:
-            moment += r.weights[i] * r.losses[i] ** 2
-    if moment > 0:
+            moment += r.weights[i] * (r.weight * r.losses[i]) ** 2
+    if spread > 0:
+        moment = max(moment, 1e-300)  # It may have underflowed.
         state.gaps += min(moment / (2 * state.temperature), spread)
     state.moments += moment
     state.temperature = max(state.temperature, math.sqrt(2 * state.moments / log_experts(r)))
@@ -59,4 +60,5 @@ BANDIT = Learner(
     shape=lambda _: Shape(state=STATE, expert=EXPERT),
     tasks=("choice",),
     bandit=True,
+    **hooks(STATE),
 )

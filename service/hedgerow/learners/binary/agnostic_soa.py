@@ -34,17 +34,18 @@ from hedgerow.learners.hypotheses.automaton import automaton_of
 from hedgerow.learners.hypotheses.bitsets import BITS, where, width_of
 from hedgerow.learners.hypotheses.subclasses import ldim_in, outline_of
 from hedgerow.learners.hypotheses.table import TableClass
-from hedgerow.learners.interface import Round, Setup, Shape, pack
+from hedgerow.learners.interface import Round, Setup, Shape, extend, pack
 
 
 class Parameters(Settings):
     horizon: int = Field(ge=1, le=10**12, description="The number of rounds.")
 
 
-# These are followed by the class's automaton. The state is, for each version space and each number of rounds used,
-# the log of the sum of exp(-eta * mistakes) over the ways to have got there.
+# The constants are followed by the class's automaton. The state is followed, for each version space and each number
+# of rounds used, by the log of the sum of exp(-eta * mistakes) over the ways to have got there.
 CONSTANTS = record(horizon=int, ldim=int, eta=float, bound=float, spaces=int, instances=int)
-CONSTANTS_WORDS = words(CONSTANTS)
+STATE = record(heaviest=float, squares=float)  # How far weights were above 1: the most, and the sum of w^2 - 1.
+CONSTANTS_WORDS, STATE_WORDS = words(CONSTANTS), words(STATE)
 MOVE = np.dtype(np.int64)
 NO_COPY = -1e300
 
@@ -62,8 +63,13 @@ def _moves(r: Round) -> Ints:
 
 
 @kernel
+def _logs(r: Round) -> Words:
+    return span(r.state, STATE_WORDS, len(r.state) - STATE_WORDS)
+
+
+@kernel
 def predict(r: Round) -> float:
-    given, moves = fields(r.constants, CONSTANTS), _moves(r)
+    given, moves, logs = fields(r.constants, CONSTANTS), _moves(r), _logs(r)
     for i in range(len(r.advice)):  # The copies are not the hypotheses, so report the weights that those would have.
         r.weights[i] = -r.accounts[i].loss
     follow(r, r.weights, given.eta)
@@ -78,11 +84,11 @@ def predict(r: Round) -> float:
     best = NO_COPY
     for space in range(given.spaces):
         for used in range(levels):
-            best = max(best, r.state[space * levels + used] + futures[used])
+            best = max(best, logs[space * levels + used] + futures[used])
     ones = total = 0.0
     for space in range(given.spaces):
         for used in range(levels):
-            behind = r.state[space * levels + used] + futures[used] - best
+            behind = logs[space * levels + used] + futures[used] - best
             if behind > -50:
                 weight = math.exp(behind)
                 ones, total = ones + weight * (moves[space] & 1), total + weight
@@ -91,8 +97,10 @@ def predict(r: Round) -> float:
 
 @kernel
 def learn(r: Round, label: float, prediction: float) -> None:
-    given, moves, logs = fields(r.constants, CONSTANTS), _moves(r), r.state
-    levels = given.ldim + 1
+    given, moves, logs = fields(r.constants, CONSTANTS), _moves(r), _logs(r)
+    state, levels = fields(r.state, STATE), given.ldim + 1
+    state.heaviest = max(state.heaviest, r.weight - 1)
+    state.squares += max(r.weight**2 - 1, 0.0)
     if r.rounds == 0:
         for group in range(len(logs)):
             logs[group] = NO_COPY if group else 0.0
@@ -100,7 +108,7 @@ def learn(r: Round, label: float, prediction: float) -> None:
         for space in range(given.spaces):
             group, wrong = space * levels + used, moves[space] & 1 != label
             if logs[group] > NO_COPY:
-                logs[group] -= given.eta * wrong
+                logs[group] -= given.eta * r.weight * wrong
                 if used < given.ldim and r.rounds < given.horizon:  # This round is the own round of some of them.
                     target = (moves[space] >> 1 if wrong else space) * levels + used + 1
                     high, low = max(logs[target], logs[group]), min(logs[target], logs[group])
@@ -109,8 +117,9 @@ def learn(r: Round, label: float, prediction: float) -> None:
 
 @kernel
 def bound(r: Round) -> float:
-    given = fields(r.constants, CONSTANTS)
-    return given.bound if r.rounds <= given.horizon else math.nan
+    given, state = fields(r.constants, CONSTANTS), fields(r.state, STATE)
+    for_weights = given.ldim * state.heaviest + given.eta * state.squares / 8
+    return given.bound + for_weights if r.rounds <= given.horizon else math.nan
 
 
 def constants(setup: Setup) -> Words:
@@ -137,9 +146,16 @@ def _constants(hypotheses: TableClass, horizon: int) -> Words:
 
 def shape(setup: Setup) -> Shape:
     given = np.frombuffer(constants(setup), CONSTANTS, 1)[0]
-    return Shape(state=record(logs=(float, (int(given["spaces"] * (given["ldim"] + 1)),))), work_per_expert=1)
+    return Shape(state=extend(STATE, logs=(float, (int(given["spaces"] * (given["ldim"] + 1)),))), work_per_expert=1)
 
 
 AGNOSTIC_SOA = binary_learner(
-    predict=predict, learn=learn, bound=bound, parameters=Parameters, constants=constants, shape=shape
+    predict=predict,
+    learn=learn,
+    bound=bound,
+    parameters=Parameters,
+    constants=constants,
+    shape=shape,
+    weighs=True,
+    retune=lambda old, new, memory: old.parameters == new.parameters,
 )

@@ -51,7 +51,8 @@ def learn(r: Round, label: float, prediction: float) -> None:
 
 @kernel
 def bound(r: Round) -> float:
-    return (fields(r.state, STATE).radius / margin_in_units(r)) ** 2
+    state = fields(r.state, STATE)
+    return max(state.heaviest, 1.0) * (state.radius / margin_in_units(r)) ** 2
 
 
-PERCEPTRON = separator(predict=predict, learn=learn, bound=bound, parameters=Parameters)
+PERCEPTRON = separator(rule=(), predict=predict, learn=learn, bound=bound, parameters=Parameters)

@@ -20,14 +20,14 @@ import math
 
 from hedgerow.jit import fields, kernel, record
 from hedgerow.learners.binary.votes import binary_learner
-from hedgerow.learners.exponential import EXPERT, add_regrets, complexity, follow, log_experts
+from hedgerow.learners.exponential import EXPERT, add_regrets, complexity, follow, hooks, log_experts
 from hedgerow.learners.interface import Round, Shape, pack
 
 CONSTANTS = record(horizon=float)
 STATE = record(
     temperature=float,  # 1 / eta, which never falls
     gaps=float,  # eta / 8, summed over the rounds
-    disputed=float,  # rounds on which the experts disagreed
+    disputed=float,  # rounds on which the experts disagreed, each as the square of its weight
     skipped=float,  # rounds that a hybrid played by its other rule
 )
 
@@ -49,8 +49,8 @@ def learn(r: Round, label: float, prediction: float) -> None:
     state, now = fields(r.state, STATE), temperature(r)
     if add_regrets(r, r.experts, label, prediction) > 0:
         state.temperature = now
-        state.gaps += 1 / (8 * now)
-        state.disputed += 1
+        state.gaps += r.weight**2 / (8 * now)
+        state.disputed += r.weight**2
 
 
 @kernel
@@ -61,7 +61,7 @@ def bound(r: Round) -> float:
     if r.rounds > horizon:
         return math.nan
     now = temperature(r)
-    return complexity(r) * now + state.gaps + (horizon - state.skipped - state.disputed) / (8 * now)
+    return complexity(r) * now + state.gaps + max(horizon - state.skipped - state.disputed, 0.0) / (8 * now)
 
 
 RANDOMIZED_WEIGHTED_MAJORITY = binary_learner(
@@ -70,4 +70,5 @@ RANDOMIZED_WEIGHTED_MAJORITY = binary_learner(
     bound=bound,
     constants=lambda setup: pack(CONSTANTS, horizon=setup.parameters.horizon),
     shape=lambda _: Shape(state=STATE, expert=EXPERT),
+    **hooks(STATE),
 )

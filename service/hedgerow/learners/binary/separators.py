@@ -2,9 +2,12 @@
 
 Features are measured in a unit: the ``scale`` setting, or else the largest value in the first labelled question that
 has any. The intercept is one more feature, which is always one unit. So the features' own unit does not matter.
+
+An example is added times its round's weight. Both theorems then limit the weighted mistakes.
 """
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,10 +36,12 @@ CONSTANTS = record(margin=float, intercept=float, scale=float, eta=float)
 STATE = record(
     unit=float,
     intercept=float,  # its sum
-    updates=float,
+    updates=float,  # the mistakes, weighted
     radius=float,  # the largest norm of an example, in units
     reach=float,  # the largest norm that the sums have had, in the dual norm
     squares=float,  # the sum of the squares of the sums
+    heaviest=float,  # the largest weight of a mistake
+    retuned=float,  # 1 once new settings have changed the rule, which ends its theorem
 )
 EXPERT = record(sum=float)  # for each feature
 
@@ -56,8 +61,9 @@ def add_mistake(r: Round, label: float, prediction: float) -> bool:
             state.unit = max(state.unit, abs(feature.value), SMALLEST)
     if prediction == label:
         return False
-    sign, size = 2 * label - 1, unit(r)
-    state.updates += 1
+    sign, size = r.weight * (2 * label - 1), unit(r)
+    state.updates += r.weight
+    state.heaviest = max(state.heaviest, r.weight)
     state.squares += sign * given.intercept * (2 * state.intercept + sign)
     state.intercept += sign * given.intercept
     for feature in r.features:
@@ -74,7 +80,7 @@ def margin_in_units(r: Round) -> float:
     Each update takes the sums at least one margin further along a true separator, so they cannot have stayed shorter.
     """
     state, margin = fields(r.state, STATE), fields(r.constants, CONSTANTS).margin / unit(r)
-    return margin if state.updates * margin <= state.reach * (1 + 1e-9) else math.nan
+    return margin if state.updates * margin <= state.reach * (1 + 1e-9) and not state.retuned else math.nan
 
 
 def describe(setup: Setup, memory: Memory) -> dict[str, Any]:
@@ -94,12 +100,27 @@ def describe(setup: Setup, memory: Memory) -> dict[str, Any]:
     }
 
 
-def separator(**parts: Any) -> Learner:
+def retune(rule: tuple[str, ...], old: Setup, new: Setup, memory: Memory) -> bool:
+    """Keep the separator that was learned. ``rule`` names the parameters that the predictions depend on."""
+    state, features = memory.records(STATE, EXPERT)
+    before, after = old.parameters, new.parameters
+    if memory.rounds and any(getattr(before, name) != getattr(after, name) for name in rule):
+        state["retuned"] = 1
+    if before.scale != after.scale and (unit := state["unit"] or before.scale):
+        state["unit"] = after.scale or unit
+        features["sum"] = np.clip(features["sum"] * (state["unit"] / unit), -(LARGEST**3), LARGEST**3)
+    state["intercept"] *= after.intercept
+    return True
+
+
+def separator(rule: tuple[str, ...], **parts: Any) -> Learner:
     return binary_learner(
         constants=lambda setup: pack(CONSTANTS, **{"eta": None} | dict(setup.parameters)),
         shape=lambda _: Shape(state=STATE, expert=EXPERT),
         describe=describe,
         takes=("features",),
         extras=("score",),
+        weighs=True,
+        retune=partial(retune, ("intercept", "scale", *rule)),
         **parts,
     )

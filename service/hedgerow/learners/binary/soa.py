@@ -27,7 +27,7 @@ import numpy as np
 from hedgerow.jit import Words, fields, kernel, record, rows, span, words
 from hedgerow.learners.binary import version_space
 from hedgerow.learners.binary.votes import binary_learner, is_finite
-from hedgerow.learners.exponential import EXPERT
+from hedgerow.learners.exponential import EXPERT, hooks
 from hedgerow.learners.hypotheses.bitsets import BITS, Bits, where, width_of
 from hedgerow.learners.hypotheses.littlestone import TOO_HARD
 from hedgerow.learners.hypotheses.subclasses import deeper_side, ldim_in, outline_of, safe_side
@@ -117,6 +117,8 @@ def _learner(hybrid: bool) -> Learner:
         shape=shape,
         describe=partial(version_space.describe, hybrid),
         check=check,
+        weighs=True,
+        retune=hooks(STATE)["retune"],
     )
 
 

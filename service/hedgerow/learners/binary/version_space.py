@@ -12,6 +12,7 @@ randomized weighted majority on the mistakes counted from the start, tuned for t
 
 Only the awake members of V vote. Halving's B grows by 1 for a round in which some slept, and by the log2 of the
 growth of V when experts join, but never past d - 1. If all slept, the round is played as though V were empty.
+With weighted rounds, B is multiplied by the largest weight.
 
 >>> from hedgerow import Predictor
 >>> learner = Predictor("halving-wm", horizon=100)
@@ -32,7 +33,7 @@ import numpy as np
 from hedgerow.jit import Words, fields, kernel
 from hedgerow.learners.binary import randomized_majority
 from hedgerow.learners.binary.votes import binary_learner, standings
-from hedgerow.learners.exponential import EXPERT, add_regrets
+from hedgerow.learners.exponential import EXPERT, add_regrets, hooks
 from hedgerow.learners.interface import Learner, Memory, Round, Setup, Shape, extend, pack
 
 CONSISTENT_RULE, HALVING_RULE, SOA_RULE = range(3)
@@ -43,6 +44,7 @@ STATE = extend(
     emptied_at=float,  # the label that emptied V, counting from 1, or 0
     halvings=float,  # Halving's B
     blind=float,  # rounds in which all of V slept
+    heaviest=float,  # the largest weight other than 1 of a round that V was still to answer, or 0
 )
 
 
@@ -91,6 +93,8 @@ def learn(r: Round, label: float, prediction: float) -> None:
         state.skipped += 1
     if state.emptied_at:
         return
+    if r.weight != 1:
+        state.heaviest = max(state.heaviest, r.weight)
     known = joined = asleep = right = 0
     for i in range(len(r.advice)):
         if r.accounts[i].loss == 0:
@@ -107,19 +111,22 @@ def learn(r: Round, label: float, prediction: float) -> None:
 
 @kernel
 def bound(r: Round) -> float:
-    given, state, d = fields(r.constants, CONSTANTS), fields(r.state, STATE), max(len(r.accounts), 1)
+    given, state, d = fields(r.constants, CONSTANTS), fields(r.state, STATE), max(len(r.accounts) + r.dropped, 1)
     mistakes = d - 1.0
     if given.rule == HALVING_RULE:
         mistakes = min(mistakes, state.halvings) if r.rounds else math.log2(d)
     elif given.rule == SOA_RULE:
         mistakes = given.ldim
+    dearest = max(state.heaviest, 1.0)  # What a mistake can have cost.
     if not given.hybrid:
-        return math.nan if state.emptied_at else mistakes + state.blind
+        return math.nan if state.emptied_at else dearest * (mistakes + state.blind)
     stated = d if given.rule == CONSISTENT_RULE else mistakes
     if not (state.emptied_at or state.blind):
-        return stated
-    # The mistake that empties V is one more, but every expert has made one by then, unless V was ever asleep.
-    proved = min(mistakes, state.skipped - 1) + (state.blind > 0) + randomized_majority.bound(r)
+        return dearest * stated
+    # The mistake that empties V is one more, but every expert has made one by then. That cancels only if
+    # the rounds weighed the same, and V was never asleep.
+    last = state.blind > 0 or state.heaviest > 0
+    proved = dearest * (min(mistakes, state.skipped - 1) + last) + randomized_majority.bound(r)
     if math.isnan(given.horizon) or math.isnan(proved):
         return proved
     return max(proved, stated + math.sqrt(max(0.0, given.horizon - stated) * math.log(d) / 2))
@@ -145,6 +152,7 @@ def _learner(rule: int, hybrid: bool) -> Learner:
         constants=partial(constants, rule, hybrid),
         shape=lambda _: Shape(state=STATE, expert=EXPERT),
         describe=partial(describe, hybrid),
+        **hooks(STATE),
     )
 
 

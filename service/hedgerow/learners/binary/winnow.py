@@ -84,9 +84,10 @@ def learn(r: Round, label: float, prediction: float) -> None:
 @kernel
 def bound(r: Round) -> float:
     eta, features = rate(r), len(r.experts) + fields(r.constants, CONSTANTS).intercept
-    log_cosh = math.log1p(2 * math.sinh(eta * fields(r.state, STATE).radius / 2) ** 2)
+    radius, heaviest = fields(r.state, STATE).radius, max(fields(r.state, STATE).heaviest, 1.0)
+    log_cosh = math.log1p(2 * math.sinh(eta * heaviest * radius / 2) ** 2) / heaviest
     progress = eta * margin_in_units(r) - log_cosh
     return math.log(2 * max(features, 1.0)) / progress if progress > 0 else math.nan
 
 
-WINNOW = separator(predict=predict, learn=learn, bound=bound, parameters=Parameters)
+WINNOW = separator(rule=("margin", "eta"), predict=predict, learn=learn, bound=bound, parameters=Parameters)

@@ -18,7 +18,7 @@ range, then G^2 <= V ln d / 4 + S G, and so
 import math
 
 from hedgerow.jit import Words, fields, kernel, record
-from hedgerow.learners.exponential import EXPERT, add_regrets, complexity, follow, log_experts
+from hedgerow.learners.exponential import EXPERT, add_regrets, complexity, follow, hooks, log_experts, squared
 from hedgerow.learners.interface import Learner, Round, Shape
 
 # The two limits are what the theorem allows for the gaps and for the temperature, which is 1 / eta.
@@ -28,8 +28,8 @@ STATE = record(
 
 
 @kernel
-def mixability_gap(weights: Words, losses: Words, temperature: float) -> float:
-    """The mean loss minus the mix loss, -ln(mean of exp(-eta * loss)) / eta."""
+def mixability_gap(weights: Words, losses: Words, temperature: float, scale: float) -> float:
+    """The mean loss minus the mix loss, -ln(mean of exp(-eta * loss)) / eta, for losses multiplied by ``scale``."""
     least = math.inf
     for i in range(len(losses)):
         if weights[i] > 0:
@@ -37,7 +37,7 @@ def mixability_gap(weights: Words, losses: Words, temperature: float) -> float:
     mean = mix = 0.0
     for i in range(len(losses)):
         if weights[i] > 0:
-            excess = losses[i] - least
+            excess = scale * (losses[i] - least)
             mean += weights[i] * excess
             mix += weights[i] * (math.exp(-excess / temperature) if excess else 1.0)
     return max(0.0, mean + temperature * math.log(mix)) if mean else 0.0
@@ -51,10 +51,10 @@ def predict(r: Round) -> float:
 @kernel
 def learn(r: Round, label: float, prediction: float) -> None:
     state, log_d = fields(r.state, STATE), log_experts(r)
-    state.gaps += mixability_gap(r.weights, r.losses, state.temperature)
+    state.gaps += mixability_gap(r.weights, r.losses, state.temperature, r.weight)
     state.temperature = max(state.temperature, state.gaps / log_d)
     spread = add_regrets(r, r.experts, label, prediction)
-    state.squared_ranges += spread**2
+    state.squared_ranges += squared(spread)
     state.largest_range = max(state.largest_range, spread)
     state.gap_limit = math.sqrt(state.squared_ranges * log_d) / 2 + state.largest_range
     state.temperature_limit = max(state.temperature_limit, state.gap_limit / log_d)
@@ -66,4 +66,10 @@ def bound(r: Round) -> float:
     return complexity(r) * state.temperature_limit + state.gap_limit
 
 
-ADAHEDGE = Learner(predict=predict, learn=learn, bound=bound, shape=lambda _: Shape(state=STATE, expert=EXPERT))
+ADAHEDGE = Learner(
+    predict=predict,
+    learn=learn,
+    bound=bound,
+    shape=lambda _: Shape(state=STATE, expert=EXPERT),
+    **hooks(STATE, retunes=False),
+)

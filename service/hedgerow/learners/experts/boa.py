@@ -18,10 +18,11 @@ which is of order sqrt(V_i ln d).
 
 import math
 
-from hedgerow.jit import fields, kernel, record, rows
-from hedgerow.learners import guard
-from hedgerow.learners.exponential import exponentiate, log_experts
-from hedgerow.learners.interface import Learner, Round
+from hedgerow.jit import Words, fields, kernel, record, rows
+from hedgerow.learners import guard, guarded
+from hedgerow.learners.checks import within_limits
+from hedgerow.learners.exponential import exponentiate, log_experts, prior_mass
+from hedgerow.learners.interface import Memory, Round, Setup, copy_row
 from hedgerow.learners.ranges import fit_within
 
 STATE = record(**guard.GUARD_FIELDS, peak=float, growth=float)
@@ -37,20 +38,12 @@ def combine(r: Round) -> float:
     exponentiate(r.weights, 1.0)
     for i in range(len(experts)):
         r.weights[i] *= peak / max(experts[i].temperature, 2 * peak) if peak else 1.0
-    return guard.mix(r)
+    return guarded.mix(r)
 
 
 @kernel
-def predict(r: Round) -> float:
-    guard.screen(r)
-    return combine(r)
-
-
-@kernel
-def learn(r: Round, label: float, prediction: float) -> None:
-    if guard.review(r, label, prediction):
-        prediction = guard.amend(r, label, prediction, combine(r))
-    regrets = guard.balance(r, guard.regrets(r, label, prediction, True))
+def update(r: Round, regrets: Words) -> None:
+    guarded.balance(r, guarded.weigh(r, regrets))
     state, experts, log_d = fields(r.state, STATE), rows(r.experts, EXPERT), log_experts(r)
     peak = fit_within(regrets, state.peak)
     if peak == 0:
@@ -67,18 +60,31 @@ def learn(r: Round, label: float, prediction: float) -> None:
 
 
 @kernel
-def bound(r: Round) -> float:
+def theorem(r: Round) -> float:
     state, experts, worst = fields(r.state, STATE), rows(r.experts, EXPERT), 0.0
-    potential = guard.prior_mass(r) + state.growth
+    potential = prior_mass(r) + r.dropped_prior + state.growth
     for i in range(len(experts)):
         worst = max(worst, math.log(potential / r.accounts[i].prior) * experts[i].temperature + experts[i].charges)
-    return worst + state.peak + state.allowance
+    return worst + state.peak
 
 
-BOA = Learner(
-    predict=predict,
-    learn=learn,
-    bound=bound,
-    shape=lambda _: guard.shape(STATE, EXPERT),
-    linearises=True,
+def inherit(setup: Setup, memory: Memory, heir: int, source: int) -> float:
+    """The heir is a copy of its source, so the potential grows by that one's term."""
+    copy_row(setup, memory, heir, source)
+    state, experts = memory.records(STATE, EXPERT)
+    copy, prior = experts[heir], memory.accounts["prior"][heir]
+    if state["peak"]:
+        score = (copy["regret"] - copy["charges"]) / max(copy["temperature"], 2 * state["peak"])
+        state["growth"] += prior * math.exp(min(score, 300))
+    return max(-float(copy["regret"]), 0.0)
+
+
+BOA = guarded.guarded_learner(
+    combine=combine,
+    update=update,
+    theorem=theorem,
+    linearised=True,
+    shape=lambda _: guarded.shape(STATE, EXPERT),
+    inherit=inherit,
+    check=within_limits(STATE, EXPERT),
 )

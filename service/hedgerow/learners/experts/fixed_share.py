@@ -20,9 +20,11 @@ from pydantic import Field
 
 from hedgerow.events.base import Settings
 from hedgerow.jit import Words, fields, kernel, record, rows
-from hedgerow.learners import guard
-from hedgerow.learners.exponential import complexity, normalise
-from hedgerow.learners.interface import Learner, Round, pack
+from hedgerow.learners import guard, guarded
+from hedgerow.learners.checks import within_limits
+from hedgerow.learners.exponential import complexity, normalise, prior_mass, squared
+from hedgerow.learners.interface import Memory, Round, Setup, copy_row, pack, starting_shares
+from hedgerow.learners.medians import extremes
 
 
 class Parameters(Settings):
@@ -32,8 +34,12 @@ class Parameters(Settings):
 
 CONSTANTS = record(eta=float, alpha=float)
 STATE = record(
-    **guard.GUARD_FIELDS, temperature=float, squared_ranges=float, costs=float
-)  # The temperature is 1 / eta.
+    **guard.GUARD_FIELDS,
+    temperature=float,  # 1 / eta
+    squared_ranges=float,
+    costs=float,  # what the rounds so far add to the bound
+    handicap=float,  # ln(prior / weight) for the expert that started farthest behind
+)
 EXPERT = record(**guard.WATCH_FIELDS, lead=float)  # its weight over its prior; 0 stands for 1
 LEAST_SHARE = 1e-200  # keeps weights from underflow
 
@@ -48,7 +54,7 @@ def share(weights: Words, losses: Words, prior: Words, eta: float, alpha: float)
     >>> weights
     array([0.95, 0.05])
     """
-    least = guard.extremes(losses)[0]
+    least = extremes(losses)[0]
     for i in range(len(weights)):
         if losses[i] > least:
             weights[i] *= math.exp(eta * (least - losses[i]))
@@ -68,56 +74,74 @@ def combine(r: Round) -> float:
     experts = rows(r.experts, EXPERT)
     for i in range(len(experts)):
         r.weights[i] = experts[i].lead or 1.0
-    return guard.mix(r)
+    return guarded.mix(r)
 
 
 @kernel
-def predict(r: Round) -> float:
-    guard.screen(r)
-    return combine(r)
-
-
-@kernel
-def learn(r: Round, label: float, prediction: float) -> None:
-    if guard.review(r, label, prediction):
-        prediction = guard.amend(r, label, prediction, combine(r))
-    regrets = guard.balance(r, guard.regrets(r, label, prediction, False))
+def update(r: Round, regrets: Words) -> None:
+    guarded.balance(r, guarded.weigh(r, regrets))
     state, experts, d = fields(r.state, STATE), rows(r.experts, EXPERT), len(regrets)
     low, high = math.inf, -math.inf
     for i in range(d):
         if r.weights[i] > 0:
             low, high = min(low, regrets[i]), max(high, regrets[i])
-    state.squared_ranges += (high - low) ** 2
+    state.squared_ranges += squared(high - low)
 
     temperature, alpha = 1 / fields(r.constants, CONSTANTS).eta, share_after(r, r.rounds + 1)
     if math.isnan(temperature):
-        temperature = max(state.temperature, math.sqrt(state.squared_ranges / (4 * math.log(d * (r.rounds + 2)))))
+        temperature = max(
+            state.temperature, math.sqrt(state.squared_ranges / (4 * math.log((d + r.dropped) * (r.rounds + 2))))
+        )
         # A falling rate costs no more than this, as the last share left every expert that much of its prior.
         state.costs -= (temperature - state.temperature) * (math.log(share_after(r, r.rounds)) if r.rounds else 0.0)
-    gap = min((high - low) ** 2 / (8 * temperature), high - low) if temperature else high - low
+    gap = min(squared(high - low) / (8 * temperature), high - low) if temperature else high - low
     state.temperature = temperature
     state.costs += gap - temperature * math.log1p(-alpha)
 
-    weights, prior, mass = guard.room(r, 0), guard.room(r, 1), guard.prior_mass(r)
+    weights, prior, mass = guard.room(r, 0), guard.room(r, 1), prior_mass(r)
+    total = 0.0
     for i in range(d):
         prior[i] = r.accounts[i].prior / mass
         weights[i], regrets[i] = prior[i] * (experts[i].lead or 1.0), -regrets[i]
+        total += weights[i]
+    if total > 1 + 1e-12:  # An expert was dropped, or has inherited. Scaling back takes weight from all.
+        state.costs += temperature * math.log(total)
     share(weights, regrets, prior, 1 / temperature if temperature else 0.0, alpha)
     for i in range(d):
         experts[i].lead = weights[i] / prior[i]
 
 
 @kernel
-def bound(r: Round) -> float:
+def theorem(r: Round) -> float:
     state = fields(r.state, STATE)
-    return complexity(r) * state.temperature + state.costs + state.allowance
+    return (complexity(r) + state.handicap) * state.temperature + state.costs
 
 
-FIXED_SHARE = Learner(
-    predict=predict,
-    learn=learn,
-    bound=bound,
+def inherit(setup: Setup, memory: Memory, heir: int, source: int) -> float:
+    """An heir that starts behind its prior has that much more to make up."""
+    copy_row(setup, memory, heir, source)
+    state, experts = memory.records(STATE, EXPERT)
+    state["handicap"] = max(state["handicap"], -math.log(experts["lead"][heir] or 1.0))
+    return 0.0
+
+
+def start(setup: Setup, memory: Memory, weights: Words) -> None:
+    """The priors stay as they are, since weight is handed back to them for good."""
+    state, experts = memory.records(STATE, EXPERT)
+    shares, priors = starting_shares(weights), memory.accounts["prior"]
+    experts["lead"] = (shares / shares.sum()) / (priors / priors.sum())
+    state["handicap"] = max(-math.log(experts["lead"].min()), 0.0)
+
+
+FIXED_SHARE = guarded.guarded_learner(
+    combine=combine,
+    update=update,
+    theorem=theorem,
+    linearised=False,
+    shape=lambda _: guarded.shape(STATE, EXPERT),
+    inherit=inherit,
+    start=start,
+    check=within_limits(STATE, EXPERT),
     parameters=Parameters,
     constants=lambda setup: pack(CONSTANTS, **dict(setup.parameters)),
-    shape=lambda _: guard.shape(STATE, EXPERT),
 )

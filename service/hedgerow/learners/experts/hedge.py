@@ -4,7 +4,8 @@ With ``eta``, or with ``horizon`` T and so eta = sqrt(8 ln d / T), the rate is f
 
     regret <= ln d / eta + eta T / 8.
 
-A round whose losses spread over a range r > 1 counts as r^2 rounds. With neither, eta = sqrt(4 ln d / V), where V
+A round of weight w, whose losses spread over a range r, counts as w^2 max(r, 1)^2 rounds.
+With neither, eta = sqrt(4 ln d / V), where V
 sums the squared ranges so far. That needs no scale, and the regret is about sqrt(V ln d).
 
 >>> from hedgerow import Predictor
@@ -22,7 +23,7 @@ from pydantic import Field
 
 from hedgerow.events.base import Settings
 from hedgerow.jit import fields, kernel, record
-from hedgerow.learners.exponential import EXPERT, add_regrets, complexity, follow, log_experts
+from hedgerow.learners.exponential import EXPERT, add_regrets, complexity, follow, hooks, log_experts, squared
 from hedgerow.learners.interface import Learner, Round, Shape, pack
 
 
@@ -55,11 +56,11 @@ def learn(r: Round, label: float, prediction: float) -> None:
     given, state = fields(r.constants, CONSTANTS), fields(r.state, STATE)
     state.temperature = temperature(r)
     spread = add_regrets(r, r.experts, label, prediction)
-    state.squared_ranges += spread**2
+    state.squared_ranges += squared(spread)
     if not (math.isnan(given.eta) and math.isnan(given.horizon)):
-        state.gaps += max(spread, 1.0) ** 2 / (8 * state.temperature)
+        state.gaps += min(squared(max(spread, r.weight)) / (8 * state.temperature), 1e200)  # No gap is that large.
     elif spread > 0:
-        state.gaps += min(spread**2 / (8 * state.temperature), spread)
+        state.gaps += min(squared(spread) / (8 * state.temperature), spread)
 
 
 @kernel
@@ -74,4 +75,5 @@ HEDGE = Learner(
     parameters=Parameters,
     constants=lambda setup: pack(CONSTANTS, **dict(setup.parameters)),
     shape=lambda _: Shape(state=STATE, expert=EXPERT),
+    **hooks(STATE),
 )

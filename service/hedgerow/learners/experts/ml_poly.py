@@ -16,9 +16,11 @@ of that growth, which is of order d ln T,
 
 import math
 
-from hedgerow.jit import fields, kernel, record, rows
-from hedgerow.learners import guard
-from hedgerow.learners.interface import Learner, Round
+from hedgerow.jit import Words, fields, kernel, record, rows
+from hedgerow.learners import guard, guarded
+from hedgerow.learners.checks import within_limits
+from hedgerow.learners.interface import Memory, Round, Setup, copy_row
+from hedgerow.learners.medians import extremes
 
 STATE = record(**guard.GUARD_FIELDS, peak=float, growth=float)
 EXPERT = record(**guard.WATCH_FIELDS, regret=float, squares=float)
@@ -29,22 +31,14 @@ def combine(r: Round) -> float:
     peak, experts = fields(r.state, STATE).peak, rows(r.experts, EXPERT)
     for i in range(len(experts)):
         r.weights[i] = experts[i].regret / (peak + experts[i].squares) if experts[i].regret > 0 and peak else 0.0
-    return guard.mix(r)
+    return guarded.mix(r)
 
 
 @kernel
-def predict(r: Round) -> float:
-    guard.screen(r)
-    return combine(r)
-
-
-@kernel
-def learn(r: Round, label: float, prediction: float) -> None:
-    if guard.review(r, label, prediction):
-        prediction = guard.amend(r, label, prediction, combine(r))
-    regrets = guard.balance(r, guard.regrets(r, label, prediction, True))
+def update(r: Round, regrets: Words) -> None:
+    guarded.balance(r, guarded.weigh(r, regrets))
     state, experts = fields(r.state, STATE), rows(r.experts, EXPERT)
-    low, high = guard.extremes(regrets)
+    low, high = extremes(regrets)
     peak = max(state.peak, low**2, high**2)
     if peak == 0:
         return
@@ -62,17 +56,29 @@ def learn(r: Round, label: float, prediction: float) -> None:
 
 
 @kernel
-def bound(r: Round) -> float:
+def theorem(r: Round) -> float:
     state, experts, widest = fields(r.state, STATE), rows(r.experts, EXPERT), 0.0
     for i in range(len(experts)):
-        widest = max(widest, (state.peak + experts[i].squares) / r.accounts[i].prior)
-    return math.sqrt(state.growth * widest) + state.allowance
+        widest = max(widest, math.sqrt(state.peak + experts[i].squares) / math.sqrt(r.accounts[i].prior))
+    return math.sqrt(state.growth) * widest
 
 
-ML_POLY = Learner(
-    predict=predict,
-    learn=learn,
-    bound=bound,
-    shape=lambda _: guard.shape(STATE, EXPERT),
-    linearises=True,
+def inherit(setup: Setup, memory: Memory, heir: int, source: int) -> float:
+    """The heir is a copy of its source, so the potential grows by that one's term."""
+    copy_row(setup, memory, heir, source)
+    state, experts = memory.records(STATE, EXPERT)
+    copy, prior = experts[heir], memory.accounts["prior"][heir]
+    if state["peak"]:
+        state["growth"] += prior * max(copy["regret"], 0.0) ** 2 / (state["peak"] + copy["squares"])
+    return max(-float(copy["regret"]), 0.0)
+
+
+ML_POLY = guarded.guarded_learner(
+    combine=combine,
+    update=update,
+    theorem=theorem,
+    linearised=True,
+    shape=lambda _: guarded.shape(STATE, EXPERT),
+    inherit=inherit,
+    check=within_limits(STATE, EXPERT),
 )

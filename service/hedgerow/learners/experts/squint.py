@@ -15,12 +15,16 @@ which is about 2.1 sqrt(V_i ln(d ln T)).
 
 import math
 
-from hedgerow.jit import fields, kernel, record, rows
-from hedgerow.learners import guard
-from hedgerow.learners.interface import Learner, Round
+import numpy as np
+
+from hedgerow.jit import Words, fields, kernel, record, rows
+from hedgerow.learners import guard, guarded
+from hedgerow.learners.checks import LARGEST_SUM, within_limits
+from hedgerow.learners.exponential import prior_mass
+from hedgerow.learners.interface import Memory, Round, Setup, copy_row
 from hedgerow.learners.ranges import fit_within
 
-STATE = record(**guard.GUARD_FIELDS, peak=float, first_peak=float)
+STATE = record(**guard.GUARD_FIELDS, peak=float, first_peak=float, growth=float)  # Heirs make the potential grow.
 EXPERT = record(**guard.WATCH_FIELDS, regret=float, squares=float, evidence=float)  # 0 stands for 1
 
 
@@ -57,20 +61,12 @@ def combine(r: Round) -> float:
     experts = rows(r.experts, EXPERT)
     for i in range(len(experts)):
         r.weights[i] = experts[i].evidence or 1.0
-    return guard.mix(r)
+    return guarded.mix(r)
 
 
 @kernel
-def predict(r: Round) -> float:
-    guard.screen(r)
-    return combine(r)
-
-
-@kernel
-def learn(r: Round, label: float, prediction: float) -> None:
-    if guard.review(r, label, prediction):
-        prediction = guard.amend(r, label, prediction, combine(r))
-    regrets = guard.balance(r, guard.regrets(r, label, prediction, True))
+def update(r: Round, regrets: Words) -> None:
+    guarded.balance(r, guarded.weigh(r, regrets))
     state, experts = fields(r.state, STATE), rows(r.experts, EXPERT)
     state.peak = fit_within(regrets, state.peak)
     state.first_peak = state.first_peak or state.peak
@@ -85,22 +81,48 @@ def learn(r: Round, label: float, prediction: float) -> None:
 
 
 @kernel
-def bound(r: Round) -> float:
+def theorem(r: Round) -> float:
     state, experts, worst = fields(r.state, STATE), rows(r.experts, EXPERT), 0.0
     if state.peak == 0:
-        return state.allowance
-    potential = guard.prior_mass(r) * (2 + math.log(r.rounds) + math.log(state.peak) - math.log(state.first_peak))
+        return 0.0
+    each = 2 + math.log(r.rounds) + math.log(state.peak) - math.log(state.first_peak)
+    potential = (prior_mass(r) + r.dropped_prior) * each + state.growth
     for i in range(len(experts)):
         cost = math.log(potential / (r.accounts[i].prior * math.log(2)))
         temperature = max(2 * state.peak, math.sqrt(experts[i].squares / (2 * cost)))
         worst = max(worst, 2 * cost * temperature + experts[i].squares / (2 * temperature))
-    return worst + state.peak + state.allowance
+    return worst + state.peak
 
 
-SQUINT = Learner(
-    predict=predict,
-    learn=learn,
-    bound=bound,
-    shape=lambda _: guard.shape(STATE, EXPERT),
-    linearises=True,
+def inherit(setup: Setup, memory: Memory, heir: int, source: int) -> float:
+    """The heir is a copy of its source, so the potential grows by that one's term, which e^x - 1 <= x e^x limits."""
+    copy_row(setup, memory, heir, source)
+    state, experts = memory.records(STATE, EXPERT)
+    copy, prior = experts[heir], memory.accounts["prior"][heir]
+    if state["peak"]:
+        state["growth"] += prior * max(copy["regret"], 0.0) / (2 * state["peak"]) * copy["evidence"]
+    return max(-float(copy["regret"]), 0.0)
+
+
+def check(setup: Setup, memory: Memory) -> bool:
+    """No round's regret is beyond the peak, and the potential keeps each exponent small."""
+    if not within_limits(STATE, EXPERT)(setup, memory):
+        return False
+    state, experts = memory.records(STATE, EXPERT)
+    peak, regrets, spreads = state["peak"], experts["regret"], np.sqrt(experts["squares"])
+    return bool(
+        (0 < state["first_peak"] <= peak <= LARGEST_SUM or state["first_peak"] == peak == 0)
+        and (np.maximum(-regrets, spreads) <= 2 * memory.rounds * peak).all()
+        and (regrets <= 1000 * (spreads + peak)).all()
+    )
+
+
+SQUINT = guarded.guarded_learner(
+    combine=combine,
+    update=update,
+    theorem=theorem,
+    linearised=True,
+    shape=lambda _: guarded.shape(STATE, EXPERT),
+    inherit=inherit,
+    check=check,
 )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hedgerow.errors import InputError
-from hedgerow.events.hypotheses import Table
+from hedgerow.events.hypotheses import HypothesisTable
 from hedgerow.learners.hypotheses import littlestone
 from hedgerow.learners.hypotheses.bitsets import Bits, floor_log2, size
 from hedgerow.learners.hypotheses.littlestone import NO, TOO_HARD, YES
@@ -17,7 +17,7 @@ from hedgerow.learners.hypotheses.vapnik import find_shattered
 class Dimensions:
     """Each of the searches takes about ``limit`` steps at most, and reports them to ``advance``.
 
-    >>> table = Table(kind="table", names=["a", "b", "c", "d"], rows={"1": "1000", "2": "1100", "3": "1110"})
+    >>> table = HypothesisTable(kind="table", names=list("abcd"), rows={"1": "1000", "2": "1100", "3": "1110"})
     >>> found = Dimensions(table, limit=10_000)
     >>> found.ldim(), found.shattered_set(2)
     (2, (['2'], True))
@@ -25,7 +25,9 @@ class Dimensions:
     {'instance': '2', '0': {'hypothesis': 'c'}, '1': {'hypothesis': 'a'}}
     """
 
-    def __init__(self, declared: Table, limit: int, advance: Callable[[float], None] = lambda _: None) -> None:
+    def __init__(
+        self, declared: HypothesisTable, limit: int, advance: Callable[[float], None] = lambda _: None
+    ) -> None:
         table = TableClass(declared)
         rows = distinct_rows(table.ones)
         self._names, self._instances = table.names, [table.instances[row] for row in rows]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow.errors import InputError
-from hedgerow.events.hypotheses import Table
+from hedgerow.events.hypotheses import HypothesisTable
 from hedgerow.jit import Words, kernel, rows, span
 from hedgerow.learners.hypotheses.bitsets import BITS, Bits, has, pack, width_of
 
@@ -23,14 +23,14 @@ def advise(constants: Words, inputs: Words, advice: Words) -> None:
 
 class TableClass:
     """
-    >>> table = TableClass(Table(kind="table", names=["a", "b"], rows={"x": "01", "7": "11"}))
+    >>> table = TableClass(HypothesisTable(kind="table", names=["a", "b"], rows={"x": "01", "7": "11"}))
     >>> table.encode("x", None), table.encode(7.0, None), table.answers.tolist()
     ([0], [1], [[False, True], [True, True]])
     """
 
     advise = staticmethod(advise)
 
-    def __init__(self, declared: Table) -> None:
+    def __init__(self, declared: HypothesisTable) -> None:
         self.names, self.instances = declared.names, list(declared.rows)
         cells = np.frombuffer("".join(declared.rows.values()).encode(), np.uint8)
         self.ones = pack(cells.reshape(len(self.instances), -1) == ord("1"))

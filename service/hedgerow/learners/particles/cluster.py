@@ -33,7 +33,7 @@ from hedgerow.learners.particles.gaussians import (
     COLUMN,
     COLUMN_WORDS,
     WINDOW,
-    Table,
+    Mixtures,
     absorb,
     column,
     copy_cluster,
@@ -45,11 +45,13 @@ from hedgerow.learners.particles.gaussians import (
 )
 from hedgerow.learners.particles.regroup import WORK, WORK_PER_FEATURE, dithered, regroup
 from hedgerow.learners.particles.weights import (
+    WEIGHT_FIELDS,
     SwarmParameters,
     bare,
     bare_inline,
     choose_parents,
     effective_share,
+    relative_weight,
     weigh,
 )
 
@@ -71,7 +73,13 @@ class Parameters(SwarmParameters):
 CONSTANTS = record(
     particles=int, clusters=int, move=int, resample=float, concentration=float, scale=float, spread=float
 )
-STATE = record(next_id=int, next_regroup=int, cluster=int, confidence=float)  # The last two are the latest answer.
+STATE = record(
+    next_id=int,
+    next_regroup=int,
+    cluster=int,  # of the latest answer
+    confidence=float,  # in that answer
+    **WEIGHT_FIELDS,
+)
 STATE_WORDS = words(STATE)
 REGROUP_EVERY = 2 * WINDOW
 
@@ -81,7 +89,7 @@ class Swarm(NamedTuple):
 
     scores: Words
     weights: Words
-    table: Table
+    mixtures: Mixtures
     slots: int
     chances: Words  # for each particle: of joining each slot, then of founding a cluster
     parents: Any
@@ -101,7 +109,7 @@ def swarm_of(r: Round) -> Swarm:
     return Swarm(
         span(r.state, STATE_WORDS, n),
         span(r.state, STATE_WORDS + n, n),
-        Table(
+        Mixtures(
             clusters, r.experts, stride, width, anchor, span(r.work, 0, BLOCK), span(r.work, point_at + width, width)
         ),
         slots,
@@ -115,18 +123,18 @@ def swarm_of(r: Round) -> Swarm:
 @bare
 def observe(r: Round) -> float:
     given, state, swarm = fields(r.constants, CONSTANTS), fields(r.state, STATE), swarm_of(r)
-    table, n, slots = swarm.table, given.particles, swarm.slots
+    mixtures, n, slots = swarm.mixtures, given.particles, swarm.slots
     if math.isnan(given.scale) and r.rounds >= max(state.next_regroup, 2):
         _move(r)
     _take_point(r)
-    alone = math.log(given.concentration) + log_density_alone(table, swarm.point)
+    alone = math.log(given.concentration) + log_density_alone(mixtures, swarm.point)
     before = _log_total(swarm.scores, swarm.weights)
     for i in range(n):
         chances, mass = span(swarm.chances, i * (slots + 1), slots + 1), given.concentration
         for place in range(slots):
-            cluster, chances[place] = table.clusters[i * slots + place], math.nan
+            cluster, chances[place] = mixtures.clusters[i * slots + place], math.nan
             if cluster.count:
-                chances[place] = math.log(cluster.weight) + log_density(table, i * slots + place, swarm.point)
+                chances[place] = math.log(cluster.weight) + log_density(mixtures, i * slots + place, swarm.point)
                 mass += cluster.weight
         chances[slots] = alone
         swarm.scores[i] += _log_total(chances, chances) - math.log(mass)
@@ -134,6 +142,9 @@ def observe(r: Round) -> float:
     for i in range(n):
         swarm.scores[i] -= after
     _vote(r)
+    if r.weight == 0:
+        return before - after
+    weight = relative_weight(state, r.weight)
     resampling = effective_share(swarm.weights) < given.resample
     if resampling:  # Before the draws, so that copies of one particle can part ways at once.
         choose_parents(swarm.weights, uniform(r.seed, n + 1), swarm.parents)
@@ -145,8 +156,8 @@ def observe(r: Round) -> float:
         place = choose(span(swarm.chances, parent * (slots + 1), slots + 1), uniform(r.seed, 1 + i))
         if place == slots:
             place, any_founded = _lightest(swarm, i), True
-            found(table, i * slots + place, state.next_id)
-        absorb(table, i * slots + place, swarm.point)
+            found(mixtures, i * slots + place, state.next_id)
+        absorb(mixtures, i * slots + place, swarm.point, weight)
     state.next_id += any_founded
     return before - after
 
@@ -166,26 +177,26 @@ def _log_total(scores: Words, shares: Words) -> float:
 def _take_point(r: Round) -> None:
     """Note the question's features. An absent one is 0."""
     given, swarm = fields(r.constants, CONSTANTS), swarm_of(r)
-    table, widened = swarm.table, False
-    for j in range(table.width):
-        feature = column(table, j)
+    mixtures, widened = swarm.mixtures, False
+    for j in range(mixtures.width):
+        feature = column(mixtures, j)
         feature.recent[r.rounds % WINDOW] = 0.0
         if not (feature.within or math.isnan(given.scale)):
             feature.between, widened = given.spread**2, True
-            start_using(table, j, given.scale**2)
-    for slot in range(len(table.clusters) if widened else 0):
-        if table.clusters[slot].count:
-            rescale(table, slot)
+            start_using(mixtures, j, given.scale**2)
+    for slot in range(len(mixtures.clusters) if widened else 0):
+        if mixtures.clusters[slot].count:
+            rescale(mixtures, slot)
     for feature in r.features:
-        column(table, feature.column).recent[r.rounds % WINDOW] = feature.value
-    dithered(table, r.rounds, r.tenant_seed, swarm.point)
+        column(mixtures, feature.column).recent[r.rounds % WINDOW] = feature.value
+    dithered(mixtures, r.rounds, r.tenant_seed, swarm.point)
 
 
 @bare
 def _vote(r: Round) -> None:
     """Answer with the id that has the most chance over all particles, of those that the heaviest could give."""
     state, swarm = fields(r.state, STATE), swarm_of(r)
-    clusters, slots, leader = swarm.table.clusters, swarm.slots, _leader(swarm)
+    clusters, slots, leader = swarm.mixtures.clusters, swarm.slots, _leader(swarm)
     state.confidence = 0.0
     for candidate in range(slots + 1):
         if swarm.chances[leader * (slots + 1) + candidate] < 1e-3:
@@ -205,7 +216,15 @@ def _move(r: Round) -> None:
     given, state, swarm = fields(r.constants, CONSTANTS), fields(r.state, STATE), swarm_of(r)
     leader, move = _leader(swarm) * swarm.slots, given.move == 1
     state.next_id = regroup(
-        swarm.table, leader, swarm.slots, given.concentration, r.rounds, r.tenant_seed, move, state.next_id, swarm.spare
+        swarm.mixtures,
+        leader,
+        swarm.slots,
+        given.concentration,
+        r.rounds,
+        r.tenant_seed,
+        move,
+        state.next_id,
+        swarm.spare,
     )
     for i in range(given.particles):
         _copy_particle(swarm, given.particles, i)
@@ -217,7 +236,7 @@ def _copy_particle(swarm: Swarm, source: int, target: int) -> None:
     """Copy the clusters, and give the target an even share of the weight."""
     swarm.scores[target], swarm.weights[target] = 0.0, 1 / len(swarm.weights)
     for place in range(swarm.slots if source != target else 0):
-        copy_cluster(swarm.table, source * swarm.slots + place, target * swarm.slots + place)
+        copy_cluster(swarm.mixtures, source * swarm.slots + place, target * swarm.slots + place)
 
 
 @bare
@@ -234,7 +253,7 @@ def _lightest(swarm: Swarm, i: int) -> int:
     """A place for a new cluster of particle i: a free one, or that of the cluster with the least weight."""
     lightest, least = 0, math.inf
     for place in range(swarm.slots):
-        cluster = swarm.table.clusters[i * swarm.slots + place]
+        cluster = swarm.mixtures.clusters[i * swarm.slots + place]
         if (weight := cluster.weight if cluster.count else 0.0) < least:
             lightest, least = place, weight
     return lightest
@@ -289,6 +308,20 @@ def _describe(setup: Setup, memory: Memory) -> dict[str, Any]:
     }
 
 
+def _drop(setup: Setup, memory: Memory, feature: int) -> float:
+    """Later features change places within their blocks, so they are fitted afresh from the latest points."""
+    memory.experts.view(_shape(setup).expert)["within"][feature:] = 0.0
+    memory.state[:STATE_WORDS].view(STATE)["next_regroup"] = 0
+    return 0.0
+
+
+def _retune(old: Setup, new: Setup, memory: Memory) -> bool:
+    """The clusters go on, unless the prior that they were fitted under has changed."""
+    return all(
+        getattr(old.parameters, name) == getattr(new.parameters, name) for name in ("clusters", "scale", "spread")
+    )
+
+
 PARTICLE_CLUSTER = Learner(
     observe=observe,
     predict=predict,
@@ -297,6 +330,9 @@ PARTICLE_CLUSTER = Learner(
     constants=lambda setup: pack(CONSTANTS, **dict(setup.parameters)),
     shape=_shape,
     describe=_describe,
+    weighs=True,
+    drop=_drop,
+    retune=_retune,
     extras=("confidence",),
     losses=("log",),
     tasks=("number",),

@@ -58,7 +58,14 @@ from hedgerow.learners.particles.swarm import (
     resample,
     scatter,
 )
-from hedgerow.learners.particles.weights import SwarmParameters, bare, bare_inline, effective_share, weigh
+from hedgerow.learners.particles.weights import (
+    SwarmParameters,
+    bare,
+    bare_inline,
+    effective_share,
+    relative_weight,
+    weigh,
+)
 
 
 class Parameters(SwarmParameters):
@@ -120,7 +127,8 @@ def learn(r: Round, label: float, prediction: float) -> None:
     state.lowest, state.highest = min(state.lowest, target), max(state.highest, target)
     state.zeros_and_ones += label * (1 - label) == 0
 
-    judge(swarm, filters, target, r.rounds, _is_binary(swarm, r.rounds + 1), r.seed)
+    weight = relative_weight(state, r.weight)
+    judge(swarm, filters, target, r.rounds, _is_binary(swarm, r.rounds + 1), r.seed, weight)
     correct(filters)
     if len(r.advice) == 0 and r.rounds > 0 and not given.stated:
         question_rare_features(swarm, filters)
@@ -218,6 +226,17 @@ def _describe(setup: Setup, memory: Memory) -> dict[str, Any]:
     return found
 
 
+def _inherit(setup: Setup, memory: Memory, heir: int, source: int) -> float:
+    """The heir takes its source's part in the base. A coefficient only holds beside the others, so it is not copied."""
+    memory.accounts["prior"][heir] = memory.accounts["prior"][source]
+    return 0.0
+
+
+def _retune(old: Setup, new: Setup, memory: Memory) -> bool:
+    """The particles go on, unless the model that they were drawn for has changed."""
+    return all(getattr(old.parameters, name) == getattr(new.parameters, name) for name in ("noise", "drift", "spread"))
+
+
 PARTICLE_FILTER = Learner(
     predict=predict,
     learn=learn,
@@ -225,6 +244,9 @@ PARTICLE_FILTER = Learner(
     constants=_constants,
     shape=_shape,
     describe=_describe,
+    weighs=True,
+    inherit=_inherit,
+    retune=_retune,
     extras=("lower", "upper"),
     losses=("square", "absolute"),
     tasks=("number",),

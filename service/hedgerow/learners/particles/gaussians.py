@@ -31,7 +31,7 @@ CLUSTER = record(id=int, count=float, weight=float, log_scale=float)
 COLUMN_WORDS, CELL_WORDS, CLUSTER_WORDS = words(COLUMN), words(CELL), words(CLUSTER)
 
 
-class Table(NamedTuple):
+class Mixtures(NamedTuple):
     """Every particle's clusters. A cluster is known by its slot."""
 
     clusters: Any  # CLUSTER records
@@ -44,54 +44,54 @@ class Table(NamedTuple):
 
 
 @bare_inline
-def column(table: Table, j: int) -> Any:
-    return fields(span(table.storage, j * table.stride, COLUMN_WORDS), COLUMN)
+def column(mixtures: Mixtures, j: int) -> Any:
+    return fields(span(mixtures.storage, j * mixtures.stride, COLUMN_WORDS), COLUMN)
 
 
 @bare_inline
-def cell(table: Table, slot: int, j: int) -> Any:
-    start = j * table.stride + COLUMN_WORDS + (slot - PRIOR) * CELL_WORDS
-    return fields(span(table.storage, start, CELL_WORDS), CELL)
+def cell(mixtures: Mixtures, slot: int, j: int) -> Any:
+    start = j * mixtures.stride + COLUMN_WORDS + (slot - PRIOR) * CELL_WORDS
+    return fields(span(mixtures.storage, start, CELL_WORDS), CELL)
 
 
 @bare_inline
-def whiten(table: Table, slot: int, point: Words, start: int) -> int:
+def whiten(mixtures: Mixtures, slot: int, point: Words, start: int) -> int:
     """Put a block of the point into ``residual``, in units of the cluster's scatter. Return how many features count."""
     used = 0
     for a in range(BLOCK):
-        table.residual[a] = 0.0
-    for a in range(min(BLOCK, table.width - start)):
-        if column(table, start + a).within:
-            own = cell(table, slot, start + a)
+        mixtures.residual[a] = 0.0
+    for a in range(min(BLOCK, mixtures.width - start)):
+        if column(mixtures, start + a).within:
+            own = cell(mixtures, slot, start + a)
             rest = point[start + a] - own.mean
             for b in range(a):
-                rest -= own.factor[b] * table.residual[b]
-            table.residual[a] = min(max(rest / own.factor[a], -1e150), 1e150)
+                rest -= own.factor[b] * mixtures.residual[b]
+            mixtures.residual[a] = min(max(rest / own.factor[a], -1e150), 1e150)
             used += 1
     return used
 
 
 @bare
-def log_density(table: Table, slot: int, point: Words) -> float:
+def log_density(mixtures: Mixtures, slot: int, point: Words) -> float:
     """The logarithm of the cluster's predictive density at the point."""
-    cluster = table.clusters[slot]
-    total, shrink = cluster.log_scale, 1 - 1 / (table.anchor + cluster.count + 1)
-    for start in range(0, table.width, BLOCK):
-        used, distance = whiten(table, slot, point, start), 0.0
+    cluster = mixtures.clusters[slot]
+    total, shrink = cluster.log_scale, 1 - 1 / (mixtures.anchor + cluster.count + 1)
+    for start in range(0, mixtures.width, BLOCK):
+        used, distance = whiten(mixtures, slot, point, start), 0.0
         for a in range(BLOCK):
-            distance += table.residual[a] ** 2
+            distance += mixtures.residual[a] ** 2
         total -= (FREEDOM + cluster.count + used) / 2 * math.log(1 + shrink * distance)
     return total
 
 
 @bare
-def log_density_alone(table: Table, point: Words) -> float:
+def log_density_alone(mixtures: Mixtures, point: Words) -> float:
     """The same for a cluster that has no points yet."""
     total = 0.0
-    for start in range(0, table.width, BLOCK):
+    for start in range(0, mixtures.width, BLOCK):
         distance, used = 0.0, 0
-        for j in range(start, min(start + BLOCK, table.width)):
-            feature = column(table, j)
+        for j in range(start, min(start + BLOCK, mixtures.width)):
+            feature = column(mixtures, j)
             if feature.within:
                 scatter = STRENGTH * (feature.within + feature.between)
                 distance += (point[j] - feature.centre) ** 2 / scatter
@@ -111,93 +111,93 @@ def _log_gamma_ratio(freedom: float, dimensions: int) -> float:
 
 
 @bare
-def found(table: Table, slot: int, id: int) -> None:
+def found(mixtures: Mixtures, slot: int, id: int) -> None:
     """Make the slot an empty cluster."""
-    _copy_cells(table, PRIOR, slot)
-    cluster = table.clusters[slot]
+    _copy_cells(mixtures, PRIOR, slot)
+    cluster = mixtures.clusters[slot]
     cluster.id, cluster.count, cluster.weight = id, 0.0, 0.0
 
 
 @bare
-def clear(table: Table, slot: int, j: int, scatter: float) -> None:
+def clear(mixtures: Mixtures, slot: int, j: int, scatter: float) -> None:
     """Put one feature of a cluster at its centre, with this scatter and no correlations."""
-    own = cell(table, slot, j)
-    own.mean = column(table, j).centre
+    own = cell(mixtures, slot, j)
+    own.mean = column(mixtures, j).centre
     for b in range(BLOCK):
         own.factor[b] = math.sqrt(scatter) if b == j % BLOCK else 0.0
 
 
 @bare
-def widen(table: Table, slot: int, point: Words, centre: Words, weight: float) -> None:
+def widen(mixtures: Mixtures, slot: int, point: Words, centre: Words, weight: float) -> None:
     """Add weight × (point − centre)(point − centre)ᵀ to a cluster's scatter, by Givens rotations of its factor."""
-    residual, root = table.residual, math.sqrt(weight)
-    for start in range(0, table.width, BLOCK):
-        size = min(BLOCK, table.width - start)
+    residual, root = mixtures.residual, math.sqrt(weight)
+    for start in range(0, mixtures.width, BLOCK):
+        size = min(BLOCK, mixtures.width - start)
         for a in range(size):
-            residual[a] = root * (point[start + a] - centre[start + a]) if column(table, start + a).within else 0.0
+            residual[a] = root * (point[start + a] - centre[start + a]) if column(mixtures, start + a).within else 0.0
         for a in range(size):
             if residual[a]:
-                pivot = cell(table, slot, start + a)
+                pivot = cell(mixtures, slot, start + a)
                 length = math.sqrt(pivot.factor[a] ** 2 + residual[a] ** 2)
                 cosine, sine = pivot.factor[a] / length, residual[a] / length
                 pivot.factor[a] = length
                 for b in range(a + 1, size):
-                    below = cell(table, slot, start + b)
+                    below = cell(mixtures, slot, start + b)
                     entry = below.factor[a]
                     below.factor[a] = cosine * entry + sine * residual[b]
                     residual[b] = cosine * residual[b] - sine * entry
 
 
 @bare
-def absorb(table: Table, slot: int, point: Words) -> None:
-    """Add a point to a cluster."""
-    cluster = table.clusters[slot]
-    share = 1 / (table.anchor + cluster.count + 1)
-    for j in range(table.width):
-        own = cell(table, slot, j)
-        table.centre[j] = own.mean
+def absorb(mixtures: Mixtures, slot: int, point: Words, weight: float) -> None:
+    """Add a point to a cluster. Its weight adds to the cluster's share; its shape counts every point once."""
+    cluster = mixtures.clusters[slot]
+    share = 1 / (mixtures.anchor + cluster.count + 1)
+    for j in range(mixtures.width):
+        own = cell(mixtures, slot, j)
+        mixtures.centre[j] = own.mean
         own.mean = point[j] if share == 1 else own.mean + share * (point[j] - own.mean)
-    widen(table, slot, point, table.centre, 1 - share)
+    widen(mixtures, slot, point, mixtures.centre, 1 - share)
     cluster.count += 1
-    cluster.weight += 1
-    rescale(table, slot)
+    cluster.weight += weight
+    rescale(mixtures, slot)
 
 
 @bare
-def rescale(table: Table, slot: int) -> None:
+def rescale(mixtures: Mixtures, slot: int) -> None:
     """Work out the part of the log density that does not depend on the point."""
-    cluster = table.clusters[slot]
-    root = math.sqrt((1 - 1 / (table.anchor + cluster.count + 1)) / math.pi)
+    cluster = mixtures.clusters[slot]
+    root = math.sqrt((1 - 1 / (mixtures.anchor + cluster.count + 1)) / math.pi)
     cluster.log_scale = 0.0
-    for start in range(0, table.width, BLOCK):
+    for start in range(0, mixtures.width, BLOCK):
         used = 0
-        for j in range(start, min(start + BLOCK, table.width)):
-            if column(table, j).within:
-                cluster.log_scale += math.log(root / cell(table, slot, j).factor[j - start])
+        for j in range(start, min(start + BLOCK, mixtures.width)):
+            if column(mixtures, j).within:
+                cluster.log_scale += math.log(root / cell(mixtures, slot, j).factor[j - start])
                 used += 1
         cluster.log_scale += _log_gamma_ratio(FREEDOM + cluster.count, used)
 
 
 @bare
-def copy_cluster(table: Table, source: int, target: int) -> None:
-    table.clusters[target] = table.clusters[source]
-    if table.clusters[source].count:
-        _copy_cells(table, source, target)
+def copy_cluster(mixtures: Mixtures, source: int, target: int) -> None:
+    mixtures.clusters[target] = mixtures.clusters[source]
+    if mixtures.clusters[source].count:
+        _copy_cells(mixtures, source, target)
 
 
 @bare_inline
-def _copy_cells(table: Table, source: int, target: int) -> None:
-    for j in range(table.width):
-        original, copy = cell(table, source, j), cell(table, target, j)
+def _copy_cells(mixtures: Mixtures, source: int, target: int) -> None:
+    for j in range(mixtures.width):
+        original, copy = cell(mixtures, source, j), cell(mixtures, target, j)
         copy.mean = original.mean
         for b in range(BLOCK):
             copy.factor[b] = original.factor[b]
 
 
 @bare
-def start_using(table: Table, j: int, within: float) -> None:
+def start_using(mixtures: Mixtures, j: int, within: float) -> None:
     """Bring in a feature that until now has stayed at its centre. Call ``rescale`` on the clusters afterwards."""
-    column(table, j).within = within
-    for slot in range(PRIOR, len(table.clusters)):
-        if slot == PRIOR or table.clusters[slot].count:
-            clear(table, slot, j, STRENGTH * within)
+    column(mixtures, j).within = within
+    for slot in range(PRIOR, len(mixtures.clusters)):
+        if slot == PRIOR or mixtures.clusters[slot].count:
+            clear(mixtures, slot, j, STRENGTH * within)

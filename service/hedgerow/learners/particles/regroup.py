@@ -15,7 +15,7 @@ from hedgerow.learners.particles.gaussians import (
     PRIOR,
     STRENGTH,
     WINDOW,
-    Table,
+    Mixtures,
     absorb,
     clear,
     column,
@@ -59,27 +59,35 @@ class Window(NamedTuple):
 
 
 @inline
-def _line(table: Table, matrix: Words, i: int) -> Words:
-    return span(matrix, i * table.width, table.width)
+def _line(mixtures: Mixtures, matrix: Words, i: int) -> Words:
+    return span(matrix, i * mixtures.width, mixtures.width)
 
 
 @bare
-def dithered(table: Table, time: int, seed: int, point: Words) -> None:
+def dithered(mixtures: Mixtures, time: int, seed: int, point: Words) -> None:
     """A recent point, with each rounded value spread over its step. Otherwise each value would be a cluster."""
-    for j in range(table.width):
-        feature = column(table, j)
+    for j in range(mixtures.width):
+        feature = column(mixtures, j)
         point[j] = feature.recent[time % WINDOW] + feature.resolution * (uniform(seed, time * 65537 + j) - 0.5)
 
 
 @bare
 def regroup(
-    table: Table, leader: int, slots: int, concentration: float, seen: int, seed: int, move: bool, ids: int, work: Words
+    mixtures: Mixtures,
+    leader: int,
+    slots: int,
+    concentration: float,
+    seen: int,
+    seed: int,
+    move: bool,
+    ids: int,
+    work: Words,
 ) -> int:
-    """Group the latest points into the table's last ``slots``, which are spare, and return the next unused id.
+    """Group the latest points into the mixtures' last ``slots``, which are spare, and return the next unused id.
 
     ``leader`` is the first slot of the heaviest particle.
     """
-    count, d = min(seen, WINDOW), table.width
+    count, d = min(seen, WINDOW), mixtures.width
     window = Window(
         rows(span(work, 0, count * MEMBER_WORDS), MEMBER),
         span(work, WORK, count * d),
@@ -89,28 +97,28 @@ def regroup(
         concentration,
     )
     members = window.members
-    _measure(table, count)
+    _measure(mixtures, count)
     for i in range(count):
-        dithered(table, seen - count + i, seed, _line(table, window.points, i))
-    _hold(table, window, leader)
-    score = _try(table, window) + MARGIN
+        dithered(mixtures, seen - count + i, seed, _line(mixtures, window.points, i))
+    _hold(mixtures, window, leader)
+    score = _try(mixtures, window) + MARGIN
     for i in range(count):
         members[i].best = members[i].group
     for attempt in range(3 if move else 0):  # From the present clusters, then twice from single points.
         for i in range(count if attempt else 0):
             members[i].group = i
-        score = _agglomerate(table, window, attempt != 1, score)
+        score = _agglomerate(mixtures, window, attempt != 1, score)
         for i in range(count):
             members[i].group = members[i].best
-        _try(table, window)
-    return _hand_over(table, window, leader, ids)
+        _try(mixtures, window)
+    return _hand_over(mixtures, window, leader, ids)
 
 
 @bare
-def _measure(table: Table, count: int) -> None:
+def _measure(mixtures: Mixtures, count: int) -> None:
     """Each feature's centre, variance and resolution over the window."""
-    for j in range(table.width):
-        feature = column(table, j)
+    for j in range(mixtures.width):
+        feature = column(mixtures, j)
         values, centre, variance, step, distinct = feature.recent, 0.0, 0.0, math.inf, 0
         for i in range(count):
             centre += (values[i] - centre) / (i + 1)
@@ -124,24 +132,24 @@ def _measure(table: Table, count: int) -> None:
         if variance > (1e-14 * centre) ** 2 + 1e-120:
             feature.resolution = step if 5 <= distinct < count else 0.0
             if not feature.within:
-                start_using(table, j, variance)
+                start_using(mixtures, j, variance)
             feature.centre, feature.between = centre, variance
         elif not feature.within:
             feature.centre = centre
 
 
 @bare
-def _hold(table: Table, window: Window, leader: int) -> None:
+def _hold(mixtures: Mixtures, window: Window, leader: int) -> None:
     """Group the points by the leading particle's clusters."""
     members = window.members
     for i in range(len(members)):
         members[i].held, members[i].cost = 0, -math.inf
     for place in range(window.slots):
-        if table.clusters[leader + place].count:
-            rescale(table, leader + place)
-            prior = math.log(table.clusters[leader + place].weight)
+        if mixtures.clusters[leader + place].count:
+            rescale(mixtures, leader + place)
+            prior = math.log(mixtures.clusters[leader + place].weight)
             for i in range(len(members)):
-                fit = prior + log_density(table, leader + place, _line(table, window.points, i))
+                fit = prior + log_density(mixtures, leader + place, _line(mixtures, window.points, i))
                 if fit > members[i].cost:
                     members[i].held, members[i].cost = place, fit
     for i in range(len(members)):
@@ -152,7 +160,7 @@ def _hold(table: Table, window: Window, leader: int) -> None:
 
 
 @bare
-def _find_centroids(table: Table, window: Window) -> int:
+def _find_centroids(mixtures: Mixtures, window: Window) -> int:
     """Work out each group's size and centroid, and return the number of groups."""
     members, groups = window.members, 0
     for i in range(len(members)):
@@ -160,99 +168,101 @@ def _find_centroids(table: Table, window: Window) -> int:
         groups += members[i].group == i
     for i in range(len(members)):
         first = members[members[i].group]
-        centroid, point = _line(table, window.centroids, members[i].group), _line(table, window.points, i)
+        centroid, point = _line(mixtures, window.centroids, members[i].group), _line(mixtures, window.points, i)
         first.size += 1
-        for j in range(table.width):
+        for j in range(mixtures.width):
             centroid[j] = point[j] if first.size == 1 else centroid[j] + (point[j] - centroid[j]) / first.size
     return groups
 
 
 @bare
-def _fit_prior(table: Table, window: Window) -> None:
+def _fit_prior(mixtures: Mixtures, window: Window) -> None:
     """Expect of a cluster the covariance pooled over the groups, with its correlations shrunk while points are few."""
     members = window.members
-    freedom, shrinkage = len(members) - _find_centroids(table, window), 200 / len(members)
-    for j in range(table.width):
-        feature, squares = column(table, j), 0.0
+    freedom, shrinkage = len(members) - _find_centroids(mixtures, window), 200 / len(members)
+    for j in range(mixtures.width):
+        feature, squares = column(mixtures, j), 0.0
         for i in range(len(members)):
-            squares += (window.points[i * table.width + j] - window.centroids[members[i].group * table.width + j]) ** 2
+            squares += (
+                window.points[i * mixtures.width + j] - window.centroids[members[i].group * mixtures.width + j]
+            ) ** 2
         if feature.within:
             within = squares / freedom if squares else feature.between / len(members) ** 2
             feature.within = max(within, 1e-24 * feature.between)
-        clear(table, PRIOR, j, STRENGTH * feature.within * shrinkage / (freedom + shrinkage))
+        clear(mixtures, PRIOR, j, STRENGTH * feature.within * shrinkage / (freedom + shrinkage))
     for i in range(len(members)):
-        point, centroid = _line(table, window.points, i), _line(table, window.centroids, members[i].group)
-        widen(table, PRIOR, point, centroid, STRENGTH / (freedom + shrinkage))
+        point, centroid = _line(mixtures, window.points, i), _line(mixtures, window.centroids, members[i].group)
+        widen(mixtures, PRIOR, point, centroid, STRENGTH / (freedom + shrinkage))
 
 
 @bare
-def _try(table: Table, window: Window) -> float:
+def _try(mixtures: Mixtures, window: Window) -> float:
     """Build the grouping on trial in the spare slots, with the prior that suits it, and return its log likelihood."""
     members = window.members
-    _fit_prior(table, window)
-    slot, total = len(table.clusters) - window.slots, 0.0
-    for spare in range(slot, len(table.clusters)):
-        table.clusters[spare].count = 0.0
+    _fit_prior(mixtures, window)
+    slot, total = len(mixtures.clusters) - window.slots, 0.0
+    for spare in range(slot, len(mixtures.clusters)):
+        mixtures.clusters[spare].count = 0.0
     for i in range(len(members)):
-        first, point = members[members[i].group], _line(table, window.points, i)
+        first, point = members[members[i].group], _line(mixtures, window.points, i)
         if members[i].group == i:
             first.slot, slot = slot, slot + 1
-            found(table, first.slot, -1)
-            total += math.log(window.concentration) + log_density_alone(table, point)
+            found(mixtures, first.slot, -1)
+            total += math.log(window.concentration) + log_density_alone(mixtures, point)
         else:
-            total += math.log(table.clusters[first.slot].count) + log_density(table, first.slot, point)
-        absorb(table, first.slot, point)
+            total += math.log(mixtures.clusters[first.slot].count) + log_density(mixtures, first.slot, point)
+        absorb(mixtures, first.slot, point, 1.0)
     return total
 
 
 @bare
-def _agglomerate(table: Table, window: Window, by_prior: bool, score: float) -> float:
+def _agglomerate(mixtures: Mixtures, window: Window, by_prior: bool, score: float) -> float:
     """Merge groups, cheapest first, down to one. Note any grouping on the way that beats ``score``.
 
     Distances are measured by the prior's covariance, or else by each feature's overall variance.
     """
-    members, groups, last_cost = window.members, _find_centroids(table, window), math.inf
+    members, groups, last_cost = window.members, _find_centroids(mixtures, window), math.inf
     for i in range(len(members)):
-        centroid, position = _line(table, window.centroids, i), _line(table, window.positions, i)
-        for j in range(table.width if members[i].size else 0):
+        centroid, position = _line(mixtures, window.centroids, i), _line(mixtures, window.positions, i)
+        for j in range(mixtures.width if members[i].size else 0):
             if j % BLOCK == 0:
-                whiten(table, PRIOR, centroid, j)
-            overall = (centroid[j] - column(table, j).centre) / math.sqrt(column(table, j).between or math.inf)
-            position[j] = table.residual[j % BLOCK] if by_prior else overall
-        _find_nearest(table, window, i)
+                whiten(mixtures, PRIOR, centroid, j)
+            overall = (centroid[j] - column(mixtures, j).centre) / math.sqrt(column(mixtures, j).between or math.inf)
+            position[j] = mixtures.residual[j % BLOCK] if by_prior else overall
+        _find_nearest(mixtures, window, i)
     while True:
         first, cost = 0, math.inf
         for i in range(len(members)):
             if members[i].size and members[i].cost < cost:
                 first, cost = i, members[i].cost
         if groups <= min(window.slots, 1 + len(members) // 3) and (groups <= 3 or cost > ELBOW * last_cost):
-            trial = _try(table, window)
+            trial = _try(mixtures, window)
             for i in range(len(members) if trial > score else 0):
                 members[i].best, score = members[i].group, trial
         if cost == math.inf:
             return score
         kept, gone = members[first].nearest, first
-        position, other = _line(table, window.positions, kept), _line(table, window.positions, gone)
+        position, other = _line(mixtures, window.positions, kept), _line(mixtures, window.positions, gone)
         members[kept].size += members[gone].size
-        for j in range(table.width):
+        for j in range(mixtures.width):
             position[j] += (other[j] - position[j]) * members[gone].size / members[kept].size
         members[gone].size, groups, last_cost = 0.0, groups - 1, cost
         for i in range(len(members)):
             if members[i].group == gone:
                 members[i].group = kept
             if members[i].size and (i == kept or members[i].nearest == kept or members[i].nearest == gone):
-                _find_nearest(table, window, i)
+                _find_nearest(mixtures, window, i)
 
 
 @bare
-def _find_nearest(table: Table, window: Window, i: int) -> None:
+def _find_nearest(mixtures: Mixtures, window: Window, i: int) -> None:
     """The earlier group whose merge with group i adds least to the squared distances from the centroids."""
-    members, here = window.members, _line(table, window.positions, i)
+    members, here = window.members, _line(mixtures, window.positions, i)
     own, least, nearest = members[i], math.inf, i
     for other in range(i if own.size else 0):
         if members[other].size:
-            distance, there = 0.0, _line(table, window.positions, other)
-            for j in range(table.width):
+            distance, there = 0.0, _line(mixtures, window.positions, other)
+            for j in range(mixtures.width):
                 distance += (here[j] - there[j]) ** 2
             cost = distance * own.size * members[other].size / (own.size + members[other].size)
             if cost < least:
@@ -261,9 +271,9 @@ def _find_nearest(table: Table, window: Window, i: int) -> None:
 
 
 @bare
-def _hand_over(table: Table, window: Window, leader: int, ids: int) -> int:
+def _hand_over(mixtures: Mixtures, window: Window, leader: int, ids: int) -> int:
     """Name the new clusters after the old, largest overlap first, and keep old ones that had no recent point."""
-    members, spare = window.members, len(table.clusters) - window.slots
+    members, spare = window.members, len(mixtures.clusters) - window.slots
     for i in range(len(members)):
         members[i].cost = 0.0
         for other in range(len(members)):
@@ -271,19 +281,19 @@ def _hand_over(table: Table, window: Window, leader: int, ids: int) -> int:
     for overlap in range(len(members), 0, -1):
         for member in members:
             if member.cost == overlap:
-                old, new = table.clusters[leader + member.held], table.clusters[members[member.group].slot]
+                old, new = mixtures.clusters[leader + member.held], mixtures.clusters[members[member.group].slot]
                 if new.id < 0 and old.count:
                     new.id, old.count = old.id, 0.0
     for member in members:
-        table.clusters[leader + member.held].count = 0.0
+        mixtures.clusters[leader + member.held].count = 0.0
     source = leader
-    for slot in range(spare, len(table.clusters)):
-        new = table.clusters[slot]
+    for slot in range(spare, len(mixtures.clusters)):
+        new = mixtures.clusters[slot]
         if new.count and new.id < 0:
             new.id, ids = ids, ids + 1
         while not new.count and source < leader + window.slots:
-            if table.clusters[source].count and table.clusters[source].weight / 2 > FADED:
-                copy_cluster(table, source, slot)
+            if mixtures.clusters[source].count and mixtures.clusters[source].weight / 2 > FADED:
+                copy_cluster(mixtures, source, slot)
                 new.weight /= 2
             source += 1
     return ids

@@ -18,7 +18,7 @@ from hedgerow.learners.particles.kalman import (
     covariance,
     row,
 )
-from hedgerow.learners.particles.weights import bare, bare_inline, choose_parents, inline
+from hedgerow.learners.particles.weights import WEIGHT_FIELDS, bare, bare_inline, choose_parents, inline
 
 CONSTANTS = record(
     particles=int,
@@ -35,6 +35,7 @@ STATE = record(
     zeros_and_ones=int,  # how many labels were one of the two
     since_move=int,
     since_resampling=int,
+    **WEIGHT_FIELDS,
 )
 PARTICLE = record(
     noise=float,  # its variance, which is the unit of the next three
@@ -129,10 +130,11 @@ def admit(swarm: Swarm, filters: Filters, has_base: bool, rounds: int) -> bool:
 
 
 @bare
-def judge(swarm: Swarm, filters: Filters, target: float, rounds: int, binary: bool, seed: int) -> None:
+def judge(swarm: Swarm, filters: Filters, target: float, rounds: int, binary: bool, seed: int, weight: float) -> None:
     """Charge each particle its log loss, let it draw whether the label is an outlier, and update its noise.
 
     The filters' means become their errors, and their variances the precisions with which they are to take the label.
+    The round's relative ``weight`` scales the loss and the label's precision, but makes no label an outlier.
     """
     given, errors, variances = swarm.given, filters.means, filters.variances
     least_noise = (1e-13 * target) ** 2 + 1e-110
@@ -144,19 +146,21 @@ def judge(swarm: Swarm, filters: Filters, target: float, rounds: int, binary: bo
             noise = particle.noise * (1 if given.stated else 1 + 4 / particle.age)  # It is unsure at first.
             surprise, variance = squared / noise, noise * variances[i]
             if binary:  # A Bernoulli's largest variance, 1/4, is safe for any chance.
-                swarm.scores[i] -= 2 * errors[i] ** 2
+                swarm.scores[i] -= weight * 2 * errors[i] ** 2
             elif given.heavy:
                 usual = (1 - particle.outliers) * math.exp(-min(surprise, 1e3) / 2) * (2 * math.pi) ** -0.5
                 wild = particle.outliers * (OUTLIER_SCALE / math.pi) / (OUTLIER_SCALE**2 + surprise)
-                swarm.scores[i] += math.log((usual + wild) / math.sqrt(variance) + 1e-300)
+                swarm.scores[i] += weight * math.log((usual + wild) / math.sqrt(variance) + 1e-300)
                 chance = wild / (usual + wild)
                 outlier = _draw(seed, i, OUTLIER_DRAW) < chance
                 particle.doubt = particle.doubt - math.log(particle.outliers) if outlier else 0.0
                 share = particle.outliers + (chance - particle.outliers) * outlier_rate
                 particle.outliers = min(max(share, 1e-4), 0.25)
             else:
-                swarm.scores[i] -= (surprise + math.log(2 * math.pi * variance)) / 2
+                swarm.scores[i] -= weight * (surprise + math.log(2 * math.pi * variance)) / 2
         best = max(best, swarm.scores[i])
+        if weight != 1:
+            precision = 1 / (variances[i] - 1 + 1 / weight)
         variances[i] = precision / (OUTLIER_SCALE**2 + surprise) if outlier else precision
         if given.stated or rounds == 0:  # The first label only sets the level.
             continue

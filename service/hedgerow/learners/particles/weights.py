@@ -4,6 +4,8 @@ Hedge with the log loss and eta = 1 is Bayes' rule. Left alone, its weight colla
 few particles carry the weight, the heavy ones are copied over the light ones (Kitagawa 1996).
 """
 
+from typing import Any
+
 from pydantic import Field
 
 from hedgerow.events.base import Settings
@@ -22,6 +24,17 @@ class SwarmParameters(Settings):
         0.5, ge=0, le=1, description="Resample when the effective share of particles falls below this. 0 never does."
     )
     move: bool = Field(True, description="Whether particles are moved, so that they stay varied.")
+
+
+WEIGHT_FIELDS = {"mean_weight": float, "weighed": float}  # The second counts the rounds in that mean, up to 500.
+
+
+@bare_inline
+def relative_weight(state: Any, weight: float) -> float:
+    """A round's weight over the recent mean, which takes it in. So only the ratios of weights matter."""
+    state.weighed = min(state.weighed + 1, 500.0)
+    state.mean_weight += (weight - state.mean_weight) / state.weighed
+    return min(max(weight / state.mean_weight, 1e-9), 500.0)
 
 
 @kernel

@@ -17,8 +17,9 @@ class Receipt(Event):
     """A label has been taken, or a question waits for the advice of other experts."""
 
     id: str
-    status: Literal["applied", "waiting", "duplicate"] = Field(
-        description="A label is waiting if its question is to come. A question is waiting if advice is to come."
+    status: Literal["applied", "held", "waiting", "duplicate"] = Field(
+        description="A label is held if it is to be learned later, and waiting if its question is to come. "
+        "A question is waiting if advice is to come."
     )
 
 

@@ -79,10 +79,8 @@ class TableSource(Source):
                 self.notes.add(f"the times are not used: on line {line}, {fault}")
                 del self._places["time"]
                 return
-        if self._timed and 20_000e6 < times.min() < 80_000e6 and (times % 1e6).any():
-            self.notes.add(
-                "times are read as seconds; if they are a spreadsheet's days, save them as dates for true delays"
-            )
+        if 20_000e6 < np.fmin.reduce(times) < 80_000e6 and (times % 1e6).any():
+            self.notes.add("times are read as seconds; if they are a spreadsheet's days, save them as dates")
         if not self._sorts:
             steps = np.diff(times[np.isfinite(times)])
             self._sorts = bool((steps <= 0).all() and (steps < 0).sum() > 1)

@@ -18,14 +18,17 @@ class Notes(list[str]):
 
 
 def lookalikes(what: str, names: Iterable[str]) -> list[str]:
-    """A note on the first two names that differ only in their spaces or in how their letters are encoded, if any do.
+    """A note on the first two names that a person would take for the same, if there are any.
 
     >>> lookalikes("tenants", ["new york", "boston", "new  york"])
     ["the tenants 'new york' and 'new  york' differ only in their spaces, and are kept apart"]
+    >>> lookalikes("tenants", ["acme", "ACME."])
+    ["the tenants 'acme' and 'ACME.' look alike, and are kept apart"]
     """
     seen: dict[str, str] = {}
     for name in names:
-        if (other := seen.setdefault(unicodedata.normalize("NFC", " ".join(name.split())), name)) != name:
-            how = "their spaces" if other.split() == name.split() else "how their letters are encoded"
-            return [f"the {what} {other[:60]!a} and {name[:60]!a} differ only in {how}, and are kept apart"]
+        plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).strip(".\0\ufeff\u200b")
+        if (other := seen.setdefault(plain, name)) != name:
+            how = "differ only in their spaces" if other.split() == name.split() else "look alike"
+            return [f"the {what} {other[:60]!a} and {name[:60]!a} {how}, and are kept apart"]
     return []

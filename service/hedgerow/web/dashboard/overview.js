@@ -16,7 +16,7 @@ const COLUMNS = [
   ["Best expert", (record) => (record.rounds && record.best_expert ? name(record.best_expert) : NONE)],
   ["Learner", (record) => (record.task === "paging" ? "paging" : record.learner)],
   ["Learned from", learnedFrom, "right"],
-  ["Awaiting a label", (record) => (record.task === "paging" ? NONE : count(record.pending)), "right"],
+  ["Awaiting a label", (record) => (record.task === "paging" ? NONE : count(record.pending - (record.held ?? 0))), "right"],
   ["Last event", (record) => ago(record.time), "right"],
   ["Last label", (record) => (record.last_label_time ? ago(record.last_label_time) : NONE), "right"],
 ];

@@ -13,6 +13,7 @@ const isCompared = (record) => record.rounds > 0 && record.best_expert !== null 
 /** Such as "12% less error". */
 export function comparison(record) {
   if (isQuarantined(record)) return NONE;
+  if (!record.rounds && record.held) return html("span", { class: "note" }, "labels are held");
   if (!record.rounds)
     return html("span", { class: "note" }, record.task === "paging" ? "no accesses yet" : "no labels yet");
   if (!isCompared(record)) return html("span", { class: "note" }, "no experts to compare with");
@@ -26,6 +27,7 @@ export function comparison(record) {
 
 export function verdict(record) {
   if (!record.rounds) {
+    if (record.held) return "Labels have arrived, and are held until their wait is over. Nothing has been learned yet.";
     return record.pending
       ? "No label has arrived yet, so there is nothing to learn from. Send each question’s true answer, with its id."
       : "Nothing has been learned yet. Send questions, and then their labels.";
@@ -46,7 +48,8 @@ export function verdict(record) {
 }
 
 /** The questions that got their label. Unlike `rounds`, a reset or an import leaves this as it is. */
-export const labelled = ({ questions, pending, expired }) => questions - pending - expired;
+export const labelled = ({ questions, pending, expired, held = 0, defaulted = 0 }) =>
+  questions - pending - expired - defaulted + held;
 
 export function learnedFrom({ rounds, task, clusters }) {
   return task === "paging" ? `${count(rounds)} accesses` : counted(rounds, clusters ? "point" : "label");

@@ -119,21 +119,28 @@ function clustersPanel(clusters) {
 }
 
 function labelsPanel(record) {
-  const { pending, expired } = record;
+  const { pending, expired, held = 0, defaulted = 0, gathering = 0 } = record;
   const questions = [
     ["c2", "Got their label", labelled(record)],
-    ["c4", "Awaiting a label", pending],
+    defaulted > 0 && ["c0", "Got the default label", defaulted],
+    ["c4", "Awaiting a label", pending - held],
     ["c5", "No label came in time", expired],
-  ];
+  ].filter(Boolean);
   const rows = [
     ...questions.map(([colour, what, amount]) => [keyed(colour, what), amount]),
+    held > 0 && ["Labels held, to be learned later", held],
+    gathering > 0 && ["Questions awaiting more advice", gathering],
     ["Labels awaiting their question", record.early_labels],
     ["Labels that met no question", record.orphaned],
     ["Repeats, counted only once", record.duplicates],
-  ];
+  ].filter(Boolean);
   return panel(
     "Are the labels arriving?",
-    note("Hedgerow learns only from questions whose true answer comes back."),
+    note(
+      defaulted
+        ? "A question that gets no label in time is learned with the default label."
+        : "Hedgerow learns only from questions whose true answer comes back.",
+    ),
     bar(...questions.map(([colour, , amount]) => [amount / record.questions, colour])),
     table(
       [

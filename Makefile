@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: install demo test test-slow test-all lint broker schemas pins
+.PHONY: install demo test test-slow test-lowest test-all lint broker schemas pins
 
 install: .venv/installed  ## Create .venv with the hedgerow command in it.
 
@@ -15,8 +15,10 @@ test: .venv/installed-dev  ## Run all but the slow tests. PYTEST='-k paging' pas
 test-slow: .venv/installed-dev  ## Run only the slow tests.
 	$(BIN)/python -m pytest -m slow $(PYTEST)
 
-test-all: .venv/installed-dev  ## Run every test.
-	$(BIN)/python -m pytest $(PYTEST)
+test-lowest: .venv/installed-dev  ## Run some tests on the lowest versions of the dependencies.
+	bash .ci/lowest
+
+test-all: test test-slow test-lowest  ## Run everything.
 
 lint: .venv/installed-dev  ## Check style, types and the order of imports.
 	$(BIN)/ruff check .

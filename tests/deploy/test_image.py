@@ -38,11 +38,11 @@ class Image:
 
     def build(self, **arguments):
         text = (ROOT / "deploy/Dockerfile").read_text().replace("\\\n", " ")
-        text = re.sub(r"(?<=[ =])/(opt|src|data|tmp)\b", lambda path: f"{self.root}{path[0]}", text)
+        text = re.sub(r'(?<=[ ="])/(opt|src|data|tmp)\b', lambda path: f"{self.root}{path[0]}", text)
         for word, rest in re.findall(r"^([A-Z]+) (.*)", text, re.M):
             self.last[word] = rest
             if word in ("ARG", "ENV"):
-                for name, value in (pair.split("=", 1) for pair in shlex.split(rest)):
+                for name, value in (pair.split("=", 1) for pair in shlex.split(rest) if "=" in pair):
                     self.env[name] = arguments.get(name, Template(value).substitute(self.env))
             elif word == "COPY" and not rest.startswith("--from"):
                 copy_context(Path(rest.split()[1]))
@@ -56,9 +56,6 @@ class Image:
     def files(self, folder):
         top = self.root / folder
         return {path.relative_to(top) for path in top.rglob("*") if not path.is_dir()}
-
-    def compiled_since(self):
-        return self.files("tmp/kernels") - self.files("opt/hedgerow/kernels")
 
 
 def copy_context(target):
@@ -97,8 +94,8 @@ def test_it_serves_with_no_compiling_and_writes_only_to_its_volumes(image):
     with subprocess.Popen(command, env=image.env | local, cwd=image.root, stdout=subprocess.PIPE) as server:
         try:
             assert str(port).encode() in server.stdout.readline()
-            check = json.loads(image.last["HEALTHCHECK"].split("CMD")[1].replace("8080", str(port)))
-            subprocess.run(check, env=image.env, check=True)
+            check = json.loads(image.last["HEALTHCHECK"].split("CMD")[1])
+            subprocess.run(check, env=image.env | local, check=True)
             call("PUT", "/v1/tenants/hedge", {"learner": "hedge"})
             for tenant in ("default", "hedge"):
                 answer = call("POST", "/v1/questions", {"tenant": tenant, "id": 1, "advice": {"a": 0, "b": 1}})
@@ -111,8 +108,7 @@ def test_it_serves_with_no_compiling_and_writes_only_to_its_volumes(image):
     assert server.returncode == 0
     assert image.last["USER"] == "10001:10001"
     assert image.files("data")
-    assert image.files("opt") == installed
-    assert image.compiled_since() == set()
+    assert image.files("opt") == installed  # A kernel that was compiled now would have been saved here.
 
 
 def test_the_worker_imports_on_the_declared_dependencies_alone(image):

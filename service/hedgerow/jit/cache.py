@@ -23,6 +23,7 @@ from platformdirs import user_cache_path
 from xxhash import xxh3_128_digest, xxh3_128_hexdigest
 
 _COMPILER = ("numba", "numpy", "llvmlite", *sys.stdlib_module_names)
+_NO_FOLDER = OSError, RuntimeError  # The second is raised for a user who has no home.
 
 
 class KernelCache(caching.NullCache):
@@ -34,7 +35,7 @@ class KernelCache(caching.NullCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
             entry = self._path(signature, context).read_bytes()
-        except OSError:
+        except _NO_FOLDER:
             return None
         if xxh3_128_digest(entry[16:]) != entry[:16]:
             return None
@@ -45,8 +46,8 @@ class KernelCache(caching.NullCache):
     def save_overload(self, signature: Any, result: Any) -> None:
         if result.library.has_dynamic_globals:  # It holds addresses of this process.
             return
-        path, entry = self._path(signature, result.target_context), serialize.dumps(result._reduce())
-        with suppress(OSError):
+        with suppress(*_NO_FOLDER):
+            path, entry = self._path(signature, result.target_context), serialize.dumps(result._reduce())
             path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
             with NamedTemporaryFile(dir=path.parent, delete=False) as file:
                 file.write(xxh3_128_digest(entry) + entry)
@@ -60,7 +61,7 @@ class KernelCache(caching.NullCache):
     def _path(self, signature: Any, context: Any) -> Path:
         tools = sys.version_info[:2], numba.__version__, np.__version__, numba.config.BOUNDSCHECK
         digest = xxh3_128_hexdigest(repr((self._source, signature, tools, context.codegen().magic_tuple())).encode())
-        folder = Path(numba.config.CACHE_DIR or user_cache_path("hedgerow") / "kernels")
+        folder = Path(numba.config.CACHE_DIR or user_cache_path("hedgerow") / "kernels").expanduser()
         return folder / f"{self._dispatcher.py_func.__name__}-{digest}"
 
 

@@ -2,6 +2,7 @@
 
 import ssl
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
+from datetime import datetime
 from typing import Any, Self
 
 import msgspec
@@ -66,13 +67,14 @@ class AsyncClient:
         instance: str | float | None = None,
         weight: float | None = None,
         meta: Any = None,
+        target_time: datetime | str | float | None = None,
     ) -> Prediction | Receipt:
         """Answer a question. A repeat gets its first answer, and one with other advice raises ``ConflictError``.
 
         Only a tenant with the setting ``experts`` gives a ``Receipt``: the question waits for other experts' advice.
         """
-        given = {"advice": advice, "features": features, "instance": instance, "weight": weight, "meta": meta}
-        return _answer(await self._call("POST", "v1/questions", event(tenant=tenant, id=id, **given)))
+        given = {"features": features, "instance": instance, "weight": weight, "meta": meta, "target_time": target_time}
+        return _answer(await self._call("POST", "v1/questions", event(tenant=tenant, id=id, advice=advice, **given)))
 
     async def label(
         self,

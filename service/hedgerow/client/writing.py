@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from typing import Any
 from uuid import uuid4
 
@@ -90,10 +91,11 @@ class EventWriter(ABC):
         instance: str | float | None = None,
         weight: float | None = None,
         meta: Any = None,
+        target_time: datetime | str | float | None = None,
     ) -> None:
         """Write a question. Its answer comes in ``predictions``."""
-        given = {"advice": advice, "features": features, "instance": instance, "weight": weight, "meta": meta}
-        await self._write(Kind.QUESTION, tenant=tenant, id=id, **given)
+        given = {"features": features, "instance": instance, "weight": weight, "meta": meta, "target_time": target_time}
+        await self._write(Kind.QUESTION, tenant=tenant, id=id, advice=advice, **given)
 
     async def label(
         self,

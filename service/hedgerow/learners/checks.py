@@ -9,6 +9,7 @@ from hedgerow.learners.interface import Memory, Setup
 
 # A weighted loss is below 1e152. The fields that hold squares of those, or sums of such squares, are named here.
 LARGEST_SUM = 1e170
+SIGNED = ("level", "regret", "unlearned")
 SQUARED = (
     "squares",
     "squared_ranges",
@@ -24,7 +25,7 @@ SQUARED = (
 
 
 def within_limits(
-    state: np.dtype[Any], expert: np.dtype[Any], signed: Collection[str] = ("level", "regret")
+    state: np.dtype[Any], expert: np.dtype[Any], signed: Collection[str] = SIGNED
 ) -> Callable[[Setup, Memory], bool]:
     """A ``Learner.check``: no field is larger than learning could make it, and only the ``signed`` are below 0."""
 

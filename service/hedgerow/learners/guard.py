@@ -9,8 +9,11 @@ learner learns from it as if it had never been muted. ``believe`` draws in a lab
 advice than any before, and doubles how far the next may lie.
 
 An expert that stays muted did no better than the prediction, so that round adds no regret against it. What the two
-repairs can cost is summed in ``allowance``, which a learner adds to its bound. Each doubles a limit, so their number
-grows only with the logarithm of the data's range.
+repairs can cost is summed in ``allowance``, which is added to the bound.
+
+Both kinds of reach fade, so that one odd event does not let in glitches for good. A repair that is needed only because
+a reach had faded doubles the time that fading takes. Any other raises a limit by at least half. So the number of
+repairs grows only with the logarithms of the data's range and of the number of rounds.
 
 ``guarded.py`` puts a rule behind the guard.
 """
@@ -20,7 +23,7 @@ import math
 from hedgerow.jit import Words, compiled, fields, inner, kernel, record, span, words
 from hedgerow.learners.interface import Round
 from hedgerow.learners.losses import LINEAR, SQUARE, ZERO_ONE, loss_of
-from hedgerow.learners.medians import consensus, extremes
+from hedgerow.learners.medians import consensus, extremes, greater, lesser
 
 GUARD_FIELDS = {
     "least_error": float,  # the least usual error of any expert
@@ -28,11 +31,18 @@ GUARD_FIELDS = {
     "surprise": float,  # the farthest that a recent label lay from both the prediction and the label before it
     "label_reach": float,  # the farthest that a label has been believed to lie outside the advice
     "allowance": float,
+    "label_limit": float,  # the largest label_reach that a wild label has ever set
+    "label_patience": float,  # how many times longer than at first the label_reach now takes to fade
+    "advice_limit": float,  # the same two for the experts' reaches
+    "advice_patience": float,
+    "held": float,  # one-sided labels, which were not learned from
+    "holding": float,  # 1 if the last label was one of those
 }
 WATCH_FIELDS = {
     "error": float,  # its usual absolute error, glitches aside
     "reach": float,
     "streak": float,  # the rounds in a row that it was rightly muted
+    "unlearned": float,  # the rounds in its account, less those that the rest of its row rests on
 }
 GUARD, WATCH = record(**GUARD_FIELDS), record(**WATCH_FIELDS)
 RANGE = record(low=float, high=float)
@@ -41,8 +51,21 @@ WATCH_WORDS, WORK, WORK_PER_EXPERT = words(WATCH), words(RANGE), 3
 WILD_ADVICE, WILD_LABEL = 8.0, 4.0  # How many times the usual distance is wild, once that distance is well known.
 WILD_ZERO = 4.0  # An exact 0 is the commonest glitch, so it gets less benefit of the doubt.
 MEMORY = 50  # The rounds over which the usual error is averaged.
-FORGIVE = 0.999  # What is left of a surprise after a round.
+FORGIVE = 0.999  # What is left of a surprise after a round, and at first of a reach.
+FADE_EVERY = 64
 ROUNDING = 1e-13  # of a wild label's losses, whose differences are what the regret counts
+
+
+@kernel
+def learned(r: Round) -> float:
+    """The number of labels that the rule has learned from."""
+    return r.rounds - fields(r.state, GUARD).held
+
+
+@kernel
+def rounds_of(r: Round, i: int) -> float:
+    """The number of labels that expert i has been judged on."""
+    return r.accounts[i].rounds - fields(watch(r, i), WATCH).unlearned
 
 
 @inner
@@ -68,12 +91,12 @@ def watch(r: Round, i: int) -> Words:
     return span(r.experts, i * (len(r.experts) // len(r.advice)), WATCH_WORDS)
 
 
-@compiled(no_cpython_wrapper=True)
+@compiled(_nrt=False, no_cpython_wrapper=True)
 def mute(r: Round, level: float) -> None:
     """Fill ``heard`` with the advice that is near enough to the median. ``level`` is a recent label, or NaN."""
     advice, times, floor = heard(r), WILD_ADVICE * caution(r), 2 * fields(r.state, GUARD).surprise
     centre, spread = consensus(r.advice, level, room(r, 1))
-    if r.rounds:
+    if learned(r):
         error = math.inf
         for i in range(len(advice)):
             if r.advice[i] == centre:
@@ -84,26 +107,26 @@ def mute(r: Round, level: float) -> None:
         floor = abs(centre) * (0.99 if spread else times) if centre else math.inf
     for i in range(len(advice)):
         expert = fields(watch(r, i), WATCH)
-        doubt = WILD_ZERO * (1 + 3 / (r.rounds + 1)) if r.advice[i] == 0 else times
+        doubt = WILD_ZERO * (1 + 3 / (learned(r) + 1)) if r.advice[i] == 0 else times
         wild = abs(r.advice[i] - centre) > max(doubt * spread, times * expert.error, floor, expert.reach)
         advice[i] = math.nan if wild else r.advice[i]
     limits = fields(r.work, RANGE)
     limits.low, limits.high = extremes(advice)
 
 
-@inner
+@kernel
 def is_guarded(r: Round) -> bool:
     """Votes cannot be wild, and under the linear loss the advice is not known before the label."""
     return r.loss != LINEAR and r.loss != ZERO_ONE
 
 
-@inner
+@kernel
 def caution(r: Round) -> float:
     """A factor on the limits, while they rest on few rounds."""
-    return 1 + 12 / (r.rounds + 1)
+    return 1 + 12 / (learned(r) + 1)
 
 
-@inner
+@kernel
 def is_odd(r: Round) -> bool:
     """Whether any advice is unusually far from that of the most accurate expert. If not, the median is not needed."""
     least, pivot, floor, odd = math.inf, 0.0, 2 * fields(r.state, GUARD).surprise, False
@@ -116,25 +139,25 @@ def is_odd(r: Round) -> bool:
     return odd
 
 
-@inner
+@kernel
 def screen(r: Round) -> None:
     """Work out which advice is ``heard``. At least one expert is always heard."""
     guard, advice, limits = fields(r.state, GUARD), heard(r), fields(r.work, RANGE)
     low, high = math.inf, -math.inf
     for i in range(len(advice)):
         advice[i] = r.advice[i]
-        low, high = min(low, advice[i]), max(high, advice[i])
+        low, high = lesser(low, advice[i]), greater(high, advice[i])
     limits.low, limits.high = low, high
     if high - low > max(WILD_ADVICE * guard.least_error, 2 * guard.surprise) and is_guarded(r) and is_odd(r):
-        mute(r, guard.level if r.rounds else math.nan)
+        mute(r, guard.level if learned(r) else math.nan)
 
 
-@inner
+@kernel
 def review(r: Round, label: float, prediction: float) -> bool:
     """Correct ``heard`` now that the label is known. If it changed, predict again and call ``amend``."""
     if not is_guarded(r):
         return False
-    advice, changed = heard(r), r.rounds == 0
+    guard, advice, changed = fields(r.state, GUARD), heard(r), learned(r) == 0
     if changed:  # The first label settles which of two experts glitched.
         mute(r, label)
     own = loss_of(r.loss, r.quantile, prediction, label)
@@ -143,13 +166,34 @@ def review(r: Round, label: float, prediction: float) -> bool:
         if not math.isnan(advice[i]):
             expert.streak = 0.0
         elif r.losses[i] < own:
-            centre = consensus(r.advice, fields(r.state, GUARD).level, room(r, 1))[0]
-            expert.reach, expert.streak = 2 * abs(r.advice[i] - centre), 0.0
+            distance = abs(r.advice[i] - consensus(r.advice, guard.level, room(r, 1))[0])
+            if expert.reach and distance <= guard.advice_limit:
+                guard.advice_patience = doubled(guard.advice_patience)
+            expert.reach, expert.streak, guard.advice_limit = 2 * distance, 0.0, max(guard.advice_limit, 2 * distance)
             advice[i], changed, limits = r.advice[i], True, fields(r.work, RANGE)
             limits.low, limits.high = min(limits.low, advice[i]), max(limits.high, advice[i])
         elif not math.isnan(r.advice[i]):
             expert.streak += 1
     return changed
+
+
+@kernel
+def fade(r: Round) -> None:
+    """Shrink the reaches, once in every FADE_EVERY labels. One that was ever above 0 stays so."""
+    guard = fields(r.state, GUARD)
+    if r.rounds % FADE_EVERY:
+        return
+    if guard.label_reach > 1e-300:
+        guard.label_reach *= FORGIVE ** (FADE_EVERY / (1 + guard.label_patience))
+    kept = FORGIVE ** (FADE_EVERY / (1 + guard.advice_patience))
+    for i in range(len(r.advice)):
+        expert = fields(watch(r, i), WATCH)
+        expert.reach *= kept if expert.reach > 1e-300 else 1.0
+
+
+@inner
+def doubled(patience: float) -> float:
+    return min(2 * patience + 1, 1e15)
 
 
 @kernel
@@ -160,7 +204,7 @@ def amend(r: Round, label: float, prediction: float, amended: float) -> float:
     return amended
 
 
-@inner
+@kernel
 def believe(r: Round, label: float, prediction: float) -> float:
     """The label to learn from. Call it once for each label, after ``review``."""
     guard, advice = fields(r.state, GUARD), heard(r)
@@ -171,14 +215,18 @@ def believe(r: Round, label: float, prediction: float) -> float:
     known, believed = max(guard.label_reach, guard.surprise, high - low), label
     if known > 0 and abs(label - nearest) > WILD_LABEL * caution(r) * known:
         believed = nearest + math.copysign(2 * known, label - nearest)
+        if known < 0.75 * guard.label_limit:
+            guard.label_patience = doubled(guard.label_patience)
+        guard.label_limit = max(guard.label_limit, 2 * known)
     guard.surprise = max(FORGIVE * guard.surprise, min(abs(believed - prediction), abs(believed - guard.level)))
+    fade(r)
     guard.label_reach, guard.level = max(guard.label_reach, abs(believed - nearest)), believed
     least = math.inf
     for i in range(len(advice)):
         expert = fields(watch(r, i), WATCH)
         if not math.isnan(advice[i]):
-            expert.error += (abs(advice[i] - believed) - expert.error) / min(r.accounts[i].rounds + 1, MEMORY)
-            least = min(least, expert.error)
+            expert.error += (abs(advice[i] - believed) - expert.error) / min(rounds_of(r, i) + 1, MEMORY)
+            least = lesser(least, expert.error)
     guard.least_error = least
     if r.loss != SQUARE:  # The other losses' regrets do not grow with the label's distance.
         return label

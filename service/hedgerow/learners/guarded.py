@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.jit import Words, fields, inner, kernel
+from hedgerow.jit import Words, compiled, fields, inner, kernel, words
 from hedgerow.learners import guard
 from hedgerow.learners.guard import GUARD, WATCH
-from hedgerow.learners.interface import Learner, Round, Shape, keeps_bound
+from hedgerow.learners.interface import Learner, Memory, Round, Setup, Shape, copy_row, keeps_bound
 from hedgerow.learners.losses import LOG, loss_of, slope_of
+from hedgerow.learners.medians import extremes
 
 OUTAGE = 3  # From this many glitches in a row, they are held against their expert.
 STEEPEST = 10.0  # A linearised log regret is cut here, or at the true regret if that is more.
@@ -26,6 +27,7 @@ def guarded_learner(
     update: Callable[[Round, Words], None],
     theorem: Callable[[Round], float],
     linearised: bool,
+    check: Callable[[Setup, Memory], bool],
     **parts: Any,
 ) -> Learner:
     """The learner of a rule. ``parts`` are further fields of ``Learner``.
@@ -34,16 +36,21 @@ def guarded_learner(
     update       learns from each expert's regret in a round, as ``regrets_of`` gives it
     theorem      limits the sum of those regrets, weighted
     linearised   whether the regrets are those of the loss's tangent, so that the rule competes with the best mix
+    check        whether an imported state is one that the rule could have reached
     """
 
     @kernel
     def predict(r: Round) -> float:
         guard.screen(r)
-        return combine(r)
+        prediction = combine(r)
+        return prior_mean(r) if fields(r.state, GUARD).holding else prediction
 
     @kernel
     def learn(r: Round, label: float, prediction: float) -> None:
-        if guard.review(r, label, prediction):
+        was_holding = fields(r.state, GUARD).holding != 0
+        if hold(r, label, prediction):
+            return
+        if guard.review(r, label, prediction) or was_holding:
             prediction = guard.amend(r, label, prediction, combine(r))
         update(r, regrets_of(r, label, prediction, linearised))
 
@@ -51,13 +58,50 @@ def guarded_learner(
     def bound(r: Round) -> float:
         return theorem(r) + fields(r.state, GUARD).allowance
 
-    parts = {"linearises": linearised, **parts}
+    def check_all(setup: Setup, memory: Memory) -> bool:
+        unlearned = [memory.row(i)[: guard.WATCH_WORDS].view(WATCH)["unlearned"][0] for i in range(len(memory.names))]
+        held = memory.state[: words(GUARD)].view(GUARD)["held"][0]
+        return check(setup, memory) and held <= memory.rounds and bool((unlearned <= memory.accounts["rounds"]).all())
+
+    parts = {"linearises": linearised, "check": check_all, **parts}
     return Learner(predict=predict, learn=learn, bound=bound, weighs=True, drop=keeps_bound, **parts)
+
+
+def copy_expert(setup: Setup, memory: Memory, heir: int, source: int) -> None:
+    """Give the heir its source's row and prior, and credit it with the rounds that the row rests on."""
+    copy_row(setup, memory, heir, source)
+    rounds = memory.accounts["rounds"]
+    memory.row(heir)[: guard.WATCH_WORDS].view(WATCH)["unlearned"] += rounds[heir] - rounds[source]
 
 
 def shape(state: np.dtype[Any], expert: np.dtype[Any]) -> Shape:
     """The shape of a rule that needs no memo, and no more scratch than the guard's."""
     return Shape(state=state, expert=expert, work=guard.WORK, work_per_expert=guard.WORK_PER_EXPERT)
+
+
+@kernel
+def hold(r: Round, label: float, prediction: float) -> bool:
+    """Whether to leave this label unlearned, and predict the prior's mean until one comes that can be learned.
+
+    If only positives get a label, the expert that exaggerates most wins every round. The regret of a round that is held
+    goes to the allowance. A first label is trivially like all others, so it is held only if it is a yes or a no.
+    """
+    state = fields(r.state, GUARD)
+    state.holding = r.one_sided and (r.rounds > 0 or label * (1 - label) == 0)
+    if not state.holding:
+        return False
+    state.held += 1
+    state.allowance += r.weight * max(loss_of(r.loss, r.quantile, prediction, label) - extremes(r.losses)[0], 0.0)
+    for i in range(len(r.advice)):
+        fields(guard.watch(r, i), WATCH).unlearned += not math.isnan(r.advice[i])
+    return True
+
+
+@compiled(_nrt=False, no_cpython_wrapper=True)
+def prior_mean(r: Round) -> float:
+    for i in range(len(r.weights)):
+        r.weights[i] = 1.0
+    return mix(r)
 
 
 @inner
@@ -92,20 +136,21 @@ def regrets_of(r: Round, label: float, prediction: float, linearised: bool) -> W
     return result
 
 
-@inner
-def weigh(r: Round, regrets: Words) -> Words:
+@kernel
+def weigh(r: Round, regrets: Words) -> None:
     """Scale the regrets by the round's weight. Any that is too small to square goes to the allowance instead."""
-    lost = 0.0
+    weight, any_negligible = r.weight, False
     for i in range(len(regrets)):
-        regret = r.weight * regrets[i]
-        is_negligible = abs(regret) < NEGLIGIBLE
-        regrets[i], lost = 0.0 if is_negligible else regret, max(lost, regret if is_negligible else 0.0)
-    fields(r.state, GUARD).allowance += 2 * lost  # Twice, to cover rounding.
-    return regrets
+        regrets[i] *= weight
+        any_negligible |= (abs(regrets[i]) < NEGLIGIBLE) & (regrets[i] != 0)
+    for i in range(len(regrets) if any_negligible else 0):
+        if abs(regrets[i]) < NEGLIGIBLE:
+            fields(r.state, GUARD).allowance += 2 * abs(regrets[i])  # Twice, to cover rounding.
+            regrets[i] = 0.0
 
 
-@inner
-def balance(r: Round, regrets: Words) -> Words:
+@kernel
+def balance(r: Round, regrets: Words) -> None:
     """Make sure that the regrets' mean under the weights is not above 0, which every theorem here rests on.
 
     Convexity sees to that, but for rounding in the prediction, which matters where the loss is steep.
@@ -117,7 +162,6 @@ def balance(r: Round, regrets: Words) -> Words:
         fields(r.state, GUARD).allowance += excess
         for i in range(len(regrets)):
             regrets[i] -= excess if r.weights[i] > 0 else 0.0
-    return regrets
 
 
 @kernel

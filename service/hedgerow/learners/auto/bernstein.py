@@ -57,3 +57,11 @@ def update(cells: Words, stride: int, regrets: Words, fade: float) -> None:
         if best - regrets[i] > FARTHEST and cell.weight:
             cell.regret = (best - FARTHEST) / (top_rate * cell.weight)
         cell.weight *= decay(min(best - regrets[i], FARTHEST))
+
+
+@compiled()
+def scale(cells: Words, stride: int, factor: float) -> None:
+    """Multiply all past regrets by ``factor``."""
+    for start in range(0, len(cells), stride):
+        cell = fields(span(cells, start, CELL_WORDS), CELL)
+        cell.regret, cell.squares = factor * cell.regret, factor * factor * cell.squares

@@ -8,15 +8,16 @@ correction. The result never leaves the range of the advice, so it is still a we
 
 import math
 
-from hedgerow.jit import fields, inner
+from hedgerow.jit import fields, kernel
 from hedgerow.learners.auto.state import HINTS, LAST_ERROR, LAST_LABEL, MEMO, RECENT_ERROR, ROUNDING, STATE
+from hedgerow.learners.guard import learned
 from hedgerow.learners.interface import Round
 from hedgerow.learners.losses import ABSOLUTE, LOG, PINBALL, slope_of
 
 RECENT, MEMORY = 16, 500  # rounds, for the mean error and for the regression
 
 
-@inner
+@kernel
 def predict(r: Round, blend: float, low: float, high: float) -> float:
     """Note the hints, and return the corrected prediction, given the range of the advice."""
     state, memo = fields(r.state, STATE), fields(r.memo, MEMO)
@@ -24,7 +25,7 @@ def predict(r: Round, blend: float, low: float, high: float) -> float:
         low, high = max(low, blend / 4), min(high, 1 - (1 - blend) / 4)
     memo.hints[LAST_ERROR] = state.last_error - (state.recent_error if r.loss == PINBALL else 0.0)
     memo.hints[RECENT_ERROR] = state.recent_error
-    memo.hints[LAST_LABEL] = state.level - blend if r.rounds else 0.0
+    memo.hints[LAST_LABEL] = state.level - blend if learned(r) else 0.0
     prediction = blend
     for hint in range(HINTS):
         shift = min(max(memo.hints[hint], low - blend), high - blend)
@@ -33,15 +34,15 @@ def predict(r: Round, blend: float, low: float, high: float) -> float:
     return min(max(prediction, low), high)
 
 
-@inner
+@kernel
 def learn(r: Round, label: float, damping: float) -> None:
     """``damping`` is below 1 for a round that is far larger than any before."""
     state, asked = fields(r.state, STATE), fields(r.asked, MEMO)
-    recent, fade = 1 / min(r.rounds + 1, RECENT), 1 - 1 / MEMORY
+    recent, fade = 1 / min(learned(r) + 1, RECENT), 1 - 1 / MEMORY
     state.last_error = math.sqrt(damping) * (label - fields(r.memo, MEMO).blend)
     state.recent_error += (state.last_error - state.recent_error) / RECENT
     state.error_size += (abs(state.last_error) - state.error_size) * recent
-    state.delay += (r.rounds - asked.rounds - state.delay) * recent
+    state.delay += (learned(r) - asked.rounds - state.delay) * recent
 
     shift = 0.0
     for hint in range(HINTS):
@@ -51,7 +52,7 @@ def learn(r: Round, label: float, damping: float) -> None:
         miss = -slope_of(r.loss, r.quantile, 0.0, miss) * state.error_size * (1.5 if r.loss == ABSOLUTE else 3.0)
 
     # Hints that wait together err together, so delay calls for more evidence.
-    doubt, shrink = 1 + state.delay / 10, 1 + 5 / (r.rounds + 1)
+    doubt, shrink = 1 + state.delay / 10, 1 + 5 / (learned(r) + 1)
     for hint in range(HINTS):
         value = r.weight * damping * asked.hints[hint]
         state.agreements[hint] = fade * state.agreements[hint] + value * (shift + miss)

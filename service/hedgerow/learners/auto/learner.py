@@ -2,6 +2,7 @@
 
     guard        mutes glitches in the advice, and draws in wild labels
     members      four weightings of the experts, each best on some kind of data, and their blend
+    trial        gives a newcomer little say until labels support it
     correction   removes the part of the blend's error that the latest labels foretell
     net          takes over if the regret against any expert passes a threshold, which proves the bound
 
@@ -20,18 +21,21 @@ import math
 
 from hedgerow.jit import Words, compiled, fields, kernel
 from hedgerow.learners import guard, guarded
-from hedgerow.learners.auto import correction, members, net
+from hedgerow.learners.auto import correction, members, net, trial
 from hedgerow.learners.auto.state import EXPERT, MEMO, STATE
 from hedgerow.learners.checks import within_limits
-from hedgerow.learners.interface import Memory, Round, Setup, Shape, copy_row
+from hedgerow.learners.interface import Memory, Round, Setup, Shape
 from hedgerow.learners.losses import LINEAR, ZERO_ONE
+from hedgerow.learners.medians import greater, lesser
 
 
-@compiled(no_cpython_wrapper=True)
+@compiled(_nrt=False, no_cpython_wrapper=True)
 def combine(r: Round) -> float:
     memo = fields(r.memo, MEMO)
     low, high = guard.heard_range(r)
-    memo.blend, memo.rounds = members.predict(r), r.rounds
+    memo.blend, memo.rounds = members.predict(r), guard.learned(r)
+    if trial.is_open(r):
+        memo.blend = trial.restrain(r, memo.blend)
     prediction = correction.predict(r, memo.blend, low, high)  # Under LINEAR its gains stay 0.
     if net.is_needed(r):
         return net.predict(r)
@@ -45,18 +49,24 @@ def update(r: Round, regrets: Words) -> None:
     advice, worst, best = guard.heard(r), math.inf, -math.inf
     for i in range(len(advice)):
         if not math.isnan(advice[i]):
-            worst, best = min(worst, regrets[i]), max(best, regrets[i])
-    believed = fields(r.state, STATE).level
+            worst, best = lesser(worst, regrets[i]), greater(best, regrets[i])
+    state = fields(r.state, STATE)
+    believed = state.level
+    if r.weight != state.mean_weight:
+        state.mean_weight += (r.weight - state.mean_weight) / (guard.learned(r) + 1 if state.mean_weight else 1.0)
+    if trial.is_open(r):
+        trial.learn(r, regrets, believed)
     damping, fade = members.importance(r, best - worst)
     members.learn(r, regrets, best, believed, r.weight * damping, fade)
     if r.loss != LINEAR:
         correction.learn(r, believed, damping)
-    net.learn(r, guarded.weigh(r, regrets), r.weight * best)
+    guarded.weigh(r, regrets)
+    net.learn(r, regrets, r.weight * best)
 
 
 def inherit(setup: Setup, memory: Memory, heir: int, source: int) -> float:
     """The heir takes all but the regret, which is the only part that the bound rests on."""
-    copy_row(setup, memory, heir, source)
+    guarded.copy_expert(setup, memory, heir, source)
     memory.experts.view(EXPERT)["regret"][heir] = 0.0
     return 0.0
 
@@ -64,6 +74,7 @@ def inherit(setup: Setup, memory: Memory, heir: int, source: int) -> float:
 SHAPE = Shape(state=STATE, expert=EXPERT, memo=MEMO, work=members.WORK, work_per_expert=members.WORK_PER_EXPERT)
 SIGNED = (
     "level",
+    "unlearned",
     "blend",
     "last_error",
     "recent_error",
@@ -85,6 +96,8 @@ AUTO = guarded.guarded_learner(
     linearises=True,
     shape=lambda _: SHAPE,
     check=within_limits(STATE, EXPERT, SIGNED),
+    describe=trial.describe,
     inherit=inherit,
+    start=trial.start,
     retune=lambda old, new, memory: True,  # The priors are only read as it goes, and never by the net.
 )

@@ -13,7 +13,7 @@ The bound rests on none of this: see ``net.py``.
 
 import math
 
-from hedgerow.jit import Words, fields, inner, rows, span, words
+from hedgerow.jit import Words, fields, inner, kernel, rows, span, words
 from hedgerow.learners import guard
 from hedgerow.learners.auto import bernstein
 from hedgerow.learners.auto.bernstein import CELL, CELL_WORDS, LEAST_WEIGHT, TINY, decay
@@ -22,6 +22,7 @@ from hedgerow.learners.exponential import normalise, prior_mass
 from hedgerow.learners.guarded import tangent
 from hedgerow.learners.interface import Round
 from hedgerow.learners.losses import LINEAR, SQUARE, ZERO_ONE, loss_of, slope_of
+from hedgerow.learners.medians import lesser
 
 WORK, WORK_PER_EXPERT = guard.WORK + MEMBERS, guard.WORK_PER_EXPERT + MEMBERS
 EXPERT_WORDS = words(EXPERT)
@@ -32,6 +33,7 @@ LEADER_HEAT, TRACKER_HEAT = 2.0, 3.0
 SHARE = 0.02
 RECENT = 50  # rounds in the tracker's mean loss
 BLEND_FADE = 0.9998
+FRESH = 20.0  # rounds; see shorten_memory
 FAVOUR = 3.0  # The blend's prior gives half to the best mix, which stale labels mislead least.
 
 
@@ -53,16 +55,16 @@ def blend_shares(r: Round) -> Words:
     return shares
 
 
-@inner
+@kernel
 def least_deficit(r: Round) -> float:
     """That of the leader among the experts heard. A newcomer, known by its share of 0, starts level with it."""
     experts, advice, least = rows(r.experts, EXPERT), guard.heard(r), math.inf
     for i in range(len(advice)):
-        least = least if math.isnan(advice[i]) or experts[i].share == 0 else min(least, experts[i].deficit)
+        least = least if math.isnan(advice[i]) or experts[i].share == 0 else lesser(least, experts[i].deficit)
     return least if least < math.inf else 0.0
 
 
-@inner
+@kernel
 def predict(r: Round) -> float:
     """Fill ``r.weights`` with the blend's, note each member's prediction, and return the blend's."""
     experts, said, advice = rows(r.experts, EXPERT), fields(r.memo, MEMO).members, guard.heard(r)
@@ -71,7 +73,7 @@ def predict(r: Round) -> float:
     sums = totals = (0.0, 0.0, 0.0, 0.0)
     for i in range(len(advice)):
         if not math.isnan(advice[i]):
-            expert, prior, rounds = experts[i], r.accounts[i].prior, r.accounts[i].rounds + 2
+            expert, prior, rounds = experts[i], r.accounts[i].prior, r.accounts[i].rounds - experts[i].unlearned + 2
             behind = max(expert.deficit - least, 0.0) * unit
             weights = (
                 prior * rounds / (rounds + behind),
@@ -130,7 +132,7 @@ def importance(r: Round, size: float) -> tuple[float, float]:
     return weight, fade
 
 
-@inner
+@kernel
 def learn(r: Round, regrets: Words, best: float, label: float, weight: float, fade: float) -> None:
     """Learn from a round, given each expert's true regret, the greatest of those, and the believed label."""
     state, memo, advice, loss = fields(r.state, STATE), fields(r.memo, MEMO), guard.heard(r), working_loss(r)
@@ -140,9 +142,8 @@ def learn(r: Round, regrets: Words, best: float, label: float, weight: float, fa
             size += weight * abs(regret) / len(advice)
     else:
         size = weight * loss_of(loss, r.quantile, memo.blend, label)
-    state.recent_loss += (size - state.recent_loss) / min(r.rounds + 1, RECENT)
-    state.mean_loss = fade * state.mean_loss + (size - state.mean_loss) / (r.rounds + 1)
-    admit(r, regrets)
+    state.recent_loss += (size - state.recent_loss) / min(guard.learned(r) + 1, RECENT)
+    state.mean_loss = fade * state.mean_loss + (size - state.mean_loss) / (guard.learned(r) + 1)
     learn_leaders(r, regrets, best, weight, fade)
 
     steps, said = guard.room(r, 1), memo.members[BEST_MIX]
@@ -154,17 +155,29 @@ def learn(r: Round, regrets: Words, best: float, label: float, weight: float, fa
     learn_blend(r, label, weight, fade)
 
 
-@inner
-def admit(r: Round, regrets: Words) -> None:
+@kernel
+def admit(r: Round, regrets: Words, doubt: float) -> None:
+    """Start each expert that takes part for the first time level with the leader, and with this ``doubt``."""
     experts, advice, mass, start = rows(r.experts, EXPERT), guard.heard(r), 0.0, 0.0
     for i in range(len(advice)):
         if experts[i].share == 0 and takes_part(advice[i], regrets[i]):
             if mass == 0:
                 mass, start = prior_mass(r), least_deficit(r)
             experts[i].share, experts[i].deficit = r.accounts[i].prior / mass, start
+            experts[i].doubt = max(experts[i].doubt, doubt)
 
 
-@inner
+@kernel
+def shorten_memory(r: Round) -> None:
+    """Make the best mix and the blend as quick to learn as after FRESH rounds. Their weights stay as they are."""
+    state, rounds = fields(r.state, STATE), guard.learned(r)
+    memory, state.shortened_at = FRESH + rounds - state.shortened_at, rounds
+    bernstein.scale(span(r.experts, CELL_AT, len(r.experts) - CELL_AT), EXPERT_WORDS, math.sqrt(FRESH / memory))
+    memory = min(memory, 0.5 / (1 - BLEND_FADE))
+    bernstein.scale(span(state.blend, 0, MEMBERS * CELL_WORDS), CELL_WORDS, math.sqrt(FRESH / memory))
+
+
+@kernel
 def learn_leaders(r: Round, regrets: Words, best: float, weight: float, fade: float) -> None:
     """Update the deficits and the tracker's shares. Neither moves the awake experts as a whole against the sleepers."""
     experts, advice = rows(r.experts, EXPERT), guard.heard(r)
@@ -175,10 +188,10 @@ def learn_leaders(r: Round, regrets: Words, best: float, weight: float, fade: fl
         expert.deficit *= fade
         if takes_part(advice[i], regrets[i]):
             behind = max(best - regrets[i], 0.0)
-            least_before, mass_before = min(least_before, expert.deficit), mass_before + expert.share
+            least_before, mass_before = lesser(least_before, expert.deficit), mass_before + expert.share
             expert.deficit += weight * behind
             expert.share *= decay(rate * behind)
-            least_after, mass_after = min(least_after, expert.deficit), mass_after + expert.share
+            least_after, mass_after = lesser(least_after, expert.deficit), mass_after + expert.share
             priors += r.accounts[i].prior
     kept, handed = (1 - SHARE) * mass_before / mass_after, SHARE * mass_before / priors
     for i in range(len(advice)):
@@ -193,7 +206,7 @@ def takes_part(advice: float, regret: float) -> bool:
     return not math.isnan(advice) or regret < 0
 
 
-@inner
+@kernel
 def learn_blend(r: Round, label: float, weight: float, fade: float) -> None:
     asked, loss, steps = fields(r.asked, MEMO), working_loss(r), blend_shares(r)
     said = asked.blend

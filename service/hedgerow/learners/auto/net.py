@@ -12,15 +12,16 @@ at most r_i^2 for each expert that is over the threshold before the round or aft
 
 import math
 
-from hedgerow.jit import Words, fields, inner, rows
+from hedgerow.jit import Words, fields, kernel, rows
 from hedgerow.learners import guard
 from hedgerow.learners.auto.state import EXPERT, STATE
 from hedgerow.learners.exponential import log_experts, normalise, weighted_mean
 from hedgerow.learners.guarded import balance
 from hedgerow.learners.interface import Round
+from hedgerow.learners.medians import greater
 
 
-@inner
+@kernel
 def is_needed(r: Round) -> bool:
     state, experts, advice = fields(r.state, STATE), rows(r.experts, EXPERT), guard.heard(r)
     if state.worst_regret <= state.threshold:
@@ -31,7 +32,7 @@ def is_needed(r: Round) -> bool:
     return needed
 
 
-@inner
+@kernel
 def predict(r: Round) -> float:
     threshold, experts, advice = fields(r.state, STATE).threshold, rows(r.experts, EXPERT), guard.heard(r)
     for i in range(len(advice)):
@@ -40,7 +41,7 @@ def predict(r: Round) -> float:
     return weighted_mean(r.weights, advice)
 
 
-@inner
+@kernel
 def learn(r: Round, regrets: Words, lead: float) -> None:
     """Count a round in which no expert won by more than ``lead``."""
     state, experts = fields(r.state, STATE), rows(r.experts, EXPERT)
@@ -53,11 +54,11 @@ def learn(r: Round, regrets: Words, lead: float) -> None:
         was_over = experts[i].regret > before
         experts[i].regret += regrets[i]
         growth += (regrets[i] if was_over else max(experts[i].regret - after, 0.0)) ** 2
-        worst = max(worst, experts[i].regret)
+        worst = greater(worst, experts[i].regret)
     state.threshold, state.worst_regret, state.overshoot = after, worst, state.overshoot + growth
 
 
-@inner
+@kernel
 def bound(r: Round) -> float:
     state = fields(r.state, STATE)
     return state.threshold + math.sqrt(state.overshoot)

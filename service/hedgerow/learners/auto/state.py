@@ -18,6 +18,10 @@ STATE = record(
     recent_loss=float,
     mean_loss=float,
     blend=(float, CELL_WORDS * MEMBERS),  # a CELL for each member
+    shortened_at=float,  # the labels learned when their memory was last shortened
+    # The trials of newcomers.
+    settled=float,  # the experts that are not on trial, the dropped ones included
+    mean_weight=float,
     # The correction: a regression of the blend's error on the hints.
     last_error=float,
     recent_error=float,
@@ -38,6 +42,7 @@ EXPERT = record(
     regret=float,  # of the whole of auto, for the safety net
     deficit=float,  # its loss above the leader's
     share=float,  # its weight in the tracker
+    doubt=float,  # above 0 while it is on trial, when its weight is multiplied by exp(-doubt)
     cell=(float, CELL_WORDS),  # its CELL in the best mix
 )
 MEMO = record(members=(float, MEMBERS), blend=float, hints=(float, HINTS), rounds=float)

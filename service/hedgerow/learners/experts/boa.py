@@ -22,7 +22,7 @@ from hedgerow.jit import Words, fields, kernel, record, rows
 from hedgerow.learners import guard, guarded
 from hedgerow.learners.checks import within_limits
 from hedgerow.learners.exponential import exponentiate, log_experts, prior_mass
-from hedgerow.learners.interface import Memory, Round, Setup, copy_row
+from hedgerow.learners.interface import Memory, Round, Setup
 from hedgerow.learners.ranges import fit_within
 
 STATE = record(**guard.GUARD_FIELDS, peak=float, growth=float)
@@ -43,7 +43,8 @@ def combine(r: Round) -> float:
 
 @kernel
 def update(r: Round, regrets: Words) -> None:
-    guarded.balance(r, guarded.weigh(r, regrets))
+    guarded.weigh(r, regrets)
+    guarded.balance(r, regrets)
     state, experts, log_d = fields(r.state, STATE), rows(r.experts, EXPERT), log_experts(r)
     peak = fit_within(regrets, state.peak)
     if peak == 0:
@@ -70,7 +71,7 @@ def theorem(r: Round) -> float:
 
 def inherit(setup: Setup, memory: Memory, heir: int, source: int) -> float:
     """The heir is a copy of its source, so the potential grows by that one's term."""
-    copy_row(setup, memory, heir, source)
+    guarded.copy_expert(setup, memory, heir, source)
     state, experts = memory.records(STATE, EXPERT)
     copy, prior = experts[heir], memory.accounts["prior"][heir]
     if state["peak"]:

@@ -23,7 +23,7 @@ from hedgerow.jit import Words, fields, kernel, record, rows
 from hedgerow.learners import guard, guarded
 from hedgerow.learners.checks import within_limits
 from hedgerow.learners.exponential import complexity, normalise, prior_mass, squared
-from hedgerow.learners.interface import Memory, Round, Setup, copy_row, pack, starting_shares
+from hedgerow.learners.interface import Memory, Round, Setup, pack, starting_shares
 from hedgerow.learners.medians import extremes
 
 
@@ -64,7 +64,7 @@ def share(weights: Words, losses: Words, prior: Words, eta: float, alpha: float)
 
 
 @kernel
-def share_after(r: Round, rounds: int) -> float:
+def share_after(r: Round, rounds: float) -> float:
     alpha = fields(r.constants, CONSTANTS).alpha
     return 1 / (rounds + 1) if math.isnan(alpha) else max(alpha, LEAST_SHARE)
 
@@ -79,7 +79,8 @@ def combine(r: Round) -> float:
 
 @kernel
 def update(r: Round, regrets: Words) -> None:
-    guarded.balance(r, guarded.weigh(r, regrets))
+    guarded.weigh(r, regrets)
+    guarded.balance(r, regrets)
     state, experts, d = fields(r.state, STATE), rows(r.experts, EXPERT), len(regrets)
     low, high = math.inf, -math.inf
     for i in range(d):
@@ -87,13 +88,14 @@ def update(r: Round, regrets: Words) -> None:
             low, high = min(low, regrets[i]), max(high, regrets[i])
     state.squared_ranges += squared(high - low)
 
-    temperature, alpha = 1 / fields(r.constants, CONSTANTS).eta, share_after(r, r.rounds + 1)
+    rounds = guard.learned(r)
+    temperature, alpha = 1 / fields(r.constants, CONSTANTS).eta, share_after(r, rounds + 1)
     if math.isnan(temperature):
         temperature = max(
-            state.temperature, math.sqrt(state.squared_ranges / (4 * math.log((d + r.dropped) * (r.rounds + 2))))
+            state.temperature, math.sqrt(state.squared_ranges / (4 * math.log((d + r.dropped) * (rounds + 2))))
         )
         # A falling rate costs no more than this, as the last share left every expert that much of its prior.
-        state.costs -= (temperature - state.temperature) * (math.log(share_after(r, r.rounds)) if r.rounds else 0.0)
+        state.costs -= (temperature - state.temperature) * (math.log(share_after(r, rounds)) if rounds else 0.0)
     gap = min(squared(high - low) / (8 * temperature), high - low) if temperature else high - low
     state.temperature = temperature
     state.costs += gap - temperature * math.log1p(-alpha)
@@ -119,7 +121,7 @@ def theorem(r: Round) -> float:
 
 def inherit(setup: Setup, memory: Memory, heir: int, source: int) -> float:
     """An heir that starts behind its prior has that much more to make up."""
-    copy_row(setup, memory, heir, source)
+    guarded.copy_expert(setup, memory, heir, source)
     state, experts = memory.records(STATE, EXPERT)
     state["handicap"] = max(state["handicap"], -math.log(experts["lead"][heir] or 1.0))
     return 0.0

@@ -19,7 +19,7 @@ import math
 from hedgerow.jit import Words, fields, kernel, record, rows
 from hedgerow.learners import guard, guarded
 from hedgerow.learners.checks import within_limits
-from hedgerow.learners.interface import Memory, Round, Setup, copy_row
+from hedgerow.learners.interface import Memory, Round, Setup
 from hedgerow.learners.medians import extremes
 
 STATE = record(**guard.GUARD_FIELDS, peak=float, growth=float)
@@ -36,7 +36,8 @@ def combine(r: Round) -> float:
 
 @kernel
 def update(r: Round, regrets: Words) -> None:
-    guarded.balance(r, guarded.weigh(r, regrets))
+    guarded.weigh(r, regrets)
+    guarded.balance(r, regrets)
     state, experts = fields(r.state, STATE), rows(r.experts, EXPERT)
     low, high = extremes(regrets)
     peak = max(state.peak, low**2, high**2)
@@ -65,7 +66,7 @@ def theorem(r: Round) -> float:
 
 def inherit(setup: Setup, memory: Memory, heir: int, source: int) -> float:
     """The heir is a copy of its source, so the potential grows by that one's term."""
-    copy_row(setup, memory, heir, source)
+    guarded.copy_expert(setup, memory, heir, source)
     state, experts = memory.records(STATE, EXPERT)
     copy, prior = experts[heir], memory.accounts["prior"][heir]
     if state["peak"]:

@@ -61,7 +61,7 @@ def play_orders(plan, fresh, questions, outcomes, orders, ticket, scratch):
     for place, order in enumerate(orders):
         copy(fresh, state, 0)
         for x in order:
-            steps.ask(plan, state, questions[x], ticket, scratch, 0, x)
+            steps.ask(plan, state, questions[x], 1.0, ticket, scratch, 0, x)
             steps.tell(plan, state, ticket, outcomes[x], scratch, 0, x)
         stock = take_stock(plan, state)
         standing = stock[:STANDING_WORDS].view(STANDING)[0]

@@ -173,7 +173,7 @@ def repeat(plan, state, questions, outcomes, ticket, scratch, rounds):
     """Play the packed questions and outcomes over and over, and count what is refused or not finite."""
     faults = 0
     for now in range(rounds):
-        faults += steps.ask(plan, state, questions[now % len(questions)], ticket, scratch, 0, now) < 0
+        faults += steps.ask(plan, state, questions[now % len(questions)], 1.0, ticket, scratch, 0, now) < 0
         faults += not math.isfinite(ticket[0])
         if len(outcomes):
             faults += steps.tell(plan, state, ticket, outcomes[now % len(outcomes)], scratch, 0, now) != 0

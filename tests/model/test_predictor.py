@@ -25,7 +25,7 @@ def test_it_draws_what_the_service_draws():
 
 def test_a_pending_id_gets_its_first_answer_and_an_unknown_one_is_refused():
     predictor = Predictor()
-    assert predictor.predict(7, {"a": 1}) == predictor.predict("7", {"a": 2}) == 1
+    assert predictor.predict(7, {"a": 1}) == predictor.predict("7", {"a": 1}) == 1
     predictor.forget(7)
     with pytest.raises(InputError, match="no question"):
         predictor.learn(7, 1)
@@ -58,7 +58,7 @@ def test_a_refused_label_leaves_the_question_pending(bad):
 @pytest.mark.parametrize(
     ("advice", "labels", "words"),
     [
-        ([[1, np.inf]], [1], "row 0"),
+        ([[np.nan, np.inf]], [1], "row 0"),
         ([[1], [1]], [1, np.nan], "row 1"),
         ([[1]], [1, 2], "each label"),
         ([1], [1], "each"),

@@ -1,12 +1,11 @@
 """Numeric questions and labels as columns, so that a file goes through the join with no JSON and no loop in Python."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh3_128_digest
 
 from hedgerow.engine import work
 from hedgerow.engine.intake import LABEL, QUESTION, Intake
@@ -16,7 +15,9 @@ from hedgerow.errors import InputError
 from hedgerow.events.base import NAME_LENGTH
 from hedgerow.events.batches import Inputs, Origin
 from hedgerow.jit import Ints, Words, fields, kernel, span
+from hedgerow.learners.draws import question_keys
 from hedgerow.model.layout import OUTCOME, OUTCOME_WORDS, VALUE
+from hedgerow.model.steps import pack_advice
 
 
 class Rounds(NamedTuple):
@@ -70,11 +71,6 @@ def spelt(value: float) -> float:
     return min(max(value, -1e308), 1e308)
 
 
-def question_keys(codes: Iterable[int], ids: Iterable[str]) -> bytes:
-    """``learners.draws.question_key`` of each, with no call into Python."""
-    return b"".join(map(xxh3_128_digest, map(str.encode, ids), codes))
-
-
 @kernel
 def pack_events(
     kinds: Ints,
@@ -91,19 +87,17 @@ def pack_events(
     for i in range(at, len(kinds)):
         row = rows[i]
         width = widths[tenant[row]]
-        size = OUTCOME_WORDS if kinds[i] == LABEL else width
-        if width < 0 or not size or ops.starts[i] + size > len(ops.data):
+        size = OUTCOME_WORDS if kinds[i] == LABEL else 2 * advice.shape[1] + 2
+        if width < 0 or not (width or kinds[i] == LABEL) or ops.starts[i] + size > len(ops.data):
             return i
         data = span(ops.data, ops.starts[i], size)
         if kinds[i] == LABEL:
             fields(data, OUTCOME).kind, fields(data, OUTCOME).value = VALUE, labels[row] + 0.0
         else:
-            data[:] = math.nan
             for expert in range(advice.shape[1]):
-                if not math.isnan(advice[row, expert]):
-                    if columns[tenant[row], expert] < 0:
-                        return i
-                    data[columns[tenant[row], expert]] = advice[row, expert]
+                if not math.isnan(advice[row, expert]) and columns[tenant[row], expert] < 0:
+                    return i
+            size = pack_advice(columns[tenant[row]], advice[row], data)
         ops.starts[i + 1] = ops.starts[i] + size
     return len(kinds)
 
@@ -133,7 +127,7 @@ class ColumnIntake:
             times=rounds.times,
             keys=keys.take(rounds.rows, axis=0).ravel(),
             starts=np.zeros(count + 1, np.int64),
-            data=np.empty(count * max(len(rounds.experts), OUTCOME_WORDS)),
+            data=np.empty(count * (2 * len(rounds.experts) + 2)),
         )
         outs, done, at = np.zeros(count, work.OUT), 0, 0
         arrays = rounds.kinds, rounds.rows, rounds.tenant, rounds.advice, rounds.labels, self._columns, self._widths

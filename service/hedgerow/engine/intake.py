@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -63,14 +62,11 @@ class Intake:
                 if (kind == QUESTION or kind == LABEL) and len(value) <= most:  # noqa: SIM109
                     event = quick_label(value) if kind == LABEL else quick_question(value)
                     tenant = resident(event.tenant)
-                    if tenant is not None and (model := tenant.model) is not None:
+                    if tenant is not None and tenant.model is not None:
                         id = str(event.id)
                         key = question_key(tenant.code, id)
                         if kind == LABEL:
                             add((TELL, position, tenant, id, key, pack_value(VALUE, event.label + 0.0)))
-                            continue
-                        if len(event.advice or ()) == model.width:
-                            add((ASK, position, tenant, id, key, model.pick(event.advice)))
                             continue
             except _NOT_QUICK:
                 pass
@@ -101,10 +97,6 @@ class Intake:
         if kind == LABEL:
             self._queue.extend((TELL, position, tenant, id, key, pack_label(event)))
             return
-        if len(event.advice or ()) == model.width:
-            with suppress(KeyError, struct.error):
-                self._queue.extend((ASK, position, tenant, id, key, model.pick(event.advice)))
-                return
         # A question that turns out to be a duplicate must not bring in new experts.
         if model.names and model.would_grow(event) and not self._is_fresh(position, tenant, id, key):
             return

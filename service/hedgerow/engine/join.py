@@ -69,8 +69,7 @@ from hedgerow.engine.work import (
 )
 from hedgerow.jit import Ints, Words, fields, inner, kernel, record, rows, span, words_at
 from hedgerow.learners.draws import scramble
-from hedgerow.model.layout import NUMBER, PLAN, TICKET, TICKET_WORDS, copy, scratch_room, ticket_room
-from hedgerow.model.options import INT
+from hedgerow.model.layout import INT, NUMBER, PLAN, TICKET, TICKET_WORDS, copy, scratch_room, ticket_room
 from hedgerow.model.steps import ask, screen_label, tell
 
 # A row that ended outside the view of its event. ``status`` is ORPHAN, or APPLIED or REFUSED for an early label that
@@ -175,7 +174,7 @@ def learn(desk: Desk, book: Book, head: Any, place: int, outcome: Words, time: i
 def on_question(desk: Desk, book: Book, head: Any, early: int, key: Ints, time: int, inputs: Words, out: Any) -> int:
     plan, state = words_at(head.plan, head.plan_size), words_at(head.state, head.state_size)
     place = begin_row(book, PENDING, ticket_room(plan, state, len(inputs)))
-    size = ask(plan, state, inputs, body_at(book, place), desk.scratch, head.code, key[0])
+    size = ask(plan, state, inputs, 1.0, body_at(book, place), desk.scratch, head.code, key[0])
     if size < 0:
         out.fault = -size
         return REFUSED

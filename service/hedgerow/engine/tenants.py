@@ -19,8 +19,10 @@ from hedgerow.events.config import EngineConfig
 from hedgerow.events.settings import TenantSettings
 from hedgerow.jit import address_of
 from hedgerow.learners.draws import tenant_code
+from hedgerow.model.columns import Columns
 from hedgerow.model.model import Model
 from hedgerow.model.plan import Plan, plan_for
+from hedgerow.model.schema import describe
 
 STORED = len(STORED_FIELDS)
 OVERHEAD = 1200  # bytes of Python objects for one tenant
@@ -228,10 +230,8 @@ class Tenants:
         state = np.frombuffer(stored, np.float64, offset=cut + 8 * STORED).copy()
         if plan is None:
             tenant.equip(settings, None, Feed.load(self._table, code, settings, self._config.limits))
-        elif len(state) == plan.state_words(len(names), by_features):
-            tenant.equip(settings, Model(plan, names, state, by_features))
         else:
-            raise StateError(f"the stored state of the tenant {tenant.name!r} does not fit its learner")
+            tenant.equip(settings, Model.load(plan, describe(plan, Columns(names), by_features), state))
         tenant.stored, tenant.description, tenant.counted = True, digest, tenant.head.item(PENDING)
         return self._admit(tenant)
 

@@ -2,13 +2,13 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, StrictBool
+from pydantic import ConfigDict, Field, JsonValue, StrictBool
 
 from hedgerow.events.base import LARGEST, ByName, Duration, ListOf, Name, Number, Settings, explained
 from hedgerow.events.hypotheses import Hypotheses
 from hedgerow.events.paging import PagingSettings
 
-STATE_FORMAT = 1
+STATE_FORMAT = 2  # of exports and saved predictors
 
 TaskName = Literal["number", "classes", "ranking", "choice", "paging"]
 LossName = Literal["square", "absolute", "log", "pinball", "zero-one"]
@@ -47,7 +47,7 @@ class TenantSettings(PagingSettings):
         return dict(self.model_extra or {})
 
     def given(self) -> dict[str, Any]:
-        """The settings that were spelt out, as JSON values."""
+        """The settings that were given, as JSON values."""
         return self.model_dump(mode="json", include=self.model_fields_set | set(self.parameters))
 
     def changed_by(self, change: "TenantSettings") -> Self:
@@ -75,4 +75,5 @@ class Snapshot(Settings):
     format: int = Field(STATE_FORMAT, description="The version of the state's layout.")
     settings: TenantSettings
     columns: ListOf[Name] = Field(description="The experts or features, in the order of the state.")
+    fields: dict[str, JsonValue] | None = Field(None, description="The names and types of what `state` holds.")
     state: str = Field(description="The learner's memory in base64, with a checksum.")

@@ -1,5 +1,7 @@
 """Random numbers that are functions of a seed, so that neither batching nor a restart can change them."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
@@ -14,6 +16,11 @@ def tenant_code(tenant: str) -> int:
 def question_key(code: int, id: str) -> bytes:
     """128 bits that stand for an id of the tenant with this code."""
     return xxh3_128_digest(id.encode(), code)
+
+
+def question_keys(codes: Iterable[int], ids: Iterable[str]) -> bytes:
+    """``question_key`` of each, joined, with no call into Python."""
+    return b"".join(map(xxh3_128_digest, map(str.encode, ids), codes))
 
 
 @kernel

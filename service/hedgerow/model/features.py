@@ -8,11 +8,10 @@ import numpy as np
 
 from hedgerow.errors import InputError
 from hedgerow.events.base import LARGEST
-from hedgerow.jit import Words, fields, kernel, rows
+from hedgerow.jit import Words, fields, inner, kernel, rows, span
 from hedgerow.learners.interface import FEATURE
-from hedgerow.model.layout import LEDGER
+from hedgerow.model.layout import INT, LEDGER, WORD
 
-_WHOLE, _REAL = np.dtype(np.int64), np.dtype(np.float64)
 _UNKNOWN, _OUT_OF_RANGE = -1, -2
 
 
@@ -43,7 +42,7 @@ def enter_features(state: Words, count: int) -> None:
 @kernel
 def _arrange(given: bytes, out: Words) -> int:
     """``given`` holds the columns and then the values. Returns the number of records in ``out``, or a fault."""
-    columns, values, features = rows(given, _WHOLE), rows(given, _REAL), rows(out, FEATURE)
+    columns, values, features = rows(given, INT), rows(given, WORD), rows(out, FEATURE)
     count, unknown = 0, False
     for i in range(len(features)):
         value = values[len(features) + i]
@@ -53,7 +52,14 @@ def _arrange(given: bytes, out: Words) -> int:
         count, unknown = count + (value != 0), unknown or (value != 0 and columns[i] == _UNKNOWN)
     if unknown:
         return _UNKNOWN
-    gap = count
+    sort_by_column(span(out, 0, 2 * count))
+    return count
+
+
+@inner
+def sort_by_column(pairs: Words) -> None:
+    features = rows(pairs, FEATURE)
+    gap = count = len(features)
     while gap > 1:  # Shell's sort, which compiles in a fraction of the time that NumPy's takes.
         gap = 1 if gap < 5 else (5 * gap - 1) // 11
         for i in range(gap, count):
@@ -62,4 +68,3 @@ def _arrange(given: bytes, out: Words) -> int:
                 features[at].column, features[at].value = features[at - gap].column, features[at - gap].value
                 at -= gap
             features[at].column, features[at].value = column, value
-    return count

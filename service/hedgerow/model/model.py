@@ -1,69 +1,73 @@
 """A model: one tenant's plan, the names of its columns, and its state."""
 
-import math
-import re
-import struct
 from array import array
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import count
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hedgerow.errors import InputError
-from hedgerow.events.base import NAME_LENGTH
 from hedgerow.events.config import Limits
-from hedgerow.events.inputs import Question
-from hedgerow.jit import Words
-from hedgerow.learners.interface import ACCOUNT, Memory
-from hedgerow.learners.losses import CODES
-from hedgerow.model.accounts import STANDING_WORDS, Standing, take_stock
+from hedgerow.jit import Ints, Words, address_of
+from hedgerow.learners.interface import Memory
+from hedgerow.model import changes, experts, schema
+from hedgerow.model.advice import pack_advice
+from hedgerow.model.columns import Columns, shared_columns
 from hedgerow.model.features import enter_features, pack_features
-from hedgerow.model.layout import ACCOUNT_WORDS, FAULTS, LEDGER, LEDGER_WORDS, Fault
-from hedgerow.model.numbers import advice_fault
-from hedgerow.model.packing import pack_offer, score_options
+from hedgerow.model.layout import LEDGER, LEDGER_WORDS, scratch_room, ticket_room
+from hedgerow.model.packing import code_of, list_options, pack_ballot
+from hedgerow.model.parts import Parts, as_words, blank, blank_rows
 from hedgerow.model.plan import Plan
+from hedgerow.model.report import report
+from hedgerow.model.screening import screen_numbers, screen_options
 
 
 class Model:
-    """``state`` is replaced by a longer array whenever columns are added."""
+    """``version`` goes up whenever Python changes the plan, the names or the state, which may then lie elsewhere."""
 
-    __slots__ = ("_index", "_room", "by_features", "names", "pick", "plan", "state", "width")
+    __slots__ = ("_columns", "_room", "by_features", "names", "plan", "state", "version")
 
-    def __init__(self, plan: Plan, names: Sequence[str], state: Words, by_features: bool) -> None:
-        self.plan, self.names, self.state, self.by_features = plan, names, state, by_features
-        self._index: dict[str, int] | None = None
-        self._room: Words | None = None  # Once features have been added: the state, and zeros for more of them.
-        self._prepare()
+    def __init__(self, plan: Plan, columns: Columns, state: Words, by_features: bool, version: int = 0) -> None:
+        self.plan, self.state, self.by_features, self.version = plan, state, by_features, version
+        self._columns, self.names = columns, columns.names
+        self._room: Words | None = None  # Once features have been added: the state, and space for more of them.
 
     @classmethod
     def new(cls, plan: Plan, limits: Limits) -> "Model":
-        by_features = "advice" not in plan.learner.takes
-        check_size(plan, 0, by_features, limits)
-        model = cls(plan, (), np.zeros(plan.state_words(0, by_features)), by_features)
-        if by_features:
-            model.ledger["by_features"] = True
-        if plan.hypotheses:
-            check_size(plan, len(plan.hypotheses.names), False, limits)
-            model._grow(plan.hypotheses.names)
-            model.ledger["columns"] = len(model.names)
-        return model
+        by_features, names = "advice" not in plan.learner.takes, plan.hypotheses.names if plan.hypotheses else ()
+        experts.check_size(plan, len(names), by_features, limits)
+        parts = Parts.of(plan, (), np.concatenate([np.zeros(LEDGER_WORDS), as_words(blank(plan, "state", 1))]))
+        parts.ledger["by_features"], parts.ledger["columns"] = by_features, len(names)
+        parts.append(names)
+        return cls._of(parts, 0)
+
+    @classmethod
+    def load(cls, plan: Plan, stored_schema: bytes, state: Words) -> "Model":
+        """The model of a stored state, whatever release wrote it. Raises ``StateError`` if it does not fit."""
+        columns, state, by_features = schema.load(plan, stored_schema, state)
+        return cls(plan, columns, state, by_features)
+
+    @classmethod
+    def _of(cls, parts: Parts, version: int) -> "Model":
+        return cls(parts.plan, shared_columns(parts.names), parts.join(), bool(parts.ledger["by_features"]), version)
 
     def copy(self) -> "Model":
-        twin = object.__new__(Model)
-        twin.plan, twin.state, twin.by_features = self.plan, self.state.copy(), self.by_features
-        twin.names, twin.width, twin.pick = tuple(self.names), self.width, self.pick
-        twin._index = twin._room = None
-        return twin
+        columns = self._columns if self._room is None else Columns(tuple(self.names))
+        return Model(self.plan, columns, self.state.copy(), self.by_features, self.version)
 
-    def _prepare(self) -> None:
-        """Set up the quick path: ``pick(advice)`` gives the inputs of advice that has ``width`` known experts."""
-        quick = self.plan.plain and not self.by_features and len(self.names) > 0
-        self.width = len(self.names) if quick else -1
-        self.pick = _picker(tuple(self.names) if quick else ())
+    def schema(self) -> bytes:
+        """JSON that names the columns and every field of the state. Tenants set alike have the same."""
+        return schema.describe(self.plan, self._columns, self.by_features)
+
+    def warm_up(self) -> None:
+        """Compile the plan, and every kernel that its models call from Python."""
+        plan, state = self.plan.words, self.state.copy()
+        address_of(state), ticket_room(plan, state, 0), scratch_room(plan, state), self.report()
+        pack_advice(np.zeros(0, np.int64), np.zeros(0), np.zeros(2))
+        if "features" in self.plan.learner.takes:
+            pack_features({}, {}), enter_features(state, 0)
 
     @property
     def ledger(self) -> Any:
@@ -71,20 +75,43 @@ class Model:
 
     @property
     def index(self) -> dict[str, int]:
-        if self._index is None:
-            self._index = {name: column for column, name in enumerate(self.names)}
-        return self._index
+        return self._columns.index
 
     @property
     def nbytes(self) -> int:
         return self.state.nbytes + (100 * len(self.names) if self.by_features else 40 * len(self.names))
 
-    def would_grow(self, question: Question) -> bool:
-        """Whether the question brings an expert that has no column."""
-        advice = {} if self.by_features or self.plan.hypotheses else question.advice or {}
-        return any(advice[name] is not None for name in advice.keys() - self.index.keys())
+    def parts(self) -> Parts:
+        """Of a copy of the state."""
+        return Parts.of(self.plan, tuple(self.names), self.state.copy())
 
-    def pack(self, question: Question, limits: Limits) -> bytes:
+    def memory(self) -> Memory:
+        return Parts.of(self.plan, self.names, self.state).memory()
+
+    def report(self) -> dict[str, Any]:
+        """The model's part of a regret record."""
+        return report(self.plan, self.names, self.state, self.by_features)
+
+    def columns_of(self, names: tuple[str, ...]) -> Ints | None:
+        """The columns for ``steps.pack_advice``, with -1 for a name that has none. Do not write to them.
+
+        None if the tenant's questions are not plain numeric advice.
+        """
+        if self.by_features or not self.plan.plain:
+            return None
+        columns = self._columns.lookups.get(names)
+        return self._columns.look_up(names) if columns is None else columns
+
+    def would_grow(self, question: Any) -> bool:
+        """Whether the question brings an expert that has no column. Packing it may then move other columns."""
+        if self.by_features or self.plan.hypotheses:
+            return False
+        index = self.index
+        if question.advice is None:
+            return self.plan.task == "choice" and any(name not in index for name in self.plan.prior)
+        return any(name not in index and value is not None for name, value in question.advice.items())
+
+    def pack(self, question: Any, limits: Limits) -> bytes:
         """A question's inputs. New experts or features get their columns, unless the question is refused."""
         plan = self.plan
         if plan.hypotheses:
@@ -95,35 +122,29 @@ class Model:
         if self.by_features or first_by_features:
             return self.pack_features(question.features, limits)
         if plan.task == "number":
-            return self._pack_advice(question.advice or {}, limits)
-        if question.advice is None and plan.task == "choice":
-            scores: dict[str, dict[str, float]] = {name: {} for name in plan.prior}
-        else:
-            scores = score_options(plan.task, question.advice or {}, limits.options)
-        if not scores:
-            raise InputError(FAULTS[Fault.NO_ADVICE])
-        cells = len(self.index.keys() | scores.keys()) * len(set().union(*scores.values()))
-        if cells > limits.event_bytes:
-            raise InputError(f"advice: experts times options is {cells}, past limits.event_bytes", "limit")
-        self.meet(scores, limits)
-        return pack_offer(self.names, scores)
+            values, unusable = screen_numbers(plan, question.advice or {})
+            self.meet(values, unusable, limits)
+            index, out = self.index, np.empty(2 * len(values) + 2)
+            columns = np.array([index[name] for name in values], np.int64)
+            return out[: pack_advice(columns, np.array(list(values.values()), np.float64), out)].tobytes()
+        scores, unusable = screen_options(plan, question.advice, limits)
+        self.meet([*scores, *unusable], unusable, limits)
+        index = self.index
+        advisers = sorted([*scores, *unusable], key=index.__getitem__)
+        options = list_options({name: scores[name] for name in advisers if name in scores})
+        return pack_ballot(options, [(index[name], code_of(name), scores.get(name)) for name in advisers])
 
-    def _pack_advice(self, advice: Mapping[str, Any], limits: Limits) -> bytes:
-        given = {name: value for name, value in advice.items() if value is not None}
-        try:
-            values = array("d", list(given.values()))
-        except TypeError:
-            name = next(name for name, value in given.items() if not isinstance(value, int | float))
-            raise InputError(f"advice.{name}: must be a number, as the tenant's task is number") from None
-        if not self.names or not given.keys() <= self.index.keys():  # Otherwise the kernels will screen it.
-            if fault := advice_fault(CODES[self.plan.loss], np.frombuffer(values)):
-                raise InputError(FAULTS[fault])
-            if self.names:
-                self.meet(given, limits)
+    def meet(self, names: Collection[str], unusable: Collection[str], limits: Limits) -> None:
+        """Give columns to those of a question's experts that are new."""
+        index = self.index
+        if new := [name for name in names if name not in index]:
+            groups = tuple(name for name in new if name not in unusable), tuple(filter(unusable.__contains__, new))
+            if self.state[:LEDGER_WORDS].view(np.int64).any():
+                parts = self.parts()
+                experts.join(parts, *groups, set(names), limits)
+                self._become(Model._of(parts, 0))
             else:
-                first, self._index = _first_met(self.plan, tuple(given), limits), None
-                self.names, self.state, self.width, self.pick = first.names, first.state.copy(), first.width, first.pick
-        return self.pick(given if len(given) == self.width else dict.fromkeys(self.names, math.nan) | given)
+                self._become(_first_met(self.plan, *groups, limits).copy())
 
     def pack_features(self, features: Mapping[str, float] | None, limits: Limits) -> bytes:
         """Raises ``struct.error`` or ``TypeError``, having changed nothing, for a value or a name of another type."""
@@ -133,128 +154,65 @@ class Model:
         inputs = pack_features(features, index)
         if inputs is None or not self.by_features:
             new = [name for name in features if name not in index and features[name]]
-            self._screen(new, True, limits)
-            self._add_features(sorted(new) if self.names else _in_natural_order(tuple(new)))
-            inputs = pack_features(features, index)
+            experts.check_names(new)
+            experts.check_size(self.plan, len(self.names) + len(new), True, limits)
+            self._add_features(sorted(new) if self.names else experts.in_natural_order(tuple(new)))
+            inputs = pack_features(features, self.index)
         return inputs or b""
 
     def _add_features(self, new: Sequence[str]) -> None:
         """A vocabulary is large and keeps growing, so a new word must not cost a copy of it."""
-        names = self.names if isinstance(self.names, list) and self._room is not None else list(self.names)
+        if self._room is None:
+            self._columns = Columns(list(self.names))
+        names: Any = self._columns.names
         size = self.plan.state_words(len(names) + len(new), True)
         if self._room is None or size > len(self._room):
             self._room = np.zeros(size + size // 4)
             self._room[: len(self.state)] = self.state
+        if self.plan.learner.initial:
+            self._room[len(self.state) : size] = blank_rows(self.plan, len(names), len(names) + len(new))
         self.index.update(zip(new, count(len(names))))
         names.extend(new)
-        self.names, self.state, self.by_features = names, self._room[:size], True
+        self._columns.schemas.clear()
+        self.names, self.state, self.by_features, self.version = names, self._room[:size], True, self.version + 1
         enter_features(self.state, len(names))
 
-    def meet(self, names: Iterable[str], limits: Limits) -> None:
-        """Give columns to the new experts. They are sorted, so that the order of an event's keys changes nothing."""
-        index = self.index
-        if new := [name for name in names if name not in index]:
-            self._screen(new, False, limits)
-            self._grow(_in_natural_order(tuple(new)))
+    def retire(self, names: Iterable[str]) -> None:
+        """Remove experts. Their advice in waiting tickets is no longer learned from."""
+        if self.by_features or self.plan.hypotheses:
+            raise InputError("experts: only experts that send advice can retire, and this tenant takes none")
+        leaving = set(names)
+        if unknown := leaving - self.index.keys():
+            raise InputError(f"experts: the tenant has no expert named {min(unknown)!r}")
+        parts = self.parts()
+        experts.retire(parts, leaving)
+        self._become(Model._of(parts, 0))
 
-    def _screen(self, new: Sequence[str], by_features: bool, limits: Limits) -> None:
-        lengths = list(map(str.__len__, new))
-        if new and not (min(lengths) > 0 and max(lengths) <= NAME_LENGTH):
-            raise InputError(f"the name of an expert or a feature must have 1 to {NAME_LENGTH} characters")
-        check_size(self.plan, len(self.names) + len(new), by_features, limits)
+    def reconfigured(self, plan: Plan, limits: Limits) -> "Model":
+        """A model with other settings, which can be told this one's tickets. See ``changes`` for what it keeps."""
+        if self._is_unused():
+            model = Model.new(plan, limits)
+            model.version = self.version + 1
+            return model
+        return Model._of(changes.reconfigure(self.plan, tuple(self.names), self.state, plan, limits), self.version + 1)
 
-    def _grow(self, new: Sequence[str]) -> None:
-        plan, known = self.plan, len(self.names)
-        state = np.zeros(plan.state_words(known + len(new), False))
-        cut, gap = plan.accounts_at + known * ACCOUNT_WORDS, len(new) * ACCOUNT_WORDS
-        state[:cut] = self.state[:cut]
-        state[cut + gap : len(self.state) + gap] = self.state[cut:]
-        state[cut : cut + gap].view(ACCOUNT)["prior"] = [plan.prior.get(name, plan.least_prior) for name in new]
-        self.index.update({name: column for column, name in enumerate(new, known)})
-        self.names, self.state = (*self.names, *new), state
-        self.ledger["capacity"] = len(self.names)
-        self._prepare()
+    def importing(self, imported: "Model", limits: Limits) -> "Model":
+        """A model with all that ``imported`` has learned, which can be told this one's tickets."""
+        parts = imported.parts()
+        if not self._is_unused():
+            changes.take_over(self.parts(), parts, limits)
+        return Model._of(parts, self.version + 1)
 
-    def memory(self) -> Memory:
-        plan, ledger = self.plan, self.ledger
-        columns, at = int(ledger["columns"]), plan.accounts_at
-        experts = at + (0 if self.by_features else len(self.names) * ACCOUNT_WORDS)
-        return Memory(
-            names=self.names[:columns],
-            state=self.state[LEDGER_WORDS:at],
-            experts=self.state[experts : experts + plan.state_words(columns, True) - at],
-            accounts=self.accounts(0 if self.by_features else columns),
-            rounds=int(ledger["rounds"]),
-        )
+    def _is_unused(self) -> bool:
+        return not (self.ledger["questions"] or self.ledger["rounds"] or self.ledger["waiting"])
 
-    def accounts(self, experts: int) -> NDArray[Any]:
-        return self.state[self.plan.accounts_at : self.plan.accounts_at + experts * ACCOUNT_WORDS].view(ACCOUNT)
-
-    def spare_words(self) -> int:
-        """The learner's words, at the end of the state, for columns that it has not met yet."""
-        return self.plan.state_words(len(self.names), True) - self.plan.state_words(int(self.ledger["columns"]), True)
-
-    def report(self) -> dict[str, Any]:
-        """The learner's part of a regret record."""
-        plan, names = self.plan, self.names
-        stock = take_stock(plan.words, self.state).tolist()
-        standing, d = Standing._make(stock[:STANDING_WORDS]), (len(stock) - STANDING_WORDS) // 2
-        best, losses = int(standing.best), stock[STANDING_WORDS + d :]
-        record = {
-            "learner": plan.settings.learner,
-            "task": plan.task,
-            "rounds": int(standing.rounds),
-            "loss": standing.loss,
-            "best_expert": names[best] if best >= 0 else None,
-            "best_loss": None if self.by_features else losses[best] if best >= 0 else 0.0,
-            "regret": None if self.by_features else standing.regret,
-            "bound": standing.bound if math.isfinite(standing.bound) else None,
-            "delay_cost": standing.delay_cost,
-            "weights": dict(zip(names, stock[STANDING_WORDS : STANDING_WORDS + d], strict=False)),
-            "expert_losses": dict(zip(names, losses, strict=False)),
-            "recent_rounds": int(standing.recent_rounds),
-            "recent_loss": standing.recent_loss,
-            "recent_regret": None if self.by_features else standing.recent_regret,
-        }
-        if plan.loss == "zero-one" or plan.task == "classes":
-            record["mistakes"] = int(standing.mistakes)
-        if standing.estimated:
-            record["estimated"] = True
-        return record | plan.learner.describe(plan.setup, self.memory()) if plan.learner.describe else record
-
-
-def check_size(plan: Plan, columns: int, by_features: bool, limits: Limits) -> None:
-    what, limit = ("features", limits.features) if by_features else ("experts", limits.experts)
-    if columns > limit:
-        raise InputError(f"the tenant would have {columns} {what}, and limits.{what} is {limit}", "limit")
-    if (size := 8 * plan.state_words(columns, by_features)) > limits.state_bytes:
-        raise InputError(
-            f"the learner would need {size} bytes, and limits.state_bytes is {limits.state_bytes}", "limit"
-        )
+    def _become(self, other: "Model") -> None:
+        self._columns, self.names, self.state, self.version = other._columns, other.names, other.state, self.version + 1
 
 
 @lru_cache(maxsize=16)
-def _first_met(plan: Plan, experts: tuple[str, ...], limits: Limits) -> Model:
+def _first_met(plan: Plan, usable: tuple[str, ...], unusable: tuple[str, ...], limits: Limits) -> Model:
     """A new model with these experts. Many tenants start alike, and copying is quicker than building."""
-    model = Model.new(plan, limits)
-    model.meet(experts, limits)
-    return model
-
-
-@lru_cache(maxsize=64)
-def _in_natural_order(names: tuple[str, ...]) -> list[str]:
-    """
-    >>> _in_natural_order(("m10", "m9", "a"))
-    ['a', 'm9', 'm10']
-    """
-    return sorted(names, key=lambda name: (re.sub("[0-9]+", lambda digits: digits[0].zfill(20), name), name))
-
-
-@lru_cache(maxsize=256)
-def _picker(names: tuple[str, ...]) -> Callable[[Mapping[str, Any]], bytes]:
-    """Raises ``KeyError`` or ``struct.error`` if the advice lacks a number for one of the names."""
-    pack = struct.Struct(f"={len(names)}d").pack
-    if len(names) < 2:
-        return lambda advice: pack(*[advice[name] for name in names])
-    values = itemgetter(*names)
-    return lambda advice: pack(*values(advice))
+    parts = Model.new(plan, limits).parts()
+    experts.join(parts, usable, unusable, (), limits)
+    return Model._of(parts, 0)

@@ -1,18 +1,21 @@
 """The number task, as kernels: answer a question, and learn from its label.
 
-A question's inputs are its advice by column (NaN for a sleeper), or FEATURE records, or what the tenant's hypothesis
-class made of it.
+A question's inputs are its advice (see ``advice``), or FEATURE records, or what the tenant's hypothesis class made of
+it. An answer's values are the learner's extra fields, if it has any: their count, their values, and their names.
 """
 
 import math
 
-from hedgerow.jit import Words, call, fields, inner, kernel, rows, span
+from hedgerow.jit import Words, call, fields, inner, rows, span
 from hedgerow.learners.draws import uniform
 from hedgerow.learners.interface import FEATURE
 from hedgerow.learners.losses import ZERO_ONE, admits, as_advice, loss_of
-from hedgerow.model.accounts import book
+from hedgerow.model.accounts import book, book_shadow, book_unseen
+from hedgerow.model.advice import advice_at, count_advice, keep_advice
+from hedgerow.model.health import note_advice, note_label
 from hedgerow.model.layout import (
     DRAWN,
+    INT,
     LEDGER,
     NUMBER,
     OUTCOME,
@@ -21,47 +24,90 @@ from hedgerow.model.layout import (
     TICKET,
     TICKET_WORDS,
     Fault,
+    column_of,
     copy,
+    memo_of,
     open_round,
+    profiles_of,
+    weight_of,
 )
 
 
 @inner
-def read_inputs(plan: Words, state: Words, inputs: Words, scratch: Words) -> Words:
-    """Put the advice at the start of ``scratch``, and return the features."""
-    shape, ledger = fields(plan, PLAN), fields(state, LEDGER)
+def spread(plan: Words, state: Words, inputs: Words, scratch: Words, by_id: bool) -> bool:
+    """Put the advice that has a say at the start of ``scratch``, by column. Returns False if there is none."""
+    shape, ledger, profiles = fields(plan, PLAN), fields(state, LEDGER), profiles_of(plan, state)
+    loss, has_shadow, advice, end = shape.loss, shape.has_shadow, span(scratch, 0, ledger.capacity), 0
+    if shape.advise:
+        call(shape.advise, (span(plan, PLAN_WORDS + shape.constants, shape.class_constants), inputs, advice))
+        for i in range(len(advice)):
+            advice[i] = as_advice(loss, advice[i])
+        return True
+    moved = by_id and ledger.renumbered
+    if not moved and not has_shadow and inputs[0] == 0 and len(inputs) == 1 + len(advice):  # the usual case, in bulk
+        for i in range(len(advice)):
+            usable = admits(loss, inputs[1 + i])
+            advice[i], end = as_advice(loss, inputs[1 + i]) if usable else math.nan, i + 1 if usable else end
+    else:
+        advice[:] = math.nan
+        for k in range(count_advice(inputs)):
+            column, value = advice_at(inputs, k)
+            column = column_of(plan, state, column) if moved else column
+            if column >= 0 and admits(loss, value) and not profiles[column].shadow:
+                advice[column], end = as_advice(loss, value), max(end, column + 1)
+    ledger.columns = max(ledger.columns, end)
+    return end > 0
+
+
+@inner
+def advice_fault(loss: int, inputs: Words) -> int:
+    """Why none of this advice has a say."""
+    fault = Fault.NO_ADVICE.value
+    for k in range(count_advice(inputs)):
+        value = advice_at(inputs, k)[1]
+        if admits(loss, value):
+            return Fault.ONLY_SHADOW.value
+        if not math.isnan(value):
+            fault = Fault.ADVICE_RANGE.value
+    return fault
+
+
+@inner
+def features_of(plan: Words, state: Words, inputs: Words, scratch: Words) -> Words:
+    """A question's features or, for a learner that takes it so, the advice in ``scratch`` as features."""
+    ledger = fields(state, LEDGER)
     if ledger.by_features:
         return span(inputs, 0, len(inputs))
-    advice = span(scratch, 0, ledger.columns)
-    if shape.advise:
-        constants = span(plan, PLAN_WORDS + shape.constants, shape.class_constants)
-        call(shape.advise, (constants, inputs, advice))
-    else:
-        for i in range(len(advice)):
-            advice[i] = inputs[i] if i < len(inputs) else math.nan
-    for i in range(len(advice)):
-        advice[i] = as_advice(shape.loss, advice[i])
-    room, awake = span(scratch, 3 * ledger.capacity, 2 * len(advice)), 0
-    if shape.takes_features:
+    room, awake = span(scratch, 3 * ledger.capacity, 2 * ledger.columns), 0
+    if fields(plan, PLAN).takes_features:
         features = rows(room, FEATURE)
-        for i in range(len(advice)):
-            if not math.isnan(advice[i]):
-                features[awake].column, features[awake].value = i, advice[i]
+        for i in range(ledger.columns):
+            if not math.isnan(scratch[i]):
+                features[awake].column, features[awake].value = i, scratch[i]
                 awake += 1
     return span(room, 0, 2 * awake)
 
 
 @inner
-def ask(plan: Words, state: Words, inputs: Words, ticket: Words, scratch: Words, tenant: int, key: int) -> float:
-    """Write the ticket of a question, and return its length."""
+def ask(
+    plan: Words, state: Words, inputs: Words, weight: float, ticket: Words, scratch: Words, tenant: int, key: int
+) -> float:
+    """Write the ticket of a question, and return its length, or minus a fault."""
     shape, ledger, head = fields(plan, PLAN), fields(state, LEDGER), fields(ticket, TICKET)
+    advised = not ledger.by_features and not shape.advise
     if ledger.by_features:
         for feature in rows(inputs, FEATURE):
             ledger.columns = max(ledger.columns, feature.column + 1)
-    elif not shape.advise:
-        ledger.columns = max(ledger.columns, len(inputs))
-    features = read_inputs(plan, state, inputs, scratch)
-    r = open_round(plan, state, scratch, features, span(scratch, 0, 0), shape.loss, tenant, key)
+    elif not spread(plan, state, inputs, scratch, False):
+        return -float(advice_fault(shape.loss, inputs))
+    if advised:
+        loss = shape.loss
+        for k in range(count_advice(inputs)):
+            column, value = advice_at(inputs, k)
+            if not math.isnan(value):
+                note_advice(plan, state, column, admits(loss, value))
+    features, nothing = features_of(plan, state, inputs, scratch), span(scratch, 0, 0)
+    r = open_round(plan, state, scratch, features, nothing, shape.loss, tenant, key, weight, False)
     head.rounds, head.form, end = ledger.rounds, NUMBER, TICKET_WORDS
     r.memo[:] = 0  # It is stored, and the scratch holds what other tenants left.
     r.extras[:] = math.nan
@@ -70,10 +116,15 @@ def ask(plan: Words, state: Words, inputs: Words, ticket: Words, scratch: Words,
     if shape.loss == ZERO_ONE:
         head.form, head.prediction = DRAWN, 1.0 if uniform(r.seed, 0) < head.mean else 0.0
     if not shape.labelled:
-        book(plan, state, span(scratch, 0, 0), surprise, surprise)
-    head.answer = end = copy(r.extras, ticket, end)
-    head.inputs, head.memo = len(inputs), len(r.memo)
-    return float(copy(r.memo, ticket, copy(inputs, ticket, end)))
+        book(plan, state, nothing, surprise, surprise, weight)
+    if shape.extras:
+        ticket[end] = shape.extras
+        names = span(plan, PLAN_WORDS + shape.constants + shape.class_constants, shape.extras_text)
+        end = copy(names, ticket, copy(r.extras, ticket, end + 1))
+    head.answer = end
+    end = keep_advice(plan, state, inputs, ticket, end) if advised else copy(inputs, ticket, end)
+    head.inputs, head.memo = end - head.answer, len(r.memo)
+    return float(copy(r.memo, ticket, end))
 
 
 @inner
@@ -81,32 +132,33 @@ def tell(
     plan: Words, state: Words, ticket: Words, outcome: Words, scratch: Words, tenant: int, key: int, at_once: bool
 ) -> float:
     """Learn from the label of a ticket. If it comes ``at_once``, predicting again would only repeat ``ask``."""
-    shape, head, label = fields(plan, PLAN), fields(ticket, TICKET), fields(outcome, OUTCOME).value
-    features = span(scratch, 0, 0)
-    if shape.takes_features or not at_once:
-        features = read_inputs(plan, state, span(ticket, head.answer, head.inputs), scratch)
-    asked = span(ticket, head.answer + head.inputs, head.memo)
-    r = open_round(plan, state, scratch, features, asked, shape.loss, tenant, key)
-    undelayed = head.mean if at_once else call(shape.predict, (r,))
-    for i in range(len(r.advice)):
-        r.losses[i] = math.nan if math.isnan(r.advice[i]) else loss_of(r.loss, r.quantile, r.advice[i], label)
-    call(shape.learn, (r, label, undelayed))
-    published = loss_of(r.loss, r.quantile, head.mean, label)
-    book(plan, state, r.losses, published, loss_of(r.loss, r.quantile, undelayed, label))
-    if shape.loss == ZERO_ONE and head.prediction != label:
-        fields(state, LEDGER).mistakes += 1
+    shape, ledger, head = fields(plan, PLAN), fields(state, LEDGER), fields(ticket, TICKET)
+    inputs, label, weight = span(ticket, head.answer, head.inputs), fields(outcome, OUTCOME).value, weight_of(ticket)
+    one_sided = note_label(plan, state, rows(outcome, INT)[1])
+    published = loss_of(shape.loss, shape.quantile, head.mean, label)
+    if weight > 0 and (at_once or ledger.by_features or spread(plan, state, inputs, scratch, True)):
+        features, asked = features_of(plan, state, inputs, scratch), span(ticket, head.answer + head.inputs, head.memo)
+        if head.generation != ledger.generation:  # Another learner wrote that memo.
+            asked = memo_of(plan, state, scratch)
+            asked[:] = 0
+        r = open_round(plan, state, scratch, features, asked, shape.loss, tenant, key, weight, one_sided)
+        undelayed = head.mean if at_once else call(shape.predict, (r,))
+        for i in range(len(r.advice)):
+            r.losses[i] = math.nan if math.isnan(r.advice[i]) else loss_of(r.loss, r.quantile, r.advice[i], label)
+        call(shape.learn, (r, label, undelayed))
+        book(plan, state, r.losses, published, loss_of(r.loss, r.quantile, undelayed, label), weight)
+    else:
+        book_unseen(plan, state, published, weight)
+    if shape.has_shadow and not ledger.by_features:
+        for k in range(count_advice(inputs)):
+            id, value = advice_at(inputs, k)
+            column = column_of(plan, state, id)
+            if column >= 0 and profiles_of(plan, state)[column].shadow and admits(shape.loss, value):
+                loss = loss_of(shape.loss, shape.quantile, as_advice(shape.loss, value), label)
+                book_shadow(plan, state, column, loss, published, weight)
+    if shape.loss == ZERO_ONE and head.prediction != label and weight > 0:
+        ledger.mistakes += 1
     return 0.0
-
-
-@kernel
-def advice_fault(loss: int, advice: Words) -> int:
-    fault = Fault.NO_ADVICE.value
-    for value in advice:
-        if not math.isnan(value):
-            if not admits(loss, value):
-                return Fault.ADVICE_RANGE.value
-            fault = 0
-    return fault
 
 
 @inner

@@ -4,28 +4,33 @@ In all three, each expert scores the question's options: a chance for each class
 The learner only weighs the experts. It is then shown the experts' losses as its advice, under the linear loss. The
 loss of a mix is at most the mix of the losses, so its theorem carries over.
 
-inputs   CHOICES | the options' names as JSON | a code for each option, then for each expert | scores by expert
-answer   CHOICES | the names | a chance or score for each option
+inputs   HEADING | the options' names as JSON | a code for each option | an ADVISER for each expert | SCORE records
+answer   HEADING | the names | a chance or score for each option
+memo     each adviser's weight
 
-A sleeper's first score is NaN. Where experts are themselves the options, each has a single score.
+An *adviser* is an expert that answered this question. Only scores above 0 are kept, by option and then by adviser.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hedgerow.jit import Ints, Words, borrowed, call, fields, inner, record, rows, span, words
 from hedgerow.learners.draws import choose, uniform
 from hedgerow.learners.interface import Round
 from hedgerow.learners.losses import LEAST_CHANCE, LINEAR, LOG, SQUARE, ZERO_ONE
-from hedgerow.model.accounts import book
+from hedgerow.model.accounts import book, book_shadow, book_unseen
+from hedgerow.model.health import note_advice, note_class, note_label, note_match
 from hedgerow.model.layout import (
     CHOICE,
     CHOSEN_LOSS,
     CLASSES,
+    INT,
     LEDGER,
     LOSSES,
+    OPTION_ROWS,
     OUTCOME,
     OUTCOME_WORDS,
     PLAN,
@@ -33,160 +38,193 @@ from hedgerow.model.layout import (
     TICKET,
     TICKET_WORDS,
     Fault,
+    column_of,
     copy,
+    memo_of,
     open_round,
+    profiles_of,
+    scratch_room,
+    weight_of,
 )
 
-CHOICES = record(experts=int, options=int, text=int, direct=int)
-PRICE = record(code=int, loss=float)
-CHOICES_WORDS = words(CHOICES)
-INT = np.dtype(np.int64)
+HEADING = record(advisers=int, options=int, text=int, scores=int)  # how many of each; the text is counted in words
+ADVISER = record(expert=np.int32, usable=np.int32, code=int)  # The expert is a column or, in a ticket, an id.
+SCORE = record(option=np.int32, adviser=np.int32, value=float)
+NAMED_LOSS = record(code=int, loss=float)
+HEADING_WORDS, ADVISER_WORDS, SCORE_WORDS = words(HEADING), words(ADVISER), words(SCORE)
 
 
 @borrowed
-class Offer(NamedTuple):
-    """A question's inputs by name."""
+class Ballot(NamedTuple):
+    """A question's options, and how its advisers scored them."""
 
-    heading: Words  # CHOICES and the names
-    options: Ints
-    experts: Ints
-    scores: Words
-    direct: bool  # The experts are the options.
+    heading: Words  # HEADING and the names
+    options: Ints  # their codes
+    advisers: NDArray[Any]
+    scores: NDArray[Any]
+    # Scratch, with a place for each adviser.
+    columns: Ints  # -1 if it has no say
+    weights: Words
+    losses: Words
+    hits: Words  # its score for the true class, or for the chosen action
+    shown: Words  # what the learner sees in place of its loss
 
 
 @inner
-def read_offer(inputs: Words) -> Offer:
-    head = fields(inputs, CHOICES)
-    codes = CHOICES_WORDS + head.text
-    scores = codes + head.options + head.experts
-    return Offer(
+def read_ballot(plan: Words, state: Words, inputs: Words, scratch: Words) -> Ballot:
+    head = fields(inputs, HEADING)
+    n, codes = head.advisers, HEADING_WORDS + head.text
+    advisers, at = codes + head.options, scratch_room(plan, state) - OPTION_ROWS * n
+    return Ballot(
         span(inputs, 0, codes),
         rows(span(inputs, codes, head.options), INT),
-        rows(span(inputs, codes + head.options, head.experts), INT),
-        span(inputs, scores, len(inputs) - scores),
-        head.direct != 0,
+        rows(span(inputs, advisers, n * ADVISER_WORDS), ADVISER),
+        rows(span(inputs, advisers + n * ADVISER_WORDS, head.scores * SCORE_WORDS), SCORE),
+        rows(span(scratch, at, n), INT),
+        span(scratch, at + n, n),
+        span(scratch, at + 2 * n, n),
+        span(scratch, at + 3 * n, n),
+        span(scratch, at + 4 * n, n),
     )
 
 
 @inner
-def awake(offer: Offer, expert: int) -> bool:
-    width = 1 if offer.direct else len(offer.options)
-    return expert < len(offer.experts) and not math.isnan(offer.scores[expert * width])
+def find_columns(plan: Words, state: Words, ballot: Ballot, by_id: bool) -> bool:
+    """Fill ``ballot.columns``, and let the learner meet them. Returns False if no adviser has a say."""
+    ledger, profiles, end = fields(state, LEDGER), profiles_of(plan, state), 0
+    for i in range(len(ballot.advisers)):
+        adviser = ballot.advisers[i]
+        column = column_of(plan, state, adviser.expert) if by_id else adviser.expert
+        ballot.columns[i] = column if column >= 0 and adviser.usable and not profiles[column].shadow else -1
+        end = max(end, ballot.columns[i] + 1)
+    ledger.columns = max(ledger.columns, end)
+    return end > 0
 
 
 @inner
-def score(offer: Offer, expert: int, option: int) -> float:
-    if option < 0 or not awake(offer, expert):
-        return 0.0
-    if offer.direct:
-        return 1.0 if expert == option else 0.0
-    return offer.scores[expert * len(offer.options) + option]
+def show(r: Round, ballot: Ballot, values: Words) -> None:
+    """Make the advisers' values the learner's advice."""
+    r.advice[:] = math.nan
+    for i in range(len(values)):
+        if ballot.columns[i] >= 0:
+            r.advice[ballot.columns[i]] = values[i]
 
 
 @inner
-def mixed(offer: Offer, weights: Words, option: int) -> float:
-    """The weighted mean score of an option."""
-    if offer.direct:
-        return weights[option]
-    total = 0.0
-    for expert in range(len(offer.experts)):
-        total += weights[expert] * score(offer, expert, option)
-    return total
-
-
-@inner
-def weigh(plan: Words, r: Round, offer: Offer) -> None:
-    for expert in range(len(r.advice)):
-        r.advice[expert] = 0.0 if awake(offer, expert) else math.nan
+def weigh(plan: Words, r: Round, ballot: Ballot) -> None:
+    ballot.shown[:] = 0.0
+    show(r, ballot, ballot.shown)
     call(fields(plan, PLAN).predict, (r,))
+    for i in range(len(ballot.weights)):
+        ballot.weights[i] = r.weights[ballot.columns[i]] if ballot.columns[i] >= 0 else 0.0
 
 
 @inner
-def ask(plan: Words, state: Words, inputs: Words, ticket: Words, scratch: Words, tenant: int, key: int) -> float:
-    """Write the ticket of a question, and return its length. The ticket's memo is the weights."""
-    shape, ledger, head, offer = fields(plan, PLAN), fields(state, LEDGER), fields(ticket, TICKET), read_offer(inputs)
-    ledger.columns = max(ledger.columns, len(offer.experts))
-    nothing = span(scratch, 0, 0)
-    r = open_round(plan, state, scratch, nothing, nothing, LINEAR, tenant, key)
-    weigh(plan, r, offer)
+def ask(
+    plan: Words, state: Words, inputs: Words, weight: float, ticket: Words, scratch: Words, tenant: int, key: int
+) -> float:
+    """Write the ticket of a question, and return its length, or minus a fault."""
+    shape, ledger, head = fields(plan, PLAN), fields(state, LEDGER), fields(ticket, TICKET)
+    ballot, nothing = read_ballot(plan, state, inputs, scratch), span(scratch, 0, 0)
+    if not find_columns(plan, state, ballot, False):
+        return -float(Fault.ONLY_SHADOW.value)
+    r = open_round(plan, state, scratch, nothing, nothing, LINEAR, tenant, key, weight, False)
+    weigh(plan, r, ballot)
     draw = uniform(r.seed, 0)
-    ranker = choose(r.weights, draw)
-    chances = span(ticket, copy(offer.heading, ticket, TICKET_WORDS), len(offer.options))
+    ranker = choose(ballot.weights, draw)
+    chances = span(ticket, copy(ballot.heading, ticket, TICKET_WORDS), len(ballot.options))
+    chances[:] = 0.0
+    for score in ballot.scores:
+        share = 1.0 * (score.adviser == ranker) if shape.task == RANKING else ballot.weights[score.adviser]
+        chances[score.option] += share * score.value
     chosen = 0
     for option in range(len(chances)):
-        chances[option] = score(offer, ranker, option) if shape.task == RANKING else mixed(offer, r.weights, option)
+        note_class(state, ballot.options[option])
         if chances[option] > chances[chosen]:
             chosen = option
     if shape.task == CHOICE or shape.loss == ZERO_ONE:
         chosen = choose(chances, draw)
     head.prediction, head.mean, head.rounds, head.form = chosen, chosen, ledger.rounds, shape.task
-    head.answer, head.inputs, head.memo = TICKET_WORDS + len(offer.heading) + len(chances), len(inputs), len(r.weights)
-    return float(copy(r.weights, ticket, copy(inputs, ticket, head.answer)))
+    head.answer = TICKET_WORDS + len(ballot.heading) + len(chances)
+    head.inputs, head.memo = len(inputs), len(ballot.weights)
+    end = copy(ballot.weights, ticket, copy(inputs, ticket, head.answer))
+    for adviser in read_ballot(plan, state, span(ticket, head.answer, head.inputs), scratch).advisers:
+        note_advice(plan, state, adviser.expert, adviser.usable != 0)
+        adviser.expert = profiles_of(plan, state)[adviser.expert].id
+    return float(end)
 
 
 @inner
-def price_of(outcome: Words, code: int) -> float:
+def named_losses(outcome: Words) -> NDArray[Any]:
+    return rows(span(outcome, OUTCOME_WORDS, len(outcome) - OUTCOME_WORDS), NAMED_LOSS)
+
+
+@inner
+def loss_named(outcome: Words, code: int) -> float:
     """The loss that a label gives for a name, or NaN. Its pairs are sorted by code."""
-    prices = rows(span(outcome, OUTCOME_WORDS, len(outcome) - OUTCOME_WORDS), PRICE)
-    low, high = 0, len(prices)
+    given = named_losses(outcome)
+    low, high = 0, len(given)
     while low < high:
         middle = (low + high) // 2
-        low, high = (middle + 1, high) if prices[middle].code < code else (low, middle)
-    return prices[low].loss if low < len(prices) and prices[low].code == code else math.nan
+        low, high = (middle + 1, high) if given[middle].code < code else (low, middle)
+    return given[low].loss if low < len(given) and given[low].code == code else math.nan
 
 
 @inner
-def given_losses(offer: Offer, outcome: Words, losses: Words) -> bool:
-    """Read each awake expert's loss from a label: its own, or else that of the actions it advised."""
-    for expert in range(len(offer.experts)):
-        if awake(offer, expert):
-            losses[expert] = price_of(outcome, offer.experts[expert])
-            if math.isnan(losses[expert]):
-                losses[expert] = 0.0
-                for option in range(len(offer.options)):
-                    if score(offer, expert, option) > 0:
-                        losses[expert] += score(offer, expert, option) * price_of(outcome, offer.options[option])
-            if math.isnan(losses[expert]):
-                return False
-    return True
+def given_losses(ballot: Ballot, outcome: Words) -> None:
+    """Read each adviser's loss from a label: its own, or else that of the actions it advised, or else NaN."""
+    ballot.losses[:] = 0.0
+    for score in ballot.scores:
+        ballot.losses[score.adviser] += score.value * loss_named(outcome, ballot.options[score.option])
+    for i in range(len(ballot.advisers)):
+        own = loss_named(outcome, ballot.advisers[i].code)
+        ballot.losses[i] = ballot.losses[i] if math.isnan(own) else own
 
 
 @inner
-def class_loss(loss: int, offer: Offer, weights: Words, expert: int, truth: int) -> float:
-    """The square (Brier) or log loss of one expert, or, if ``expert`` is negative, of the mix under ``weights``."""
-    total = 0.0
+def square_losses(ballot: Ballot, truth: int) -> None:
+    """Each adviser's Brier score."""
+    ballot.losses[:] = 0.0
+    for score in ballot.scores:
+        if score.option < truth or truth < 0:
+            ballot.losses[score.adviser] += score.value**2
+    for i in range(len(ballot.losses)):
+        ballot.losses[i] += (ballot.hits[i] - 1) ** 2
+    for score in ballot.scores:
+        if score.option > truth >= 0:
+            ballot.losses[score.adviser] += score.value**2
+
+
+@inner
+def mix_loss(loss: int, ballot: Ballot, weights: Words, truth: int) -> float:
+    """The square or log loss of the mix under ``weights``. Its derivative in each weight is left in ``shown``."""
+    total, scores, end = 0.0, ballot.scores, 0
     if loss == LOG:
-        for i in range(len(offer.experts)):
-            share = weights[i] if expert < 0 else 1.0 if i == expert else 0.0
-            total += share * max(score(offer, i, truth), LEAST_CHANCE)
+        for i in range(len(weights)):
+            total += weights[i] * max(ballot.hits[i], LEAST_CHANCE)
+        for i in range(len(weights)):
+            ballot.shown[i] = -max(ballot.hits[i], LEAST_CHANCE) / math.exp(math.log(total))
         return -math.log(total)
-    for option in range(len(offer.options)):
-        chance = mixed(offer, weights, option) if expert < 0 else score(offer, expert, option)
-        total += (chance - (option == truth)) ** 2
+    ballot.shown[:] = 0.0
+    for option in range(len(ballot.options)):
+        start, chance = end, 0.0
+        while end < len(scores) and scores[end].option == option:
+            chance, end = chance + weights[scores[end].adviser] * scores[end].value, end + 1
+        error = chance - (option == truth)
+        total += error**2
+        for k in range(start, end):
+            ballot.shown[scores[k].adviser] += 2 * error * scores[k].value
     return total + (truth < 0)
 
 
 @inner
-def show_gradient(r: Round, loss: int, offer: Offer, truth: int) -> None:
-    """Replace the advice by the derivative of the mix's loss in each weight."""
-    if loss == LOG:
-        chance = math.exp(-class_loss(LOG, offer, r.weights, -1, truth))
-        for expert in range(len(offer.experts)):
-            r.advice[expert] -= max(score(offer, expert, truth), LEAST_CHANCE) / chance
-        return
-    for option in range(len(offer.options)):
-        slope = 2 * (mixed(offer, r.weights, option) - (option == truth))
-        for expert in range(len(offer.experts)):
-            r.advice[expert] += slope * score(offer, expert, option)
-
-
-@inner
-def mean_loss(weights: Words, losses: Words) -> float:
+def mean_loss(weights: Words, losses: Words, columns: Ints, everyone: bool) -> float:
+    """The weighted mean, kept within the losses of the advisers that have a say, or had weight if ``everyone``."""
     total, low, high = 0.0, math.inf, -math.inf
-    for expert in range(len(weights)):
-        if not math.isnan(losses[expert]):
-            total += weights[expert] * losses[expert]
-            low, high = min(low, losses[expert]), max(high, losses[expert])
+    for i in range(len(weights)):
+        if columns[i] >= 0 or (everyone and weights[i] > 0):
+            total += weights[i] * losses[i]
+            low, high = min(low, losses[i]), max(high, losses[i])
     return min(max(total, low), high)
 
 
@@ -196,43 +234,62 @@ def tell(
 ) -> float:
     """Learn from the label of a ticket. Returns a fault, or 0."""
     shape, ledger, head = fields(plan, PLAN), fields(state, LEDGER), fields(ticket, TICKET)
-    offer, label = read_offer(span(ticket, head.answer, head.inputs)), fields(outcome, OUTCOME)
+    ballot = read_ballot(plan, state, span(ticket, head.answer, head.inputs), scratch)
+    label, code, weight = fields(outcome, OUTCOME), rows(outcome, INT)[1], weight_of(ticket)
     published_weights, chosen = span(ticket, head.answer + head.inputs, head.memo), int(head.prediction)
-    nothing = span(scratch, 0, 0)
-    memo = open_round(plan, state, scratch, nothing, nothing, LINEAR, tenant, key).memo
-    r = open_round(plan, state, scratch, nothing, memo, LINEAR, tenant, key)
-    losses = span(scratch, 3 * ledger.capacity, len(r.advice))
-    curved = shape.task == CLASSES and (shape.loss == SQUARE or shape.loss == LOG)
-    truth = -1
-    for option in range(len(offer.options)):
-        if offer.options[option] == rows(outcome, INT)[1]:
+    losses, truth = ballot.losses, -1
+    for option in range(len(ballot.options)):
+        if ballot.options[option] == code:
             truth = option
-    chance = mixed(offer, published_weights, chosen)
-    for expert in range(len(losses)):
-        if not awake(offer, expert):
-            losses[expert] = math.nan
-        elif label.kind == CHOSEN_LOSS:
-            losses[expert] = label.value * score(offer, expert, chosen) / chance
-        elif curved:
-            losses[expert] = class_loss(shape.loss, offer, published_weights, expert, truth)
-        else:
-            losses[expert] = 1 - score(offer, expert, truth)
-    if label.kind == LOSSES and not given_losses(offer, outcome, losses):
-        return float(Fault.LOSS_MISSING.value)
-
-    weigh(plan, r, offer)
-    published, undelayed = mean_loss(published_weights, losses), mean_loss(r.weights, losses)
-    if curved:
-        published = min(published, class_loss(shape.loss, offer, published_weights, -1, truth))
-        undelayed = min(undelayed, class_loss(shape.loss, offer, r.weights, -1, truth))
-    if curved and shape.linearises:
-        show_gradient(r, shape.loss, offer, truth)
+    ballot.hits[:] = 0.0
+    for score in ballot.scores:
+        if score.option == (chosen if label.kind == CHOSEN_LOSS else truth):
+            ballot.hits[score.adviser] = score.value
+    curved = shape.task == CLASSES and (shape.loss == SQUARE or shape.loss == LOG)
+    if label.kind == LOSSES:
+        given_losses(ballot, outcome)
+    elif curved and shape.loss == SQUARE:
+        square_losses(ballot, truth)
     else:
-        copy(losses, r.advice, 0)
-    prediction = call(shape.predict, (r,))
-    copy(r.advice, r.losses, 0)
-    call(shape.learn, (r, 0.0, prediction))
-    book(plan, state, losses, published, undelayed)
+        chance = ticket[TICKET_WORDS + len(ballot.heading) + chosen]
+        for i in range(len(losses)):
+            if label.kind == CHOSEN_LOSS:
+                losses[i] = label.value * ballot.hits[i] / chance
+            else:
+                losses[i] = -math.log(max(ballot.hits[i], LEAST_CHANCE)) if curved else 1 - ballot.hits[i]
+    met = ledger.columns
+    heard = find_columns(plan, state, ballot, True)
+    for i in range(len(losses)):
+        if math.isnan(losses[i]) and (ballot.columns[i] >= 0 or published_weights[i] > 0):
+            ledger.columns = met
+            return float(Fault.LOSS_MISSING.value)
+
+    one_sided = False
+    if shape.task != CHOICE:
+        note_match(state, code, truth >= 0)
+        one_sided = note_label(plan, state, code) and shape.task == CLASSES
+    published = mean_loss(published_weights, losses, ballot.columns, True)
+    if curved:
+        published = min(published, mix_loss(shape.loss, ballot, published_weights, truth))
+    if heard and weight > 0:
+        nothing, memo = span(scratch, 0, 0), memo_of(plan, state, scratch)
+        r = open_round(plan, state, scratch, nothing, memo, LINEAR, tenant, key, weight, one_sided)
+        weigh(plan, r, ballot)
+        undelayed = mean_loss(ballot.weights, losses, ballot.columns, False)
+        if curved:
+            undelayed = min(undelayed, mix_loss(shape.loss, ballot, ballot.weights, truth))
+        show(r, ballot, ballot.shown if curved and shape.linearises else losses)
+        prediction = call(shape.predict, (r,))
+        copy(r.advice, r.losses, 0)
+        call(shape.learn, (r, 0.0, prediction))
+        show(r, ballot, losses)
+        book(plan, state, r.advice, published, undelayed, weight)
+    else:
+        book_unseen(plan, state, published, weight)
+    for i in range(len(losses) if shape.has_shadow else 0):
+        column = column_of(plan, state, ballot.advisers[i].expert)
+        if column >= 0 and ballot.columns[i] < 0 and ballot.advisers[i].usable and not math.isnan(losses[i]):
+            book_shadow(plan, state, column, losses[i], published, weight)
     ledger.estimated |= label.kind == CHOSEN_LOSS
-    ledger.mistakes += shape.task == CLASSES and chosen != truth
+    ledger.mistakes += shape.task == CLASSES and chosen != truth and weight > 0
     return 0.0

@@ -3,21 +3,23 @@
 import math
 import struct
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import msgspec
-import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from hedgerow.errors import InputError
-from hedgerow.events.inputs import Label
 from hedgerow.jit import Words
-from hedgerow.learners.interface import pack
 from hedgerow.model.layout import CHOICE, CHOSEN_LOSS, DRAWN, LOSSES, NAME, NUMBER, RANKING, TICKET, TICKET_WORDS, VALUE
-from hedgerow.model.options import CHOICES, CHOICES_WORDS
+from hedgerow.model.options import HEADING, HEADING_WORDS
 
 pack_value, _pack_code = struct.Struct("=qd").pack, struct.Struct("=qq").pack
+_pack_heading, _pack_adviser, _pack_score = (struct.Struct(form).pack for form in ("=4q", "=iiq", "=iid"))
 _TRUTHS = {"true": 1.0, "false": 0.0}
+
+Scores = dict[str, float]  # one expert's, by option
 
 
 def name_of(option: str | float) -> str:
@@ -28,89 +30,127 @@ def name_of(option: str | float) -> str:
     return str(option).lower().removesuffix(".0") if not isinstance(option, str) else option
 
 
+@lru_cache(maxsize=8192)
 def code_of(name: str) -> int:
-    """64 bits for a name. A name that is the plain spelling of a number has that number's bits, as its label has."""
-    try:
-        number = _TRUTHS[name] if name in _TRUTHS else float(name)
-    except ValueError:
-        number = math.nan
-    if math.isfinite(number) and name in (name_of(number), repr(number), *_TRUTHS):
-        return int.from_bytes(struct.pack("<d", number + 0.0), "little", signed=True)
-    return xxh3_64_intdigest(name.encode()) >> 1
+    """64 bits for a name. The plain spelling of a number or a truth value has that number's bits, as its label has.
+
+    >>> len({code_of(name) for name in ("1", "1.0", "true", "True", "TRUE")}), code_of("01") == code_of("1")
+    (1, False)
+    """
+    number = _TRUTHS.get(name.lower())
+    if number is None:
+        try:
+            number = float(name)
+            if not math.isfinite(number) or name not in (name_of(number), repr(number), str(int(number))):
+                number = None
+        except ValueError:
+            pass
+    if number is None:
+        return xxh3_64_intdigest(name.encode()) >> 1
+    return int.from_bytes(struct.pack("<d", number + 0.0), "little", signed=True)
 
 
-def pack_label(event: Label) -> bytes:
-    """A label's outcome. It does not depend on the tenant, whose question may not have come yet."""
+def pack_label(event: Any) -> bytes:
+    """The outcome of an event's ``label``, ``losses`` or ``loss``. It does not depend on the tenant."""
     if event.losses is not None:
-        prices = sorted((code_of(name), loss + 0.0) for name, loss in event.losses.items())
-        return pack_value(LOSSES, 0.0) + b"".join(pack_value(*price) for price in prices)
+        losses = sorted((code_of(name), loss + 0.0) for name, loss in event.losses.items())
+        return pack_value(LOSSES, 0.0) + b"".join(pack_value(*pair) for pair in losses)
     if event.loss is not None:
         return pack_value(CHOSEN_LOSS, event.loss + 0.0)
-    if isinstance(event.label, str):
-        return _pack_code(NAME, code_of(event.label))
-    return pack_value(VALUE, (event.label or 0.0) + 0.0)
+    return pack_truth(event.label or 0.0)
 
 
-def score_options(task: str, advice: Mapping[str, Any], limit: int) -> dict[str, dict[str, float]]:
-    """Each awake expert's scores by option. Where experts are themselves the options, their scores are empty."""
+def pack_truth(label: str | float) -> bytes:
+    return _pack_code(NAME, code_of(label)) if isinstance(label, str) else pack_value(VALUE, label + 0.0)
+
+
+def score_options(task: str, advice: Mapping[str, Any]) -> tuple[dict[str, Scores], dict[str, str]]:
+    """The scores of each expert whose advice can be used, and for each of the others what is wrong with it."""
     given = {expert: answer for expert, answer in advice.items() if answer is not None}
-    if task == "choice" and all(isinstance(answer, int | float) for answer in given.values()):
-        return {expert: {} for expert in given}
-    scores = {expert: _scores(task, expert, answer) for expert, answer in given.items()}
-    count = len(set().union(*scores.values()))
-    if count > limit:
-        raise InputError(f"advice: names {count} options, and limits.options is {limit}", "limit")
-    return scores
+    scores, faults = {}, {}
+    own_actions = task == "choice" and all(isinstance(answer, int | float) for answer in given.values())
+    for expert, answer in given.items():
+        try:
+            if isinstance(answer, float) and not math.isfinite(answer):
+                raise InputError("must be finite")
+            scores[expert] = {expert: 1.0} if own_actions else _scores(task, answer)
+        except InputError as error:
+            faults[expert] = f"advice.{expert}: {error}"
+    return scores, faults
 
 
-def _scores(task: str, expert: str, answer: Any) -> dict[str, float]:
+def _scores(task: str, answer: Any) -> Scores:
     if task == "ranking":
-        if not isinstance(answer, list) or not answer or len(set(answer)) < len(answer):
-            raise InputError(f"advice.{expert}: the ranking task takes a list of distinct items, best first")
+        if not isinstance(answer, list) or not answer or len(set(map(code_of, answer))) < len(answer):
+            raise InputError("the ranking task takes a list of distinct items, best first")
         return {item: 1 / rank for rank, item in enumerate(answer, 1)}
     if isinstance(answer, list):
-        raise InputError(f"advice.{expert}: the {task} task takes a name, or a probability for each name")
+        raise InputError(f"the {task} task takes a name, or a probability for each name")
     if not isinstance(answer, dict):
         if task == "classes" and not isinstance(answer, str) and answer % 1:
-            raise InputError(f"advice.{expert}: a class is a name or a whole number; give probabilities by class")
+            raise InputError("a class is a name or a whole number; give probabilities by class")
         return {name_of(answer): 1.0}
-    total = math.fsum(answer.values())
-    if abs(total - 1) > 0.05 or min(answer.values()) < 0:
-        raise InputError(f"advice.{expert}: probabilities must be 0 or more and sum to 1, not {total:.4g}")
+    in_range = all(0 <= chance <= 2 for chance in answer.values())
+    total = math.fsum(answer.values()) if in_range else sum(answer.values())
+    if not (in_range and abs(total - 1) <= 0.05):
+        raise InputError(f"probabilities must be 0 or more and sum to 1, not {total:.4g}")
     return {option: chance / total for option, chance in answer.items()}
 
 
-def pack_offer(experts: Sequence[str], scores: Mapping[str, Mapping[str, float]]) -> bytes:
-    """The inputs of ``learners.options``, for a tenant that knows these experts."""
-    direct = not any(scores.values())
-    spelling = {code_of(name): name for name in sorted(set().union(*scores.values()), reverse=True)}
-    options = list(experts) if direct else sorted(spelling.values())
+def list_options(scores: Mapping[str, Scores]) -> list[str]:
+    """The options that these experts name, each under the first of its spellings.
+
+    Experts that are themselves the options stay in the order given. Other options are sorted.
+    """
+    if all(len(given) == 1 and expert in given for expert, given in scores.items()):
+        names = list(scores)
+    else:
+        names = sorted(set().union(*scores.values()))
+    first = {code_of(name): name for name in reversed(names)}
+    return [name for name in names if first[code_of(name)] == name]
+
+
+def pack_ballot(options: Sequence[str], advisers: Sequence[tuple[int, int, Scores | None]]) -> bytes:
+    """The inputs of ``model.options``. An adviser is its column, its name's code, and its scores if they are usable."""
     codes = [code_of(name) for name in options]
     place = {code: at for at, code in enumerate(codes)}
-    table = np.zeros((len(experts), 1 if direct else len(options)))
-    for row, expert in zip(table, experts, strict=True):
-        if expert not in scores:
-            row[0] = math.nan
-        for option, score in scores.get(expert, {}).items():
-            row[place[code_of(option)]] += score
-    text = msgspec.json.encode(options)
-    text += b" " * (-len(text) % 8)
-    head = pack(CHOICES, experts=len(experts), options=len(options), text=len(text) // 8, direct=direct)
-    return head.tobytes() + text + np.array([*codes, *map(code_of, experts)], np.int64).tobytes() + table.tobytes()
+    by_option: list[dict[int, float]] = [{} for _ in options]
+    for adviser, (_, _, scores) in enumerate(advisers):
+        for option, score in (scores or {}).items():
+            if score:
+                given = by_option[place[code_of(option)]]
+                given[adviser] = given.get(adviser, 0.0) + score
+    cells = [_pack_score(option, *pair) for option, given in enumerate(by_option) for pair in given.items()]
+    text = pack_names(options)
+    head = _pack_heading(len(advisers), len(options), len(text) // 8, len(cells)), text
+    experts = (_pack_adviser(column, scores is not None, code) for column, code, scores in advisers)
+    return b"".join(chain(head, [struct.pack(f"={len(codes)}q", *codes)], experts, cells))
 
 
-def read_answer(ticket: Words, extras: Sequence[str]) -> dict[str, Any]:
-    """The fields of a prediction, from a ticket or just its answer."""
-    prediction, mean, rounds, form, end, _, _ = ticket[:TICKET_WORDS].view(TICKET).item()
+def pack_names(names: Sequence[str]) -> bytes:
+    """JSON in whole words."""
+    text = msgspec.json.encode(names)
+    return text + b" " * (-len(text) % 8)
+
+
+_read_names = msgspec.json.Decoder(list[str]).decode
+
+
+def read_answer(ticket: Words, extras: Sequence[str] = ()) -> dict[str, Any]:
+    """The fields of a prediction, from a ticket or just its answer, whatever has become of its learner since."""
+    prediction, mean, rounds, form, _, _, end, _, _ = ticket[:TICKET_WORDS].view(TICKET).item()
     values = ticket[TICKET_WORDS:end]
     answer = {"prediction": prediction, "rounds": rounds}
     if form == DRAWN:
         answer |= {"prediction": int(prediction), "probability": mean}
     if form in (NUMBER, DRAWN):
-        pairs = zip(extras, values.tolist(), strict=False)
-        return answer | {name: None if math.isnan(value) else value for name, value in pairs}
-    cut = CHOICES_WORDS + values[:CHOICES_WORDS].view(CHOICES)["text"][0]
-    names = msgspec.json.decode(values[CHOICES_WORDS:cut].tobytes())
+        if len(values):
+            cut = 1 + int(values[0])
+            for name, value in zip(_read_names(values[cut:].tobytes()), values[1:cut].tolist(), strict=True):
+                answer[name] = None if math.isnan(value) else value
+        return answer
+    cut = HEADING_WORDS + values[:HEADING_WORDS].view(HEADING)["text"][0]
+    names = _read_names(values[HEADING_WORDS:cut].tobytes())
     chances = dict(zip(names, values[cut:].tolist(), strict=True))
     if form == RANKING:
         return answer | {"prediction": sorted(names, key=lambda item: -chances[item])}

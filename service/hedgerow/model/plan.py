@@ -1,6 +1,7 @@
 """A plan: settings resolved into a learner, its constants and its compiled kernels. Tenants set alike share one."""
 
 from functools import cached_property, lru_cache
+from threading import Lock
 from typing import Any
 
 import numba
@@ -14,14 +15,17 @@ from hedgerow.learners import registry
 from hedgerow.learners.interface import ACCOUNT, FEATURE, Round, Setup, pack
 from hedgerow.learners.losses import CODES
 from hedgerow.model import numbers, options
-from hedgerow.model.layout import ACCOUNT_WORDS, CHOICE, CLASSES, LEDGER_WORDS, NUMBER, PLAN, RANKING
+from hedgerow.model.layout import ACCOUNT_WORDS, CHOICE, CLASSES, LEDGER_WORDS, NUMBER, PLAN, PROFILE_WORDS, RANKING
+from hedgerow.model.packing import pack_names
 
 TASKS = {"number": NUMBER, "classes": CLASSES, "ranking": RANKING, "choice": CHOICE}
 LEAST_PRIOR = 1e-30  # of the largest, so that no expert is ruled out for good
+LEAST_ABSENCE = 1000  # questions without its advice, before an expert leaves the record
+_FIRST_TO_FINISH = Lock()
 
 
 class Plan:
-    """Built from settings as JSON, with the defaults spelt out. That compiles nothing; ``words`` does."""
+    """Built from settings as JSON, with the defaults written out. That compiles nothing; ``words`` does."""
 
     def __init__(self, text: bytes) -> None:
         self.text = text
@@ -43,7 +47,8 @@ class Plan:
             self.hypotheses = build(settings.hypotheses)
         self.setup = Setup(parameters, self.hypotheses)
         self.constants = learner.constants(self.setup)
-        self.shape = learner.shape(self.setup).in_words()
+        self.layouts = learner.shape(self.setup)
+        self.shape = self.layouts.in_words()
         self.accounts_at = LEDGER_WORDS + self.shape.state
         self.plain = self.task == "number" and self.hypotheses is None  # Its advice is one number for each expert.
         prior = settings.prior or {}
@@ -52,6 +57,8 @@ class Plan:
             raise InputError("prior: at least one share must be above 0")
         self.prior = {name: max(share / largest, LEAST_PRIOR) for name, share in prior.items()}
         self.least_prior = min((self.prior[name] for name in prior if prior[name]), default=1.0)
+        self.shadow, self.inherit = frozenset(settings.shadow or ()), settings.inherit or {}
+        self._words: Words | None = None
 
     def _check_fit(self) -> None:
         name, learner = self.settings.learner, self.learner
@@ -63,27 +70,60 @@ class Plan:
             raise InputError("loss: the classes task takes square, log or zero-one")
         if self.settings.hypotheses is not None and (self.task != "number" or "advice" not in learner.takes):
             raise InputError("hypotheses: they need the number task and a learner that takes advice")
+        for setting in ("shadow", "inherit"):
+            if getattr(self.settings, setting) and (self.settings.hypotheses or "advice" not in learner.takes):
+                raise InputError(f"{setting}: it is for experts that send advice, and this tenant takes none")
+        for heir, source in (self.settings.inherit or {}).items():
+            if heir == source:
+                raise InputError(f"inherit.{heir}: an expert cannot inherit from itself")
+        if self.settings.default_label is not None:
+            self._check_default_label(self.settings.default_label)
+
+    def _check_default_label(self, label: str | float) -> None:
+        if self.task == "choice" or not self.learner.labelled:
+            raise InputError("default_label: this tenant takes no `label`, so it can have no default")
+        if self.task != "number":
+            return
+        if isinstance(label, str):
+            raise InputError("default_label: must be a number, as the tenant's task is number")
+        if (self.loss == "log" and not 0 <= label <= 1) or (self.loss == "zero-one" and label not in (0, 1)):
+            raise InputError("default_label: must be between 0 and 1 for the log loss, and 0 or 1 for zero-one")
+
+    def prior_of(self, name: str) -> float:
+        return self.prior.get(name, self.least_prior)
 
     def state_words(self, columns: int, by_features: bool) -> int:
-        each = self.shape.expert + (0 if by_features else ACCOUNT_WORDS)
+        each = self.shape.expert + (0 if by_features else ACCOUNT_WORDS + PROFILE_WORDS)
         return self.accounts_at + each * columns + self.shape.pair * (columns * (columns + 1) // 2)
 
     @cached_property
     def address(self) -> int:
         return self.words.ctypes.data
 
-    @cached_property
+    @property
+    def compiled(self) -> bool:
+        """Whether ``words`` is at hand."""
+        return self._words is not None
+
+    @property
     def words(self) -> Words:
-        """The plan as kernels read it."""
+        """The plan as kernels read it. The first call compiles them. Any thread may ask, and all get the same array."""
+        if self._words is None:
+            words = self._compile()
+            with _FIRST_TO_FINISH:
+                self._words = words if self._words is None else self._words
+        return self._words
+
+    def _compile(self) -> Words:
         learner, settings = self.learner, self.settings
         array, real, whole = numba.float64[::1], numba.float64, numba.int64
         task = numbers if self.task == "number" else options
-        step, view = (*[array] * 5, whole, whole), _round_type()
+        view, extras = _round_type(), np.frombuffer(pack_names(learner.extras) if learner.extras else b"")
         class_constants = self.hypotheses.constants if self.hypotheses else np.empty(0)
         head = pack(
             PLAN,
-            ask=entry_point(task.ask, *step),
-            tell=entry_point(task.tell, *step, numba.boolean),
+            ask=entry_point(task.ask, *[array] * 3, real, array, array, whole, whole),
+            tell=entry_point(task.tell, *[array] * 5, whole, whole, numba.boolean),
             predict=entry_point(learner.predict, view),
             learn=entry_point(learner.learn, view, real, real),
             bound=entry_point(learner.bound, view) if learner.bound else 0,
@@ -102,8 +142,13 @@ class Plan:
             labelled=learner.labelled,
             linearises=learner.linearises,
             bandit=learner.bandit,
+            weighs=learner.weighs,
+            absence=2**62 if self.hypotheses else max(2 * settings.window, LEAST_ABSENCE),
+            has_shadow=bool(self.shadow),
+            has_default_label=settings.default_label is not None,
+            extras_text=len(extras),
         )
-        return np.concatenate([head, self.constants, class_constants])
+        return np.concatenate([head, self.constants, class_constants, extras])
 
 
 def _round_type() -> Any:

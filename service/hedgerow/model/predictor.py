@@ -2,14 +2,12 @@
 
 import struct
 from array import array
-from collections.abc import Mapping, Sequence
-from itertools import repeat
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
-from xxhash import xxh3_128_digest
 
 from hedgerow.errors import InputError
 from hedgerow.events.base import LARGEST, NAME_LENGTH, explained
@@ -18,20 +16,19 @@ from hedgerow.events.inputs import Label, Question
 from hedgerow.events.settings import Snapshot, TenantSettings
 from hedgerow.jit import Words
 from hedgerow.learners.draws import question_key, tenant_code
-from hedgerow.model import steps
+from hedgerow.model.calls import ask_packed, label_fault_packed, tell_packed
 from hedgerow.model.layout import FAULTS, VALUE, scratch_room, ticket_room
 from hedgerow.model.model import Model
-from hedgerow.model.packing import pack_label, pack_value, read_answer
+from hedgerow.model.packing import pack_label, pack_truth, pack_value, read_answer
+from hedgerow.model.plain import plain
 from hedgerow.model.plan import plan_for
-from hedgerow.model.snapshots import fits, from_snapshot, to_snapshot
+from hedgerow.model.snapshots import from_snapshot, to_snapshot
+from hedgerow.model.table_run import run_table
+from hedgerow.model.tickets import repeats
+from hedgerow.model.waiting import Saved, Waiting
 
 Id = str | int
-
-
-class _Saved(msgspec.Struct):
-    snapshot: dict[str, Any]
-    tenant: str
-    pending: dict[str, bytes]
+MOST_PACKERS = 256
 
 
 class Predictor:
@@ -50,28 +47,28 @@ class Predictor:
     def __init__(
         self, learner: str | None = None, *, tenant: str = "default", limits: Limits | None = None, **settings: Any
     ) -> None:
-        with explained():
-            chosen = TenantSettings.model_validate(settings | ({"learner": learner} if learner else {}))
         self._limits = limits or Limits()
         self._tenant, self._code = tenant, tenant_code(tenant)
-        self._pending: dict[str, Words] = {}
-        self._adopt(Model.new(plan_for(chosen), self._limits))
+        self._adopt(Model.new(plan_for(_settings(learner, settings)), self._limits), Waiting())
 
-    def _adopt(self, model: Model) -> None:
-        plan = model.plan
-        self._model, self._plan = model, plan.words
-        self._scratch, self._ticket, self._inputs = np.empty(0), np.empty(0), 0
-        self._make_room(0 if model.by_features else len(model.names))
+    def _adopt(self, model: Model, waiting: Waiting) -> None:
+        plan, settings = model.plan, model.plan.settings
+        self._model, self._plan, self._waiting, self._pending = model, plan.words, waiting, waiting.tickets
         self._labelled, self._numeric = plan.learner.labelled, plan.task == "number"
-        self._drawn = plan.loss == "zero-one"
+        self._drawn, self._default = plan.loss == "zero-one", settings.default_label
+        self._holds = self._default is not None or settings.label_hold > 0
+        self._buffer, self._inputs = np.empty(0), 0
+        self._make_room(0)
+        waiting.renumber(self._default is not None)
 
     def _make_room(self, inputs: int) -> None:
-        """Fit the buffers to the model's columns, and to questions of up to this many words."""
-        self._fitted, self._inputs = self._model.state, max(self._inputs, inputs)
-        if (room := scratch_room(self._plan, self._fitted)) > len(self._scratch):
-            self._scratch = np.empty(room + len(self._scratch) // 4)
-        if (room := ticket_room(self._plan, self._fitted, self._inputs)) > len(self._ticket):
-            self._ticket = np.empty(room)
+        """Fit the buffer, of a ticket and the scratch, to the model and to questions of up to this many words."""
+        state, self._version, self._inputs = self._model.state, self._model.version, max(self._inputs, inputs)
+        half = max(scratch_room(self._plan, state), ticket_room(self._plan, state, self._inputs) + self._inputs)
+        if 2 * half > len(self._buffer):
+            self._buffer = np.empty(2 * (half + half // 4))
+            self._scratch = self._buffer[len(self._buffer) // 2 :]
+        self._packers: dict[tuple[str, ...], tuple[bytes, Callable[..., bytes]]] = {}  # columns and values, by names
 
     def predict(
         self,
@@ -80,11 +77,19 @@ class Predictor:
         *,
         features: Mapping[str, float] | None = None,
         instance: str | float | None = None,
+        weight: float | None = None,
+        meta: Any = None,
+        wait: bool = True,
     ) -> Any:
-        """The prediction: a number, a class, an action or a ranking. A pending id gets its first answer again."""
-        ticket = self._ask(str(id), advice, features, instance)
+        """The prediction: a number, a class, an action or a ranking. A repeat of a pending question gets it again.
+
+        With the setting ``experts`` it is None until all of them have spoken, unless ``wait`` is false.
+        """
+        ticket = self._ask(str(id), advice, features, instance, weight, meta, wait)
+        if ticket is None:
+            return None
         if not self._numeric:
-            return read_answer(ticket, ())["prediction"]
+            return read_answer(ticket)["prediction"]
         return int(ticket.item(0)) if self._drawn else ticket.item(0)
 
     def answer(
@@ -94,48 +99,97 @@ class Predictor:
         *,
         features: Mapping[str, float] | None = None,
         instance: str | float | None = None,
-    ) -> dict[str, Any]:
-        """Like ``predict``, with every field of the prediction event, such as probabilities or an interval."""
-        return read_answer(self._ask(str(id), advice, features, instance), self._model.plan.learner.extras)
+        weight: float | None = None,
+        meta: Any = None,
+        wait: bool = True,
+    ) -> Any:
+        """Like ``predict``, as a dict of every field of the prediction event, such as probabilities or an interval."""
+        ticket = self._ask(str(id), advice, features, instance, weight, meta, wait)
+        if ticket is None:
+            return None
+        meta = self._waiting.meta.get(str(id)) if self._labelled else meta
+        return read_answer(ticket) | ({} if meta is None else {"meta": meta})
 
-    def _ask(self, id: str, advice: Mapping[str, Any] | None, features: Any, instance: Any) -> Words:
+    def _ask(
+        self, id: str, advice: Any, features: Any, instance: Any, weight: Any, meta: Any, wait: bool
+    ) -> Words | None:
         if id in self._pending:
-            return self._pending[id]
+            return self._repeat(self._question(id, advice, features, instance, weight, meta))
         if len(self._pending) >= self._limits.pending:
             raise InputError(f"{len(self._pending)} questions wait, which is limits.pending: forget some", "limit")
-        model, inputs = self._model, None
-        if advice and len(advice) == model.width and 0 < len(id) <= NAME_LENGTH:
-            try:  # noqa: SIM105
-                inputs = model.pick(advice)
-            except (KeyError, struct.error):
+        model, given, experts = self._model, None, 0
+        if meta is None and (weight is None or type(weight) is float) and 0 < len(id) <= NAME_LENGTH:
+            try:
+                if (
+                    type(advice) is dict
+                    and advice
+                    and (packer := self._packers.get(tuple(advice)) or self._packer(advice))
+                ):
+                    given, experts = packer[0] + packer[1](*advice.values()), len(advice)
+                elif advice is None:
+                    given = self._pack_without_advice(features, instance)
+            except (TypeError, struct.error):
                 pass
-        if inputs is None:
-            inputs = self._pack(id, advice, features, instance)
-            if model.state is not self._fitted or len(inputs) > 8 * self._inputs:
-                self._make_room(len(inputs) // 8)
-        key = question_key(self._code, id)
-        size = steps.ask_packed(self._plan, model.state, inputs, self._ticket, self._scratch, self._code, key)
+        if given is None:
+            question = self._question(id, advice, features, instance, weight, meta)
+            if model.plan.settings.experts or self._waiting.merging:
+                question = self._waiting.merge(question)
+                if wait and not (question.advice or {}).keys() >= set(model.plan.settings.experts or ()):
+                    return self._wait_for_more(question)
+            given, weight, meta = model.pack(question, self._limits), question.weight, question.meta
+        if not experts and (model.version != self._version or len(given) > 8 * self._inputs):
+            self._make_room(len(given) // 8)
+        key, weight = question_key(self._code, id), 1.0 if weight is None else weight
+        size = ask_packed(self._plan, model.state, given, experts, weight, self._buffer, self._code, key)
         if size < 0:
             raise InputError(FAULTS[-size])
-        ticket = self._ticket[:size].copy()
+        ticket = self._buffer[:size].copy()
         if self._labelled:
             self._pending[id] = ticket
+            if meta is not None:
+                self._waiting.meta[id] = meta
+            if self._default is not None:
+                self._waiting.note_place(id)
+        if not experts:
+            self._waiting.merging.pop(id, None)
         return ticket
 
-    def _pack(self, id: str, advice: Mapping[str, Any] | None, features: Any, instance: Any) -> bytes:
-        """Plain features, and a plain instance, are checked as they are packed. The rest is read as an event."""
+    def _packer(self, advice: Mapping[str, Any]) -> tuple[bytes, Callable[..., bytes]] | None:
+        """The quick path, for numeric advice from experts that have their columns."""
+        columns = self._model.columns_of(tuple(advice))
+        if columns is None or columns.min(initial=0) < 0 or self._model.plan.settings.experts or self._waiting.merging:
+            return None
+        if len(self._packers) >= MOST_PACKERS or 2 * len(advice) + 2 > self._inputs:
+            self._make_room(2 * len(advice) + 2)
+        return self._packers.setdefault(tuple(advice), (columns.tobytes(), struct.Struct(f"={len(advice)}d").pack))
+
+    def _pack_without_advice(self, features: Any, instance: Any) -> bytes | None:
+        """Plain features, and a plain instance, are checked as they are packed."""
         model = self._model
-        if advice is None and 0 < len(id) <= NAME_LENGTH:
-            if model.by_features and instance is None and type(features) is dict:
-                try:
-                    return model.pack_features(features, self._limits)
-                except (TypeError, struct.error):
-                    pass
-            elif model.plan.hypotheses and features is None and _is_plain(instance):
-                return array("d", model.plan.hypotheses.encode(instance, None)).tobytes()
-        given = {"advice": _plain(advice), "features": _plain(features), "instance": _plain(instance)}
+        if model.by_features and instance is None and type(features) is dict:
+            return model.pack_features(features, self._limits)
+        if model.plan.hypotheses and features is None and _is_plain(instance):
+            return array("d", model.plan.hypotheses.encode(instance, None)).tobytes()
+        return None
+
+    def _question(self, id: str, advice: Any, features: Any, instance: Any, weight: Any, meta: Any) -> Question:
+        given = {"advice": plain(advice), "features": plain(features), "instance": plain(instance)}
+        weight = weight.item() if isinstance(weight, np.generic) else weight
         with explained():
-            return model.pack(Question(tenant=self._tenant, id=id, **given), self._limits)
+            return Question(tenant=self._tenant, id=id, weight=weight, meta=meta, **given)
+
+    def _repeat(self, question: Question) -> Words:
+        ticket, in_part = self._pending[question.id], bool(self._model.plan.settings.experts)
+        bare = question.advice is None and question.features is None and question.instance is None
+        if not (bare or repeats(self._model, ticket, question, in_part)):
+            raise InputError("id: it was asked with other advice, and the first answer stands", "conflicting_question")
+        return ticket
+
+    def _wait_for_more(self, question: Question) -> None:
+        merging = self._waiting.merging
+        if question.id not in merging and len(merging) >= self._limits.pending:
+            raise InputError(f"{len(merging)} questions wait for advice, which is limits.pending", "limit")
+        merging[question.id] = question
 
     def learn(
         self,
@@ -144,61 +198,91 @@ class Predictor:
         *,
         losses: Mapping[str, float] | None = None,
         loss: float | None = None,
+        revision: int | None = None,
     ) -> None:
-        """Score the question of this id. If the label is refused, the question stays pending."""
+        """Score the question of this id. If the label is refused, the question stays pending.
+
+        With ``default_label`` or ``label_hold``, the label is held until ``forget``, and a higher revision replaces it.
+        """
         id = str(id)
         ticket = self._pending.get(id)
         if ticket is None:
             raise InputError(f"no question with the id {id!r} is waiting for a label", "orphan")
-        if isinstance(label, float | int) and -LARGEST <= label <= LARGEST and losses is None and loss is None:
-            outcome = pack_value(VALUE, label)
+        alone = losses is None and loss is None and revision is None
+        if alone and isinstance(label, float | int) and -LARGEST <= label <= LARGEST and not self._holds:
+            outcome = pack_value(VALUE, label + 0.0)
         else:
+            given = {"label": plain(label), "losses": plain(losses), "loss": plain(loss), "revision": plain(revision)}
             with explained():
-                event = Label(tenant=self._tenant, id=id, label=_plain(label), losses=_plain(losses), loss=loss)
+                event = Label(tenant=self._tenant, id=id, **given)
             outcome = pack_label(event)
+            if self._holds:
+                if fault := label_fault_packed(self._plan, outcome):
+                    raise InputError(FAULTS[fault])
+                self._waiting.hold(event)
+                return
         key = question_key(self._code, id)
-        if fault := steps.tell_packed(self._plan, self._model.state, ticket, outcome, self._scratch, self._code, key):
+        if fault := tell_packed(self._plan, self._model.state, ticket, outcome, self._scratch, self._code, key):
             raise InputError(FAULTS[fault])
         del self._pending[id]
+        if self._waiting.meta or self._waiting.held:
+            self._waiting.remove(id)
 
     def forget(self, id: Id) -> None:
-        """Drop a question whose label will never come."""
-        self._pending.pop(str(id), None)
+        """End a question's wait, as its timeout does in the service: learn its held label, or the default, if any."""
+        for earlier in self._waiting.held_before(str(id)):
+            self._expire(earlier)
+        self._expire(str(id))
 
-    def run(self, advice: ArrayLike, labels: ArrayLike, experts: Sequence[str] | None = None, delay: int = 0) -> Words:
+    def _expire(self, id: str) -> None:
+        ticket, held = self._pending.get(id), self._waiting.held.get(id)
+        self._waiting.remove(id)
+        if ticket is not None and (held or self._default is not None):
+            outcome, key = pack_label(held) if held else pack_truth(self._default or 0.0), question_key(self._code, id)
+            if fault := tell_packed(self._plan, self._model.state, ticket, outcome, self._scratch, self._code, key):
+                raise InputError(f"the label held for {id!r} was dropped: {FAULTS[fault]}")
+
+    def run(
+        self,
+        advice: Any,
+        labels: ArrayLike,
+        experts: Sequence[str] | None = None,
+        delay: int = 0,
+        *,
+        weights: ArrayLike | None = None,
+    ) -> Words:
         """Predict and learn a table of numbers, a row for each round and a column for each expert, in one call.
 
-        NaN is a sleeping expert. Row t's label lands just after question t + ``delay``. Experts are named "0", "1"
-        and so on by default, and draws are those of ids that count up from the rounds learned so far.
+        NaN is a sleeping expert. Row t's label lands just after question t + ``delay``. Experts are named as a data
+        frame's columns are, or else "0", "1" and so on. Draws are those of ids that count up from the rounds so far.
 
         >>> Predictor("hedge", eta=1).run([[0, 1], [0, 1], [0, 1]], [1, 1, 1], delay=1).round(2)
         array([0.5 , 0.5 , 0.73])
         """
-        table, truth, model = np.asarray(advice, np.float64), np.array(labels, np.float64), self._model
-        if not model.plan.plain or model.by_features:
-            raise InputError("run takes numeric advice; use predict and learn for other tasks and inputs")
-        names = list(experts) if experts is not None else [str(i) for i in range(table.shape[-1] if table.ndim else 0)]
-        if table.shape != (truth.size, len(set(names))) or truth.ndim != 1 or table.shape[1] != len(names) or delay < 0:
-            raise InputError("run takes a row of advice for each label, distinct experts, and a delay of 0 or more")
-        table = np.require(table, requirements=["C", "W"])
-        row, fault = steps.screen_table(self._plan, table, truth)
-        if fault:
-            raise InputError(f"row {row}: {FAULTS[fault]}")
-        with explained():
-            model.meet(Question(tenant=self._tenant, id="run", advice=dict.fromkeys(names)).advice or (), self._limits)
-        self._make_room(len(model.names))
-        columns = np.array([model.index[name] for name in names], np.int64)
-        keys, first = np.zeros(len(truth), np.int64), int(model.ledger["rounds"])
-        if model.plan.loss == "zero-one" or model.plan.learner.takes != ("advice",):
-            ids = map(b"%d".__mod__, range(first, first + len(truth)))
-            packed = b"".join(map(xxh3_128_digest, ids, repeat(self._code)))  # question_key, without its call
-            keys = np.frombuffer(packed, np.int64)[::2].copy()
-        tickets, predictions = np.empty((min(delay, len(truth)) + 1, len(self._ticket))), np.empty(len(truth))
-        steps.run(self._plan, model.state, table, columns, truth, keys, tickets, self._scratch, self._code, predictions)
+        predictions = run_table(self._model, self._code, self._limits, advice, labels, experts, delay, weights)
+        self._make_room(0)
         return predictions
 
+    def configure(self, learner: str | None = None, *, force: bool = False, **settings: Any) -> None:
+        """Change settings, and keep the pending questions and what was learned. None restores a setting's default.
+
+        A change that cannot keep them is refused as ``needs_force``. With ``force`` it starts afresh.
+        """
+        plan = plan_for(self._model.plan.settings.changed_by(_settings(learner, settings)))
+        try:
+            self._adopt(self._model.reconfigured(plan, self._limits), self._waiting)
+        except InputError as error:
+            if not (force and error.reason == "needs_force"):
+                raise
+            self._adopt(Model.new(plan, self._limits), Waiting())
+
+    def retire(self, *experts: str | Sequence[str]) -> None:
+        """Remove these experts, given one by one or as a list. One that advises again joins as a newcomer."""
+        self._model.retire(name for given in experts for name in ([given] if isinstance(given, str) else given))
+        self._make_room(0)
+
     def record(self) -> dict[str, Any]:
-        """The regret record: loss, regret, bound, weights and the rest."""
+        """The regret record: loss, regret, bound, weights, health and the rest."""
         return {"tenant": self._tenant, **self._model.report(), "pending": len(self._pending)}
 
     def export(self) -> Snapshot:
@@ -209,44 +293,32 @@ class Predictor:
     def from_snapshot(cls, snapshot: Snapshot, *, tenant: str = "default", limits: Limits | None = None) -> Self:
         """Go on from what a tenant, a replay or another predictor exported."""
         predictor = cls("hedge", tenant=tenant, limits=limits)
-        predictor._adopt(from_snapshot(snapshot, predictor._limits))
+        predictor._adopt(from_snapshot(snapshot, predictor._limits), Waiting())
         return predictor
 
     def save(self) -> bytes:
         """The whole state, pending questions included, as JSON."""
-        pending = {id: ticket.tobytes() for id, ticket in self._pending.items()}
-        return msgspec.json.encode(
-            _Saved(self.export().model_dump(mode="json", exclude_unset=True), self._tenant, pending)
-        )
+        snapshot = self.export().model_dump(mode="json", exclude_unset=True)
+        return msgspec.json.encode(self._waiting.save(snapshot, self._tenant))
 
     @classmethod
     def load(cls, saved: bytes, *, limits: Limits | None = None) -> Self:
         """The predictor that ``save`` wrote, bit for bit."""
         try:
-            parts = msgspec.json.decode(saved, type=_Saved)
+            parts = msgspec.json.decode(saved, type=Saved)
             predictor = cls.from_snapshot(Snapshot.model_validate(parts.snapshot), tenant=parts.tenant, limits=limits)
-            predictor._pending = {id: np.frombuffer(ticket).copy() for id, ticket in parts.pending.items()}
-            if not all(fits(predictor._model, ticket) for ticket in predictor._pending.values()):
-                raise ValueError("a pending question is damaged")
+            predictor._adopt(predictor._model, Waiting.load(parts, predictor._model))
         except (ValueError, RecursionError) as error:
             raise InputError(f"not a saved predictor: {error}", "invalid_state") from None
         return predictor
+
+
+def _settings(learner: str | None, given: dict[str, Any]) -> TenantSettings:
+    with explained():
+        return TenantSettings.model_validate(given | ({"learner": learner} if learner else {}))
 
 
 def _is_plain(instance: Any) -> bool:
     if type(instance) is str:
         return len(instance) <= NAME_LENGTH
     return type(instance) in (int, float) and abs(instance) <= LARGEST
-
-
-def _plain(value: Any, depth: int = 2) -> Any:
-    """NumPy values and other containers as JSON has them. NaN, a sleeper, becomes None."""
-    if value is None or type(value) in (float, int, str):
-        return None if value != value else value
-    if isinstance(value, Mapping) and depth:  # Anything deeper is refused as it stands.
-        return {name if type(name) is str else str(name): _plain(item, depth - 1) for name, item in value.items()}
-    if isinstance(value, np.generic | np.ndarray):
-        value = value.tolist()
-    if isinstance(value, tuple):
-        return list(value)
-    return None if isinstance(value, float) and value != value else value

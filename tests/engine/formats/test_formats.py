@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from hedgerow import Predictor
-from hedgerow.events.settings import STATE_FORMAT, Snapshot
+from hedgerow.events.settings import Snapshot
 from hedgerow.runtime.rocks import RocksStore
 from tests.engine.formats.write import Fixture
 from tests.support.driving import Driver
@@ -25,7 +25,7 @@ def assert_holds(found, stored):
         assert found == (pytest.approx(stored, rel=1e-6, abs=1e-9) if isinstance(stored, float) else stored)
 
 
-@pytest.fixture(params=range(1, STATE_FORMAT + 1))
+@pytest.fixture(params=[1])
 def stored(request):
     return msgspec.json.decode(
         lzma.decompress(Path(__file__).with_name(f"{request.param}.json.xz").read_bytes()), type=Fixture

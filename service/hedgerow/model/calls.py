@@ -1,0 +1,89 @@
+"""The kernels through which ``Predictor`` calls the steps. Python passes bytes far quicker than it builds arrays."""
+
+import math
+
+import numpy as np
+
+from hedgerow.events.base import LARGEST
+from hedgerow.jit import Ints, Words, fields, kernel, rows, span
+from hedgerow.learners.losses import admits
+from hedgerow.model.layout import INT, OUTCOME, OUTCOME_WORDS, PLAN, TICKET, VALUE, WORD, Fault
+from hedgerow.model.numbers import label_fault
+from hedgerow.model.steps import ask, pack_advice, screen_label, tell
+
+
+@kernel
+def ask_packed(
+    plan: Words, state: Words, given: bytes, experts: int, weight: float, ticket: Words, tenant: int, key: bytes
+) -> int:
+    """``given`` is a question's inputs or, if ``experts`` is not 0, so many columns and then their advice.
+
+    ``ticket`` is a buffer whose second half is the scratch. Inputs are packed at the end of its first half.
+    """
+    inputs, half = rows(given, WORD), len(ticket) // 2
+    if experts:
+        out = span(ticket, half - 2 * experts - 2, 2 * experts + 2)
+        inputs = span(out, 0, pack_advice(rows(given, INT), span(inputs, experts, experts), out))
+    return ask(plan, state, inputs, weight, ticket, span(ticket, half, half), tenant, rows(key, INT)[0])
+
+
+@kernel
+def tell_packed(plan: Words, state: Words, ticket: Words, label: bytes, scratch: Words, tenant: int, key: bytes) -> int:
+    return tell(plan, state, ticket, rows(label, WORD), scratch, tenant, rows(key, INT)[0])
+
+
+@kernel
+def label_fault_packed(plan: Words, label: bytes) -> int:
+    return screen_label(plan, rows(label, WORD))
+
+
+@kernel
+def screen_table(plan: Words, table: Words, heard: Ints, labels: Words, weights: Words) -> tuple[int, int]:
+    """The first row that ``run_table`` could not take, and its fault. ``heard`` lists the experts not in shadow."""
+    loss = fields(plan, PLAN).loss
+    for row in range(len(labels)):
+        fault = Fault.NO_ADVICE.value if len(heard) == table.shape[1] else Fault.ONLY_SHADOW.value
+        for i in heard:
+            if admits(loss, table[row, i]):
+                fault = 0
+                break
+            if not math.isnan(table[row, i]):
+                fault = Fault.ADVICE_RANGE.value
+        if len(weights) and not 0 <= weights[row] <= LARGEST:
+            fault = Fault.WEIGHT_RANGE.value
+        fault = fault or label_fault(loss, labels[row])
+        if fault:
+            return row, fault
+    return 0, 0
+
+
+@kernel
+def run_table(
+    plan: Words,
+    state: Words,
+    table: Words,
+    columns: Ints,
+    labels: Words,
+    weights: Words,
+    keys: Ints,
+    tickets: Words,
+    scratch: Words,
+    tenant: int,
+    predictions: Words,
+) -> None:
+    """Ask and tell the rows of a screened table. A label waits a round for each further row of ``tickets``."""
+    lag, room, d = len(tickets) - 1, tickets.shape[1], len(columns)
+    packed, outcome = np.empty(2 * d + 2), np.zeros(OUTCOME_WORDS)
+    fields(outcome, OUTCOME).kind = VALUE
+    plan, state, scratch = span(plan, 0, len(plan)), span(state, 0, len(state)), span(scratch, 0, len(scratch))
+    for now in range(len(labels) + lag):
+        if now < len(labels):
+            size = pack_advice(span(columns, 0, d), span(table, now * d, d), span(packed, 0, len(packed)))
+            ticket, weight = span(tickets, now % len(tickets) * room, room), weights[now] if len(weights) else 1.0
+            ask(plan, state, span(packed, 0, size), weight, ticket, scratch, tenant, keys[now])
+            predictions[now] = fields(ticket, TICKET).prediction
+        due = now - lag
+        if due >= 0 and fields(plan, PLAN).labelled:
+            fields(outcome, OUTCOME).value = labels[due] + 0.0
+            ticket = span(tickets, due % len(tickets) * room, room)
+            tell(plan, state, ticket, span(outcome, 0, OUTCOME_WORDS), scratch, tenant, keys[due], lag == 0)

@@ -21,7 +21,7 @@ def used_driver(store=None):
 
 def test_state_of_a_newer_format_is_refused_untouched():
     store = used_driver().store
-    store.entries[b"f"] = b"2"
+    store.entries[b"f"] = b"3"
     before = dict(store.entries)
     with pytest.raises(StateError, match="format 2") as refusal:
         Driver(store)
@@ -61,7 +61,7 @@ def test_an_import_of_forged_state_is_refused_or_harmless(data):
 
 
 @pytest.mark.parametrize(
-    "change", [{"format": 2}, {"state": "AAAA"}, {"state": "é"}, {"columns": ["a"]}, {"columns": ["a", "a"]}]
+    "change", [{"format": 3}, {"state": "AAAA"}, {"state": "é"}, {"columns": ["a"]}, {"columns": ["a", "a"]}]
 )
 def test_a_damaged_snapshot_is_refused(change):
     driver = used_driver()

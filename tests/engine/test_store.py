@@ -23,7 +23,7 @@ def test_state_of_a_newer_format_is_refused_untouched():
     store = used_driver().store
     store.entries[b"f"] = b"3"
     before = dict(store.entries)
-    with pytest.raises(StateError, match="format 2") as refusal:
+    with pytest.raises(StateError, match="format 3") as refusal:
         Driver(store)
     assert store.entries == before and not isinstance(refusal.value, DamagedStateError)
 

@@ -23,7 +23,7 @@ import math
 from hedgerow.jit import Words, compiled, fields, inner, kernel, record, span, words
 from hedgerow.learners.interface import Round
 from hedgerow.learners.losses import LINEAR, SQUARE, ZERO_ONE, loss_of
-from hedgerow.learners.medians import consensus, extremes, greater, lesser
+from hedgerow.learners.medians import consensus, extremes
 
 GUARD_FIELDS = {
     "least_error": float,  # the least usual error of any expert
@@ -60,12 +60,6 @@ ROUNDING = 1e-13  # of a wild label's losses, whose differences are what the reg
 def learned(r: Round) -> float:
     """The number of labels that the rule has learned from."""
     return r.rounds - fields(r.state, GUARD).held
-
-
-@kernel
-def rounds_of(r: Round, i: int) -> float:
-    """The number of labels that expert i has been judged on."""
-    return r.accounts[i].rounds - fields(watch(r, i), WATCH).unlearned
 
 
 @inner
@@ -146,7 +140,7 @@ def screen(r: Round) -> None:
     low, high = math.inf, -math.inf
     for i in range(len(advice)):
         advice[i] = r.advice[i]
-        low, high = lesser(low, advice[i]), greater(high, advice[i])
+        low, high = min(low, advice[i]), max(high, advice[i])
     limits.low, limits.high = low, high
     if high - low > max(WILD_ADVICE * guard.least_error, 2 * guard.surprise) and is_guarded(r) and is_odd(r):
         mute(r, guard.level if learned(r) else math.nan)
@@ -225,8 +219,9 @@ def believe(r: Round, label: float, prediction: float) -> float:
     for i in range(len(advice)):
         expert = fields(watch(r, i), WATCH)
         if not math.isnan(advice[i]):
-            expert.error += (abs(advice[i] - believed) - expert.error) / min(rounds_of(r, i) + 1, MEMORY)
-            least = lesser(least, expert.error)
+            rounds = r.accounts[i].rounds - expert.unlearned + 1
+            expert.error += (abs(advice[i] - believed) - expert.error) / (rounds if rounds < MEMORY else MEMORY)
+            least = min(least, expert.error)
     guard.least_error = least
     if r.loss != SQUARE:  # The other losses' regrets do not grow with the label's distance.
         return label

@@ -6,22 +6,11 @@ from hedgerow.jit import Words, compiled, kernel, span
 
 
 @kernel
-def lesser(least: float, value: float) -> float:
-    """``min`` in one instruction, for loops over the experts. Only ``value`` may be NaN."""
-    return value if value < least else least
-
-
-@kernel
-def greater(greatest: float, value: float) -> float:
-    return value if value > greatest else greatest
-
-
-@kernel
 def extremes(values: Words) -> tuple[float, float]:
     """The least and the greatest of the values that are not NaN."""
     low, high = math.inf, -math.inf
     for value in values:
-        low, high = lesser(low, value), greater(high, value)
+        low, high = min(low, value), max(high, value)
     return low, high
 
 

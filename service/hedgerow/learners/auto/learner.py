@@ -26,7 +26,6 @@ from hedgerow.learners.auto.state import EXPERT, MEMO, STATE
 from hedgerow.learners.checks import within_limits
 from hedgerow.learners.interface import Memory, Round, Setup, Shape
 from hedgerow.learners.losses import LINEAR, ZERO_ONE
-from hedgerow.learners.medians import greater, lesser
 
 
 @compiled(_nrt=False, no_cpython_wrapper=True)
@@ -49,7 +48,7 @@ def update(r: Round, regrets: Words) -> None:
     advice, worst, best = guard.heard(r), math.inf, -math.inf
     for i in range(len(advice)):
         if not math.isnan(advice[i]):
-            worst, best = lesser(worst, regrets[i]), greater(best, regrets[i])
+            worst, best = min(worst, regrets[i]), max(best, regrets[i])
     state = fields(r.state, STATE)
     believed = state.level
     if r.weight != state.mean_weight:

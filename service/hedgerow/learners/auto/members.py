@@ -22,7 +22,6 @@ from hedgerow.learners.exponential import normalise, prior_mass
 from hedgerow.learners.guarded import tangent
 from hedgerow.learners.interface import Round
 from hedgerow.learners.losses import LINEAR, SQUARE, ZERO_ONE, loss_of, slope_of
-from hedgerow.learners.medians import lesser
 
 WORK, WORK_PER_EXPERT = guard.WORK + MEMBERS, guard.WORK_PER_EXPERT + MEMBERS
 EXPERT_WORDS = words(EXPERT)
@@ -60,7 +59,7 @@ def least_deficit(r: Round) -> float:
     """That of the leader among the experts heard. A newcomer, known by its share of 0, starts level with it."""
     experts, advice, least = rows(r.experts, EXPERT), guard.heard(r), math.inf
     for i in range(len(advice)):
-        least = least if math.isnan(advice[i]) or experts[i].share == 0 else lesser(least, experts[i].deficit)
+        least = least if math.isnan(advice[i]) or experts[i].share == 0 else min(least, experts[i].deficit)
     return least if least < math.inf else 0.0
 
 
@@ -188,10 +187,10 @@ def learn_leaders(r: Round, regrets: Words, best: float, weight: float, fade: fl
         expert.deficit *= fade
         if takes_part(advice[i], regrets[i]):
             behind = max(best - regrets[i], 0.0)
-            least_before, mass_before = lesser(least_before, expert.deficit), mass_before + expert.share
+            least_before, mass_before = min(least_before, expert.deficit), mass_before + expert.share
             expert.deficit += weight * behind
             expert.share *= decay(rate * behind)
-            least_after, mass_after = lesser(least_after, expert.deficit), mass_after + expert.share
+            least_after, mass_after = min(least_after, expert.deficit), mass_after + expert.share
             priors += r.accounts[i].prior
     kept, handed = (1 - SHARE) * mass_before / mass_after, SHARE * mass_before / priors
     for i in range(len(advice)):

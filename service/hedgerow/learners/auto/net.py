@@ -18,7 +18,6 @@ from hedgerow.learners.auto.state import EXPERT, STATE
 from hedgerow.learners.exponential import log_experts, normalise, weighted_mean
 from hedgerow.learners.guarded import balance
 from hedgerow.learners.interface import Round
-from hedgerow.learners.medians import greater
 
 
 @kernel
@@ -54,7 +53,7 @@ def learn(r: Round, regrets: Words, lead: float) -> None:
         was_over = experts[i].regret > before
         experts[i].regret += regrets[i]
         growth += (regrets[i] if was_over else max(experts[i].regret - after, 0.0)) ** 2
-        worst = greater(worst, experts[i].regret)
+        worst = max(worst, experts[i].regret)
     state.threshold, state.worst_regret, state.overshoot = after, worst, state.overshoot + growth
 
 

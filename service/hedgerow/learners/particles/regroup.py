@@ -42,6 +42,9 @@ MEMBER = record(
 )
 MEMBER_WORDS = words(MEMBER)
 WORK, WORK_PER_FEATURE = WINDOW * MEMBER_WORDS, 3 * WINDOW
+# These two keep the time of one move short however many features there are.
+MOST_VALUES = 100_000  # Points times features. With more, fewer points are grouped.
+MOST_TRIED = 600_000  # Those values times the elbows that are tried in one pass.
 MARGIN = 3.0  # The log likelihood by which another grouping must beat the present one.
 ELBOW = 1.25  # A grouping is tried if the next merge costs this many times the last.
 FADED = 0.05  # A cluster with no recent point has its weight halved, and is dropped below this.
@@ -87,7 +90,8 @@ def regroup(
 
     ``leader`` is the first slot of the heaviest particle.
     """
-    count, d = min(seen, WINDOW), mixtures.width
+    d = mixtures.width
+    count = min(seen, WINDOW, max(MOST_VALUES // max(d, 1), 8))
     window = Window(
         rows(span(work, 0, count * MEMBER_WORDS), MEMBER),
         span(work, WORK, count * d),
@@ -97,7 +101,7 @@ def regroup(
         concentration,
     )
     members = window.members
-    _measure(mixtures, count)
+    _measure(mixtures, seen, count)
     for i in range(count):
         dithered(mixtures, seen - count + i, seed, _line(mixtures, window.points, i))
     _hold(mixtures, window, leader)
@@ -115,18 +119,19 @@ def regroup(
 
 
 @bare
-def _measure(mixtures: Mixtures, count: int) -> None:
-    """Each feature's centre, variance and resolution over the window."""
+def _measure(mixtures: Mixtures, seen: int, count: int) -> None:
+    """Each feature's centre, variance and resolution over the latest ``count`` points."""
+    first = (seen - count) % WINDOW if count < WINDOW else 0
     for j in range(mixtures.width):
         feature = column(mixtures, j)
         values, centre, variance, step, distinct = feature.recent, 0.0, 0.0, math.inf, 0
         for i in range(count):
-            centre += (values[i] - centre) / (i + 1)
+            centre += (values[(first + i) % WINDOW] - centre) / (i + 1)
         for i in range(count):
-            variance += (values[i] - centre) ** 2 / count
+            variance += (values[(first + i) % WINDOW] - centre) ** 2 / count
             fresh = True
             for other in range(i):
-                gap = abs(values[i] - values[other])
+                gap = abs(values[(first + i) % WINDOW] - values[(first + other) % WINDOW])
                 step, fresh = min(step, gap if gap else math.inf), fresh and gap > 0
             distinct += fresh
         if variance > (1e-14 * centre) ** 2 + 1e-120:
@@ -230,13 +235,15 @@ def _agglomerate(mixtures: Mixtures, window: Window, by_prior: bool, score: floa
             overall = (centroid[j] - column(mixtures, j).centre) / math.sqrt(column(mixtures, j).between or math.inf)
             position[j] = mixtures.residual[j % BLOCK] if by_prior else overall
         _find_nearest(mixtures, window, i)
+    elbows = MOST_TRIED // max(len(members) * mixtures.width, 1)
     while True:
         first, cost = 0, math.inf
         for i in range(len(members)):
             if members[i].size and members[i].cost < cost:
                 first, cost = i, members[i].cost
-        if groups <= min(window.slots, 1 + len(members) // 3) and (groups <= 3 or cost > ELBOW * last_cost):
-            trial = _try(mixtures, window)
+        is_elbow = elbows > 0 and cost > ELBOW * last_cost
+        if groups <= min(window.slots, 1 + len(members) // 3) and (groups <= 3 or is_elbow):
+            trial, elbows = _try(mixtures, window), elbows - 1
             for i in range(len(members) if trial > score else 0):
                 members[i].best, score = members[i].group, trial
         if cost == math.inf:

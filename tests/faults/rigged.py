@@ -12,8 +12,8 @@ import os
 import signal
 
 from hedgerow.cli import main
-from hedgerow.runtime.kafka.internals.transactions import Transactor
-from hedgerow.runtime.kafka.state import State
+from hedgerow.runtime.kafka.internals.transactions import TransactionalProducer
+from hedgerow.runtime.kafka.table import TablePartition
 from tests.support.deployment import WorkerProcess
 
 STEPS = ("computed", "enlisted", "written", "offsets", "committing", "committed", "stored")
@@ -56,10 +56,10 @@ def serve(arguments, folder, log):
 
 
 def rig(trap, broken):
-    busy = set()  # The transactors whose open transaction holds predictions.
+    busy = set()  # The producers whose open transaction holds predictions.
 
-    def spring(step, transactor):
-        if transactor in busy and trap.exists():
+    def spring(step, producer):
+        if producer in busy and trap.exists():
             wanted, name = trap.read_text().split()
             if wanted == step:
                 trap.unlink()
@@ -68,7 +68,7 @@ def rig(trap, broken):
     def wrap(owner, name):
         return lambda wrapper: setattr(owner, name, functools.partialmethod(wrapper, getattr(owner, name)))
 
-    @wrap(Transactor, "write")
+    @wrap(TransactionalProducer, "write")
     async def write(self, original, records):
         (busy.add if any(place.topic.endswith(".predictions") for place in records) else busy.discard)(self)
         spring("computed", self)
@@ -80,19 +80,19 @@ def rig(trap, broken):
         spring("written", self)
         return last
 
-    @wrap(Transactor, "_produce")
+    @wrap(TransactionalProducer, "_produce")
     async def produce(self, original, *arguments):
         spring("enlisted", self)
         await original(self, *arguments)
 
-    @wrap(Transactor, "add_offsets")
+    @wrap(TransactionalProducer, "add_offsets")
     async def add_offsets(self, original, *arguments):
         await original(self, *arguments)
         spring("offsets", self)
 
-    plain_commit = Transactor.commit
+    plain_commit = TransactionalProducer.commit
 
-    @wrap(Transactor, "commit")
+    @wrap(TransactionalProducer, "commit")
     async def commit(self, original):
         ending = asyncio.ensure_future(original(self))
         await asyncio.sleep(0)  # The request has left, and its answer is not yet read.
@@ -100,7 +100,7 @@ def rig(trap, broken):
         await ending
         spring("committed", self)
 
-    @wrap(State, "commit")
-    async def commit_state(self, original, *arguments):
-        await original(self, *arguments)
-        spring("stored", self._transactor)
+    @wrap(TablePartition, "apply")
+    def apply(self, original, *arguments):
+        original(self, *arguments)
+        spring("stored", self.producer)

@@ -2,6 +2,7 @@
 
 import tomllib
 
+import hedgerow.agent
 import hedgerow.cli.serve
 import hedgerow.runtime.kafka.worker  # noqa: F401
 from tests.faults.traffic import FAMILIES, SETTINGS

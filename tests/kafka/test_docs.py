@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import trustme
 
+from hedgerow.agent import declare
 from hedgerow.errors import HedgerowError
 from hedgerow.events.config import EngineConfig
 from hedgerow.runtime.kafka.settings import PASSWORD_VARIABLE, KafkaSettings
@@ -82,5 +83,5 @@ async def test_a_wrong_password_certificate_or_protocol_is_named(secured, tmp_pa
     ]:
         kafka = KafkaSettings(connect_timeout=0, **settings)
         with pytest.raises(HedgerowError, match=message):
-            async with KafkaWorker(secured.secure_address, tmp_path, EngineConfig(), kafka):
+            async with KafkaWorker(declare, secured.secure_address, tmp_path, EngineConfig(), kafka):
                 pass

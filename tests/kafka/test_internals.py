@@ -12,41 +12,42 @@ from confluent_kafka import Producer
 import hedgerow
 from hedgerow.events.config import Limits
 from hedgerow.runtime.kafka.internals import group as faust_parts
-from hedgerow.runtime.kafka.internals.cluster import TROUBLE, Cluster
+from hedgerow.runtime.kafka.internals.errors import RETRIABLE
 from hedgerow.runtime.kafka.internals.group import Group
 from hedgerow.runtime.kafka.internals.records import BATCH_BYTES, read_chunk, write_batches
-from hedgerow.runtime.kafka.internals.transactions import Transactor
+from hedgerow.runtime.kafka.internals.transactions import TransactionalProducer
 from hedgerow.runtime.kafka.settings import KafkaSettings
-from hedgerow.runtime.kafka.topics import prepare, shard_of
+from hedgerow.runtime.kafka.topics import Topics, shard_of
 from tests.support.deployment import JAVA
 
 
 @pytest.fixture
-async def cluster(site):
-    cluster = Cluster(site.broker, KafkaSettings().connection())
-    await cluster.connect(10)
-    yield cluster
-    await cluster.close()
+async def topics(site):
+    topics = Topics(site.broker, KafkaSettings(prefix=site.prefix), Limits())
+    await topics.prepare()
+    yield topics
+    topics.cluster.connections.close()
 
 
 @pytest.fixture
-async def topics(site, cluster):
-    return await prepare(cluster, KafkaSettings(prefix=site.prefix), Limits())
+def cluster(topics):
+    return topics.cluster
 
 
 async def fenced(cluster, name):
     """A new broker takes a moment to set up its transaction log."""
     for _ in range(100):
         try:
-            await (transactor := Transactor(cluster, name)).fence()
-            return transactor
-        except TROUBLE:
+            await (producer := TransactionalProducer(cluster, name)).fence()
+            return producer
+        except RETRIABLE:
             await asyncio.sleep(0.2)
     raise TimeoutError
 
 
 def test_nothing_else_reaches_inside_faust_or_aiokafka():
     documented = {"aiokafka", "aiokafka.errors", "aiokafka.partitioner", "aiokafka.structs", "aiokafka.admin"}
+    documented |= {"aiokafka.admin.config_resource", "faust"}
     for path in Path(hedgerow.__file__).parent.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text("utf-8"))) if path.parent.name != "internals" else ():
             if isinstance(node, ast.Import | ast.ImportFrom):
@@ -59,13 +60,13 @@ def test_nothing_else_reaches_inside_faust_or_aiokafka():
     ("ours", "overridden"),
     [
         ("_Membership", "on_partitions_assigned verify_event_path"),
-        ("_ChunkedConsumer", "_new_consumer_thread"),
+        ("_GroupConsumer", "_new_consumer_thread"),
         ("_Transport", "Consumer"),
-        ("_Undecoded", "loads_key loads_value"),
+        ("_SteadyFlow", "suspend clear"),
         ("_Store", "on_rebalance"),
-        ("_Table", "_new_store"),
+        ("PartitionedTable", "_new_store"),
         ("_Tables", "on_start on_partitions_revoked on_rebalance"),
-        ("_App", "BootStrategy on_rebalance_return _new_transport"),
+        ("_App", "BootStrategy flow_control on_rebalance_return _init_fixups _new_transport"),
     ],
 )
 def test_what_is_overridden_exists(ours, overridden):
@@ -87,7 +88,7 @@ def test_a_batch_that_is_cut_off_is_left_for_the_next_fetch_and_a_damaged_one_is
     [(data, _)] = write_batches([(b"k", b"one"), (b"k", b"two")], 1234, 7, 1, 0)
     chunk = read_chunk(bytes(data + data[:-3]), 1, (), keys=False)
     assert (chunk.values, chunk.offsets, chunk.times, chunk.end) == ([b"two"], [1], [1234], 2)
-    with pytest.raises(TROUBLE):
+    with pytest.raises(RETRIABLE):
         read_chunk(bytes(data).replace(b"two", b"too"), 0, (), keys=False)
 
 
@@ -95,8 +96,8 @@ async def test_a_fetch_of_highly_compressed_batches_is_unpacked_a_part_at_a_time
     for _ in range(100):
         site.send("questions", b" " * 900_000, site.producer(compression_type="zstd"), partition=0)
     site.flush()
-    place = topics.place("questions", 0)
-    chunk = (await cluster.fetch({place: 0}, 0, "test", ""))[place]
+    place = topics.partition("questions", 0)
+    chunk = (await cluster.fetch({place: 0}, 0))[place]
     assert 1 <= len(chunk.values) == chunk.end <= 20
 
 
@@ -110,44 +111,43 @@ async def test_tenants_are_placed_as_the_java_client_places_them(site, topics):
 
 
 async def test_fencing_aborts_the_open_transaction_and_shuts_out_its_producer(site, cluster, topics):
-    place, inputs = topics.place("predictions", 0), topics.place("questions", 0)
+    place, inputs = topics.partition("predictions", 0), topics.partition("questions", 0)
     zombie = await fenced(cluster, site.prefix)
     await zombie.write({place: [(b"k", b"first")]})
     await zombie.commit()
     await zombie.write({place: [(b"k", b"aborted")]})
     await zombie.add_offsets(site.prefix, {inputs: 99}, "")
-    chunk = (await cluster.fetch({place: 0}, 0, "test", ""))[place]
+    chunk = (await cluster.fetch({place: 0}, 0))[place]
     assert chunk.values == [b"first"] and chunk.end == chunk.stable_end < chunk.log_end
 
     owner = await fenced(cluster, site.prefix)
-    chunk = (await cluster.fetch({place: 0}, 0, "test", ""))[place]
+    chunk = (await cluster.fetch({place: 0}, 0))[place]
     assert chunk.values == [b"first"] and chunk.end == chunk.log_end  # A restore need not wait for anything.
     for attempt in (zombie.commit(), zombie.write({place: [(b"k", b"zombie")]})):
-        with pytest.raises(TROUBLE):
+        with pytest.raises(RETRIABLE):
             await attempt
-    assert await cluster.group_offset(site.prefix, inputs) is None
+    assert await topics.admin.group_offset(site.prefix, inputs) is None
 
     last = await owner.write({place: [(b"k", b"x" * 600_000)] * 3 + [(b"k", b"last")]})
     await owner.add_offsets(site.prefix, {inputs: 5}, "note")
     await owner.commit()
     await owner.fence()
-    assert await cluster.group_offset(site.prefix, inputs) == (5, "note")
+    assert await topics.admin.group_offset(site.prefix, inputs) == (5, "note")
     records = list(site.records("predictions"))
     assert [record.value()[:5] for record in records] == [b"first", *[b"xxxxx"] * 3, b"last"]
     assert records[-1].offset() == last[place]
-    assert (await cluster.fetch({place: 10**6}, 0, "test", "")) == {place: None}
+    assert (await cluster.fetch({place: 10**6}, 0)) == {place: None}
 
 
 async def test_a_write_tells_the_brokers_time_to_a_worker_whose_clock_is_wrong(site, topics, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(time, "time", lambda: 86400.0)
-        cluster = Cluster(site.broker, KafkaSettings().connection())
-    await cluster.connect(10)
-    await topics.refresh(cluster)
-    transactor = await fenced(cluster, site.prefix)
-    await transactor.write({topics.place("changelog", 0): [(b"k", b"v")]})
-    assert cluster.now() / 1000 == pytest.approx(time.time(), abs=60)
-    await cluster.close()
+        cluster = Topics(site.broker, KafkaSettings(prefix=site.prefix), Limits()).cluster
+        await cluster.connect(10)
+        producer = await fenced(cluster, site.prefix)
+        await producer.write({topics.partition("changelog", 0): [(b"k", b"v")]})
+    assert cluster.clock.now() / 1000 == pytest.approx(time.time(), abs=60)
+    cluster.connections.close()
 
 
 async def test_faust_assigns_shards_runs_the_agent_and_neither_fetches_nor_commits_nor_listens(site, cluster, topics):
@@ -155,11 +155,19 @@ async def test_faust_assigns_shards_runs_the_agent_and_neither_fetches_nor_commi
     site.flush()
     assignments, received = asyncio.Queue(), asyncio.Queue()
 
+    def declare(app, topics):
+        app.Table("state", changelog_topic=app.topic(topics.name("changelog")))
+
+        @app.agent(app.topic(topics.name("questions"), topics.name("forwarded")), concurrency=2)
+        async def receive(stream):
+            async for value in stream:
+                received.put_nowait(value)
+
     def join(name):
         async def assign(shards, was_away):
             assignments.put_nowait((name, len(shards), was_away))
 
-        group = Group(site.broker, KafkaSettings(prefix=site.prefix), topics, site.folder, assign, received.put_nowait)
+        group = Group(declare, KafkaSettings(prefix=site.prefix), topics, site.folder, assign)
         return group, asyncio.create_task(group.run())
 
     def listening():
@@ -169,17 +177,17 @@ async def test_faust_assigns_shards_runs_the_agent_and_neither_fetches_nor_commi
         before = listening()
         first, running = join("first")
         assert await assignments.get() == ("first", 4, True)
-        await first.hand_over(3, payload := object())
+        await first.hand_to_agent(payload := object())
         assert await received.get() is payload
-        assert first.database_path(3).is_relative_to(site.folder)
+        assert first.table.path(3).is_relative_to(site.folder)
         _, second = join("second")
         assert {await assignments.get(), await assignments.get()} == {("first", 2, False), ("second", 2, True)}
         second.cancel()
         assert await assignments.get() == ("first", 4, False)
-        await first.hand_over(0, payload)
+        await first.hand_to_agent(payload)
         assert await received.get() is payload
         assert received.empty() and listening() == before
         assert not first._app.consumer._thread._consumer._fetcher._records
         running.cancel()
         await asyncio.wait([running, second])
-    assert await cluster.group_offset(site.prefix, topics.place("questions", 0)) is None
+    assert await topics.admin.group_offset(site.prefix, topics.partition("questions", 0)) is None

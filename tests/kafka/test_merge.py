@@ -2,22 +2,23 @@
 
 import numpy as np
 import pytest
+from aiokafka.structs import TopicPartition
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hedgerow.errors import StateError
 from hedgerow.events.inputs import Kind
 from hedgerow.runtime.kafka.clocks import arrival_times
-from hedgerow.runtime.kafka.internals.cluster import Place
-from hedgerow.runtime.kafka.internals.records import KIND_HEADER, TICKET, Chunk
+from hedgerow.runtime.kafka.internals.records import KIND_HEADER, TOKEN_HEADER, Chunk
 from hedgerow.runtime.kafka.merge import FORWARDED, FRESH, KIND, OFFSET, PARTITION, TIME, Merge, Source, report
 
 DAY, NOW = 86_400_000, 1_800_000_000_000
 THEN = NOW - 3 * DAY
+PAD = bytes(13)
 
 
 def source(kind, partition=0):
-    return Source(Place(f"topic-{kind}", partition), kind, 0, 0)
+    return Source(TopicPartition(f"topic-{kind}", partition), kind, 0, 0)
 
 
 def feed(source, times, size=10**9, at=NOW, open_transaction=False, **more):
@@ -96,15 +97,19 @@ def test_forwarded_records_of_another_format_are_refused():
         feed(source(FORWARDED), [NOW], keys=[b"\x02" * 48])
 
 
-def test_tickets_follow_their_records():
+def test_tokens_follow_their_records():
     questions, labels = source(Kind.QUESTION), source(Kind.LABEL)
     merge = Merge([questions, labels], {})
-    feed(questions, [THEN + 1, THEN + 3, THEN + 5], headers={TICKET: {1: b"1:1", 2: b"1:2"}, KIND_HEADER: {}})
-    feed(labels, [THEN, THEN + 2], headers={TICKET: {1: b"2:1"}, KIND_HEADER: {}})
+    feed(
+        questions,
+        [THEN + 1, THEN + 3, THEN + 5],
+        headers={TOKEN_HEADER: {1: b"1:1" + PAD, 2: b"1:2" + PAD}, KIND_HEADER: {}},
+    )
+    feed(labels, [THEN, THEN + 2], headers={TOKEN_HEADER: {1: b"2:1" + PAD}, KIND_HEADER: {}})
     for count in (2, 1):
         batch = merge.take(4)
-        assert [batch.values[index] for index in batch.tickets] == list(batch.tickets.values())
-        assert len(batch.tickets) == count
+        assert [batch.values[index] + PAD for index in batch.tokens] == list(batch.tokens.values())
+        assert len(batch.tokens) == count
 
 
 WRONG = {"a day ahead": DAY, "a year ahead": 365 * DAY, "a day behind": -DAY, "in seconds": THEN // 1000 - THEN}

@@ -5,6 +5,7 @@ import socket
 import pytest
 from pydantic import ValidationError
 
+from hedgerow.agent import declare
 from hedgerow.errors import HedgerowError
 from hedgerow.events.config import EngineConfig
 from hedgerow.runtime.kafka.settings import KafkaSettings
@@ -12,7 +13,7 @@ from hedgerow.runtime.kafka.worker import KafkaWorker
 
 
 async def start(address, folder, **settings):
-    async with KafkaWorker(address, folder, EngineConfig(), KafkaSettings(connect_timeout=0, **settings)):
+    async with KafkaWorker(declare, address, folder, EngineConfig(), KafkaSettings(connect_timeout=0, **settings)):
         pass
 
 
@@ -50,7 +51,7 @@ async def test_more_replicas_than_brokers_are_refused(site):
 
 
 async def test_two_workers_cannot_share_a_folder(site):
-    async with KafkaWorker(site.broker, site.folder, EngineConfig(), KafkaSettings(prefix=site.prefix)):
+    async with KafkaWorker(declare, site.broker, site.folder, EngineConfig(), KafkaSettings(prefix=site.prefix)):
         with pytest.raises(HedgerowError, match="give each its own --data"):
             await start(site.broker, site.folder, prefix=site.prefix)
 

@@ -87,9 +87,10 @@ def command(
 
 def _backend(broker: str | None, data: Path, settings: ServiceConfig) -> AbstractAsyncContextManager[Backend]:
     if broker is not None:
+        from hedgerow.agent import declare
         from hedgerow.runtime.kafka.worker import KafkaWorker
 
-        return KafkaWorker(broker, data, settings, settings.kafka)
+        return KafkaWorker(declare, broker, data, settings, settings.kafka)
     from hedgerow.runtime.embedded import Embedded
 
     return Embedded(data, settings)

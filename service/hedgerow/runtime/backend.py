@@ -61,6 +61,10 @@ class Backend(Protocol):
     def ready(self) -> bool:
         """Whether it takes events: it has started, and is restoring no partition."""
 
+    @property
+    def trouble(self) -> str | None:
+        """Why it is not ready, or None if it is."""
+
     async def wait(self) -> None:
         """Ends only if the driver cannot go on, with the error that says why. It may be cancelled."""
 

@@ -69,6 +69,10 @@ class Embedded:
     def ready(self) -> bool:
         return self._trouble is None
 
+    @property
+    def trouble(self) -> str | None:
+        return self._trouble
+
     async def wait(self) -> None:
         await asyncio.shield(self._task)
 

@@ -146,8 +146,8 @@ class Api:
     @public
     async def readiness(self, request: web.Request) -> web.Response:
         """Say whether the service takes events."""
-        if not self._backend.ready:
-            raise UnavailableError("the service is starting, restoring its state, or cannot reach its storage")
+        if trouble := self._backend.trouble:
+            raise UnavailableError(trouble)
         return reply_with({"status": "ok"})
 
     async def _take(self, request: web.Request, kind: Kind | None) -> web.Response:

@@ -1,5 +1,6 @@
-"""Kafka mode: a Faust worker that commits outputs, state and offsets in one transaction for each batch.
+"""Kafka mode: what the Faust agent in `hedgerow.agent` stands on.
 
-Faust keeps the group, assigns the partitions and holds the table. Each assigned partition is a `lane`, which
-restores its `state`, fetches its `sources`, `merge`s them by time, and commits what its engine returns.
+The `worker` joins the consumer group and runs a `shard` for each partition of the state that it is assigned. A shard
+restores its partition of the `table`, keeps its inputs fetched (`fetcher`), puts them in order of time (`merge`), and
+hands them to the agent, one `step` and one `transaction` at a time. `internals` speaks the protocol.
 """

@@ -1,8 +1,8 @@
 """How any worker answers for any tenant. Workers reach each other through Kafka alone.
 
-An event that comes over HTTP is written to its input topic with a ticket, and the owner of its shard says what became
-of it once that is committed. A query is put to the owners in the same way. What passes between two workers goes over
-the `calls` topic, which all of them follow. What a worker asks of itself stays in the process.
+An event that comes over HTTP is written to its input topic with a reply token, and the owner of its shard says what
+became of it once that is committed. A query is put to the owners in the same way. What passes between two workers goes
+over the `calls` topic, which all of them follow. What a worker asks of itself stays in the process.
 """
 
 import asyncio
@@ -23,8 +23,9 @@ from hedgerow.errors import InputError
 from hedgerow.events.batches import Reply
 from hedgerow.events.inputs import TOPICS
 from hedgerow.runtime.backend import UnavailableError
-from hedgerow.runtime.kafka.internals.cluster import TROUBLE, Cluster
-from hedgerow.runtime.kafka.internals.records import KIND_HEADER, TICKET
+from hedgerow.runtime.kafka.internals.cluster import Cluster
+from hedgerow.runtime.kafka.internals.errors import RETRIABLE
+from hedgerow.runtime.kafka.internals.records import KIND_HEADER, TOKEN_HEADER
 from hedgerow.runtime.kafka.topics import Topics, shard_of
 from hedgerow.runtime.queries import Query
 
@@ -33,17 +34,17 @@ log = logging.getLogger(__name__)
 PATIENCE = 25.0  # Seconds to wait for an owner. It covers a failover with the default session timeout.
 ASK_AGAIN = 1.0
 _PART_BYTES = 900_000
-_ID = 8  # The length of a worker's id. A ticket is that id and a serial number.
+_ID = 8  # The length of a worker's id. A token is that id and a serial number.
 _EVERYONE = bytes(_ID)
 
 
 class _Asked(msgspec.Struct, tag="ask/1"):
     query: Query
-    tickets: dict[int, bytes]  # by shard
+    tokens: dict[int, bytes] = msgspec.field(name="tickets")  # by shard
 
 
 class _Answered(msgspec.Struct, tag="answer/1"):
-    ticket: bytes
+    token: bytes = msgspec.field(name="ticket")
     value: bytes = b"null"  # JSON
     refusal: tuple[str, str] | None = None
 
@@ -66,7 +67,7 @@ class Calls:
     ) -> None:
         """`answer` gives a shard's answer in a list, which is empty unless this worker can give it."""
         self._cluster, self._topics, self._producer, self._answer = cluster, topics, producer, answer
-        self._place = topics.place("calls", 0)
+        self._partition = topics.partition("calls", 0)
         self._id = os.urandom(_ID)
         self._serials = itertools.count()
         self._waiting: dict[bytes, asyncio.Future[Any]] = {}
@@ -76,11 +77,11 @@ class Calls:
     async def submit(self, kind: int | Sequence[int], events: Sequence[tuple[str, bytes]]) -> list[Reply]:
         """Events of several kinds all go on one topic, which keeps their order."""
         stream, kinds = (TOPICS[kind], [kind] * len(events)) if isinstance(kind, int) else ("questions", kind)
-        with self._tickets(len(events)) as waiting:
+        with self._tokens(len(events)) as waiting:
             async with asyncio.timeout(PATIENCE):
-                for each, (tenant, value), (ticket, future) in zip(kinds, events, waiting.items(), strict=True):
-                    topic, partition = self._topics.place(stream, shard_of(tenant, self._topics.shards))
-                    headers = [(TICKET, ticket)]
+                for each, (tenant, value), (token, future) in zip(kinds, events, waiting.items(), strict=True):
+                    topic, partition = self._topics.partition(stream, shard_of(tenant, self._topics.shards))
+                    headers = [(TOKEN_HEADER, token)]
                     if TOPICS[each] != stream:
                         headers.append((KIND_HEADER, TOPICS[each].encode()))
                     sent = await self._producer.send(topic, value, tenant.encode(), partition, None, headers)
@@ -90,13 +91,13 @@ class Calls:
     async def query(self, query: Query) -> list[Any]:
         count = self._topics.shards
         shards = range(count) if query.tenant is None else [shard_of(query.tenant, count)]
-        with self._tickets(len(shards)) as waiting:
+        with self._tokens(len(shards)) as waiting:
             async with asyncio.timeout(PATIENCE):
                 unanswered = dict(zip(shards, waiting, strict=True))
                 while unanswered:  # A shard has no owner while it moves or is restored.
-                    for shard, ticket in unanswered.items():
+                    for shard, token in unanswered.items():
                         for value in await self._answer(shard, query):
-                            self._settle(ticket, value)
+                            self._settle(token, value)
                     if remote := {shard: it for shard, it in unanswered.items() if not waiting[it].done()}:
                         await self._send(_EVERYONE, _Asked(query, remote))
                         await asyncio.wait(waiting.values(), timeout=ASK_AGAIN)
@@ -104,31 +105,31 @@ class Calls:
                 return [future.result() for future in waiting.values()]
 
     def reply(self, replies: dict[bytes, Reply]) -> None:
-        """Tell those who hold these tickets what became of their events."""
+        """Tell those who hold these tokens what became of their events."""
         others: dict[bytes, dict[bytes, Reply]] = defaultdict(dict)
-        for ticket, reply in replies.items():
-            if ticket.startswith(self._id):
-                self._settle(ticket, reply)
+        for token, reply in replies.items():
+            if token.startswith(self._id):
+                self._settle(token, reply)
             else:
-                others[ticket[:_ID]][ticket] = reply
+                others[token[:_ID]][token] = reply
         for worker, theirs in others.items():
             self._spawn(self._send(worker, _Replied(theirs)))
 
     async def follow(self) -> None:
         """Read the topic from its end, until `close`."""
-        place, offset = self._place, None
+        partition, offset = self._partition, None
         parts: dict[bytes, bytes] = {}
         while not self._closed:
             try:
                 if offset is None:
-                    offset, self.following = (await self._cluster.log_range(place)).stop, True
-                chunk = (await self._cluster.fetch({place: offset}, 5.0, "calls", place.topic))[place]
-            except TROUBLE:
-                await asyncio.sleep(0.5)
+                    offset, self.following = (await self._cluster.log_range(partition)).stop, True
+                chunk = (await self._cluster.fetch({partition: offset}, 5.0, partition.topic))[partition]
+            except RETRIABLE:
+                await asyncio.sleep(0.25)
                 continue
             offset = chunk.end if chunk else None
             for key, value in zip(chunk.keys, chunk.values, strict=True) if chunk else ():
-                if key[:_ID] in (self._id, _EVERYONE):
+                if len(key) > _ID and key[:_ID] in (self._id, _EVERYONE):
                     message, is_last = key[:-1], key[-1]
                     parts[message] = parts.get(message, b"") + (value or b"")
                     if is_last:
@@ -138,8 +139,8 @@ class Calls:
         self._closed = True
         for task in self._tasks:
             task.cancel()
-        for ticket in self._waiting:
-            self._settle(ticket, error=UnavailableError("this worker is stopping: send the request again"))
+        for token in self._waiting:
+            self._settle(token, error=UnavailableError("this worker is stopping: send the request again"))
 
     def _receive(self, data: bytes) -> None:
         try:
@@ -149,47 +150,47 @@ class Calls:
             return
         match message:
             case _Replied(replies):
-                for ticket, reply in replies.items():
-                    self._settle(ticket, reply)
-            case _Answered(ticket, value, refusal):
-                self._settle(ticket, msgspec.json.decode(value), InputError(*refusal) if refusal else None)
-            case _Asked(query, tickets):
-                for shard, ticket in tickets.items():
-                    if not ticket.startswith(self._id):
-                        self._spawn(self._answer_other(shard, query, ticket))
+                for token, reply in replies.items():
+                    self._settle(token, reply)
+            case _Answered(token, value, refusal):
+                self._settle(token, msgspec.json.decode(value), InputError(*refusal) if refusal else None)
+            case _Asked(query, tokens):
+                for shard, token in tokens.items():
+                    if not token.startswith(self._id):
+                        self._spawn(self._answer_other(shard, query, token))
 
-    async def _answer_other(self, shard: int, query: Query, ticket: bytes) -> None:
+    async def _answer_other(self, shard: int, query: Query, token: bytes) -> None:
         try:
-            answers = [_Answered(ticket, msgspec.json.encode(value)) for value in await self._answer(shard, query)]
+            answers = [_Answered(token, msgspec.json.encode(value)) for value in await self._answer(shard, query)]
         except InputError as error:
-            answers = [_Answered(ticket, refusal=(str(error), error.reason))]
+            answers = [_Answered(token, refusal=(str(error), error.reason))]
         for answer in answers:
-            await self._send(ticket[:_ID], answer)
+            await self._send(token[:_ID], answer)
 
     async def _send(self, worker: bytes, message: _Message) -> None:
         """If it is lost, the asker tries again or times out. A key is the addressee, an id, and whether it ends."""
-        data, key = msgspec.msgpack.encode(message), worker + self._new_ticket()
+        data, key = msgspec.msgpack.encode(message), worker + self._new_token()
         with suppress(KafkaError):
             for start in range(0, len(data), _PART_BYTES):
                 part, is_last = data[start : start + _PART_BYTES], start + _PART_BYTES >= len(data)
-                await self._producer.send_and_wait(self._place.topic, part, key + bytes([is_last]), 0)
+                await self._producer.send_and_wait(self._partition.topic, part, key + bytes([is_last]), 0)
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    def _new_ticket(self) -> bytes:
+    def _new_token(self) -> bytes:
         return self._id + next(self._serials).to_bytes(8)
 
-    def _settle(self, ticket: bytes, value: Any = None, error: Exception | None = None) -> None:
-        if (future := self._waiting.get(ticket)) and not future.done():
+    def _settle(self, token: bytes, value: Any = None, error: Exception | None = None) -> None:
+        if (future := self._waiting.get(token)) and not future.done():
             future.set_exception(error) if error else future.set_result(value)
 
     @contextmanager
-    def _tickets(self, count: int) -> Iterator[dict[bytes, asyncio.Future[Any]]]:
+    def _tokens(self, count: int) -> Iterator[dict[bytes, asyncio.Future[Any]]]:
         loop = asyncio.get_running_loop()
-        waiting = {self._new_ticket(): loop.create_future() for _ in range(count)}
+        waiting = {self._new_token(): loop.create_future() for _ in range(count)}
         self._waiting |= waiting
         try:
             yield waiting
@@ -200,8 +201,8 @@ class Calls:
         except KafkaError as error:
             raise UnavailableError(f"Kafka did not take the events ({error!r}): send them again") from None
         finally:
-            for ticket, future in waiting.items():
-                del self._waiting[ticket]
+            for token, future in waiting.items():
+                del self._waiting[token]
                 if not future.cancel() and not future.cancelled():
                     future.exception()  # Only the first failure is raised, and asyncio would log the others.
 

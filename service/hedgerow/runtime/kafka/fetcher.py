@@ -2,102 +2,99 @@
 
 import asyncio
 import logging
-import math
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
-from typing import NamedTuple
 
-from hedgerow.runtime.kafka.internals.cluster import TROUBLE, Cluster, Place
-from hedgerow.runtime.kafka.internals.records import Chunk
+from aiokafka.structs import TopicPartition
+
+from hedgerow.runtime.kafka.internals.errors import RETRIABLE, StartOver, describe
 from hedgerow.runtime.kafka.merge import Merge, Source
 from hedgerow.runtime.kafka.topics import Topics
 
 log = logging.getLogger(__name__)
 
-LONG_WAIT, SHORT_WAIT = 0.5, 0.02  # For new records. It is short while another source may soon need the connection.
-_LOST = 1.0  # Seconds after which a delivery that has not reached the agent is fetched again.
-
-
-class Delivery(NamedTuple):
-    """The Faust event: all that one fetch brought for one shard, and the brokers' times before and after."""
-
-    fetcher: "Fetcher"
-    node: int
-    chunks: dict[Place, Chunk]
-    asked: int
-    answered: int
+LONG_WAIT, SHORT_WAIT = 0.5, 0.02  # For new records. It is short while another source may soon need the next fetch.
+_RETRY_AFTER = 0.2
+_METADATA_AGE = 3.0  # Seconds within which a topic cannot be deleted, created and filled again without a failed fetch.
 
 
 class Fetcher:
-    def __init__(
-        self,
-        cluster: Cluster,
-        topics: Topics,
-        shard: int,
-        merge: Merge,
-        hand_over: Callable[[int, Delivery], Awaitable[None]],
-        arrived: asyncio.Event,
-    ) -> None:
-        self._cluster, self._topics, self._shard, self._merge = cluster, topics, shard, merge
-        self._hand_over, self._arrived = hand_over, arrived
-        self._busy_until: dict[int, float] = defaultdict(float)
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._failure: Exception | None = None
+    """`topic_ids` are those of the topics to which the sources' offsets belong. `arrived` is set after each fetch."""
+
+    def __init__(self, topics: Topics, topic_ids: dict[str, bytes], merge: Merge, arrived: asyncio.Event) -> None:
+        self._cluster, self._topics, self._topic_ids = topics.cluster, topics, topic_ids
+        self._merge, self._arrived = merge, arrived
+        self._fetches: dict[int, asyncio.Task[None]] = {}  # by broker
+        self._awaited: dict[TopicPartition, float] = {}  # since when each has been asked for without an answer
+        self._failed_at, self._last_error = 0.0, ""
+        self._fatal: Exception | None = None
 
     def request(self) -> None:
         """Start the fetches that are wanted and not under way. Raises what an earlier one could not get past."""
-        if self._failure:
-            raise self._failure
+        if self._fatal:
+            raise self._fatal
         by_leader: dict[int, list[Source]] = defaultdict(list)
         for source in self._merge.sources.values():
-            by_leader[self._cluster.leader(source.place)].append(source)
-        now = time.monotonic()
+            by_leader[self._cluster.leader(source.partition)].append(source)
         for node, sources in by_leader.items():
-            starts = {source.place: source.end for source in sources if source.has_room}
-            if starts and now >= self._busy_until[node]:
-                self._busy_until[node] = math.inf
+            starts = {source.partition: source.end for source in sources if source.has_room}
+            if starts and node not in self._fetches:
                 wait = LONG_WAIT if len(starts) == len(sources) else SHORT_WAIT
-                task = asyncio.create_task(self._fetch(node, starts, wait))
-                self._tasks.add(task)
-                task.add_done_callback(self._tasks.discard)
+                self._awaited = dict.fromkeys(starts, time.monotonic()) | self._awaited
+                self._fetches[node] = asyncio.create_task(self._fetch_or_note(node, starts, wait))
 
-    def receive(self, delivery: Delivery) -> None:
-        """Called by the agent."""
-        try:
-            for place, chunk in delivery.chunks.items():
-                self._merge.sources[place].add(chunk, delivery.asked, delivery.answered)
-        except Exception as error:  # Faust would log it and restart the agent.
-            self._failure = error
-        self._busy_until[delivery.node] = 0
-        self._arrived.set()
+    def longest_wait(self) -> tuple[float, str] | None:
+        """Since when the slowest partition has not answered, and what is known of the cause."""
+        if not self._awaited:
+            return None
+        partition, since = min(self._awaited.items(), key=lambda item: item[1])
+        cause = self._last_error if self._failed_at > since else f"broker {self._cluster.leader(partition)} is silent"
+        return since, f"cannot read partition {partition.partition} of {partition.topic}: {cause}"
 
     def close(self) -> None:
-        for task in self._tasks:
+        for task in self._fetches.values():
             task.cancel()
 
-    async def _fetch(self, node: int, starts: dict[Place, int], wait: float) -> None:
+    async def _fetch_or_note(self, node: int, starts: dict[TopicPartition, int], wait: float) -> None:
         try:
-            asked = self._cluster.now()
-            found = await self._cluster.fetch(starts, wait, ("input", self._shard), self._topics.name("forwarded"))
-            chunks = {place: chunk for place, chunk in found.items() if chunk}
-            for place in found.keys() - chunks.keys():
-                await self._find_start(self._merge.sources[place])
-            await self._hand_over(self._shard, Delivery(self, node, chunks, asked, self._cluster.now()))
-        except TROUBLE as error:
-            log.warning("shard %d cannot fetch, and will try again: %r", self._shard, error)
+            await self._fetch(node, starts, wait)
         except Exception as error:
-            self._failure = error
-            self._arrived.set()
-        if self._busy_until[node] == math.inf:
-            self._busy_until[node] = time.monotonic() + _LOST
+            if isinstance(error, RETRIABLE) and not isinstance(error, StartOver):
+                self._failed_at, self._last_error = time.monotonic(), describe(error)
+                await asyncio.sleep(_RETRY_AFTER)
+            else:
+                self._fatal = error
+        del self._fetches[node]
+        self._arrived.set()
+
+    async def _fetch(self, node: int, starts: dict[TopicPartition, int], wait: float) -> None:
+        cluster, sources, asked = self._cluster, self._merge.sources, time.monotonic()
+        await cluster.refresh(since=self._failed_at)
+        self._check_topics()
+        chunks = await cluster.fetch(starts, wait, self._topics.name("forwarded"))
+        answered = time.monotonic()
+        await cluster.refresh(since=answered if None in chunks.values() else answered - _METADATA_AGE)
+        self._check_topics()
+        for partition, chunk in chunks.items():
+            if chunk is None:
+                await self._find_start(sources[partition])
+            else:
+                clock = cluster.clock
+                sources[partition].add(chunk, clock.at(asked), clock.at(answered), clock.skew(node))
+            self._awaited.pop(partition, None)
+
+    def _check_topics(self) -> None:
+        topics = self._cluster.topics
+        for topic, number in self._merge.sources:
+            if topics[topic].id != self._topic_ids.get(topic) or number not in topics[topic].leaders:
+                raise StartOver(f"{topic} was deleted and created again")
 
     async def _find_start(self, source: Source) -> None:
         """The next offset is outside the log."""
-        offsets = await self._cluster.log_range(source.place)
+        offsets = await self._cluster.log_range(source.partition)
         if not offsets.start <= source.end <= offsets.stop:
             if source.end:
                 cause = "were deleted unread" if source.end < offsets.start else "are gone, as in a recreated topic"
                 message = "records of %s, partition %d, %s: reading goes on from offset %d instead of %d"
-                log.error(message, *source.place, cause, offsets.start, source.end)
+                log.error(message, *source.partition, cause, offsets.start, source.end)
             source.skip_to(offsets.start)

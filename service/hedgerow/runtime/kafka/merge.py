@@ -17,13 +17,13 @@ from dataclasses import dataclass, field
 from operator import itemgetter
 
 import numpy as np
+from aiokafka.structs import TopicPartition
 
 from hedgerow.errors import StateError
 from hedgerow.events.inputs import TOPICS
 from hedgerow.jit import Ints
-from hedgerow.runtime.kafka.clocks import arrival_times
-from hedgerow.runtime.kafka.internals.cluster import Place
-from hedgerow.runtime.kafka.internals.records import KIND_HEADER, TICKET, Chunk, Pair
+from hedgerow.runtime.kafka.clocks import CLOSE, TOLERANCE, arrival_times
+from hedgerow.runtime.kafka.internals.records import KIND_HEADER, TOKEN_HEADER, Chunk, Record
 
 FRESH = 2000  # For this many milliseconds after a partition was seen to be empty, it is taken to be empty still.
 LOOKAHEAD = 64  # Records that must follow a producer's stamp before it is judged, unless the log ends first.
@@ -35,6 +35,8 @@ _KEY = np.dtype((">i8", POSITION))
 _KINDS = {name.encode(): kind for kind, name in TOPICS.items()}
 _FORMAT = 1
 FORWARDED = 4  # As the kind of a source: it holds records of every kind. As the kind of a record: a progress report.
+_TOKEN_BYTES = 16
+_SMALL = 1 << 20  # After a chunk of fewer bytes, the next is fetched even if none of its few records is taken.
 _RANKS = 8  # ORDER is time * _RANKS + the source's kind.
 
 
@@ -44,15 +46,22 @@ class Batch:
 
     rows: Ints
     values: list[bytes | None]
-    tickets: dict[int, bytes] = field(default_factory=dict)
+    tokens: dict[int, bytes] = field(default_factory=dict)
+    """By index: the reply tokens of records for which a worker waits."""
+    was_cut: bool = False
+    """Whether more records were ready than it could hold."""
 
-    def forward(self, indices: list[int]) -> list[Pair]:
+    def forward(self, indices: list[int]) -> list[Record]:
         """Some of the records, as they are written to another shard."""
         keys = self.rows[indices, :POSITION].astype(_KEY.base).view(f"V{_KEY.itemsize}").ravel().tolist()
-        return list(zip(keys, [self.values[index] for index in indices], strict=True))
+        values = [self.values[index] for index in indices]
+        if not self.tokens:
+            return list(zip(keys, values, strict=True))
+        headers = [[(TOKEN_HEADER, self.tokens[index])] if index in self.tokens else [] for index in indices]
+        return [(key, value, *theirs) for key, value, theirs in zip(keys, values, headers, strict=True)]
 
 
-def report(shard: int, time: int) -> Pair:
+def report(shard: int, time: int) -> Record:
     """The record which says that `shard` has forwarded all it had from before `time`."""
     return np.array([_FORMAT, FORWARDED, time, FORWARDED, shard, 0], _KEY.base).tobytes(), b""
 
@@ -60,19 +69,20 @@ def report(shard: int, time: int) -> Pair:
 class Source:
     """The records of one partition that are fetched and not yet taken."""
 
-    def __init__(self, place: Place, kind: int, offset: int, time: int) -> None:
-        self.place = place
+    def __init__(self, partition: TopicPartition, kind: int, offset: int, time: int) -> None:
+        self.partition = partition
         self.kind = kind
         self.end = offset
         """Where the next fetch starts."""
         self.stable_end = offset
         self.rows: Ints = np.empty((0, _COLUMNS), np.int64)
         self.values: list[bytes | None] = []
-        self.tickets: deque[tuple[int, bytes]] = deque()
+        self.tokens: deque[tuple[int, bytes]] = deque()
         self.reports: deque[tuple[int, int, int]] = deque()
         self._floor = time  # No record that is still to be fetched is older.
         self.horizon = -1  # The ORDER up to which other sources may go ahead.
         self._refill_at = 0
+        self.record_bytes = 0
 
     @property
     def position(self) -> int:
@@ -88,51 +98,62 @@ class Source:
     def has_room(self) -> bool:
         return len(self.values) <= self._refill_at
 
-    def add(self, chunk: Chunk, asked: int, answered: int) -> None:
-        """Take a chunk fetched between two of the brokers' times. One that does not follow on is dropped."""
+    def add(self, chunk: Chunk, asked: int, answered: int, skew: int = 0) -> None:
+        """Take a chunk fetched between two times, from a broker whose clock is `skew` ahead.
+
+        A chunk that does not follow on from the last is dropped.
+        """
         if chunk.start != self.end:
             return
         self.end, self.stable_end = chunk.end, chunk.stable_end
         if chunk.values:
-            rows, values = self._unwrap(chunk) if self.kind == FORWARDED else self._tabulate(chunk, answered)
+            forwarded = self.kind == FORWARDED
+            rows, values = self._unwrap(chunk, answered) if forwarded else self._tabulate(chunk, answered, skew)
+            tokens = chunk.headers[TOKEN_HEADER].items()
+            self.tokens += ((offset, it) for offset, it in tokens if offset < self.end and len(it) == _TOKEN_BYTES)
             if values:
                 times = np.maximum.accumulate(rows[:, TIME]).clip(self._floor)
                 rows[:, ORDER] = times * _RANKS + self.kind
                 self._floor = int(times[-1])
                 self.rows = np.concatenate([self.rows, rows]) if self.values else rows
                 self.values += values
-                self._refill_at = max(len(values) // 2, 16)
+                self._refill_at = max(len(values) // 2, 16 if chunk.size < _SMALL else 0)
+                self.record_bytes = chunk.size // len(chunk.values)
         self.horizon = self._floor * _RANKS + self.kind
         if self.end >= chunk.stable_end:
             self.horizon = max(self.horizon, (asked + FRESH) * _RANKS)
         if self.end >= chunk.log_end and self.kind != FORWARDED:
             self._floor = max(self._floor, asked)
 
-    def _tabulate(self, chunk: Chunk, answered: int) -> tuple[Ints, list[bytes | None]]:
+    def _tabulate(self, chunk: Chunk, answered: int, skew: int) -> tuple[Ints, list[bytes | None]]:
         count = len(chunk.values)
         times = np.fromiter(chunk.times, np.int64, count)
-        if chunk.client_clock:
+        earliest, latest = self._floor - TOLERANCE, answered + CLOSE
+        if skew and not chunk.client_clock:  # The broker's clock may have been right when some were written.
+            corrected = times - skew
+            times = np.where((earliest <= corrected) & (corrected <= latest), corrected, times)
+        if chunk.client_clock or times.min() < earliest or times.max() > latest:
             ends_log = chunk.end >= chunk.stable_end
             times = arrival_times(times, self._floor, answered, ends_log=ends_log)
             if not ends_log and count > 1:
                 count -= min(LOOKAHEAD, count // 2)
                 self.end = chunk.offsets[count]
         rows = np.empty((count, _COLUMNS), np.int64)
-        rows[:] = _FORMAT, self.kind, 0, self.kind, self.place.partition, 0, 0, 0
+        rows[:] = _FORMAT, self.kind, 0, self.kind, self.partition.partition, 0, 0, 0
         rows[:, TIME] = times[:count]
         rows[:, OFFSET] = rows[:, POSITION] = np.fromiter(chunk.offsets, np.int64, count)
-        self.tickets += (ticket for ticket in chunk.headers[TICKET].items() if ticket[0] < self.end)
         if named := chunk.headers[KIND_HEADER]:
             rows[:, KIND] = [_KINDS.get(named.get(offset, b""), self.kind) for offset in chunk.offsets[:count]]
         return rows, chunk.values[:count]
 
-    def _unwrap(self, chunk: Chunk) -> tuple[Ints, list[bytes | None]]:
+    def _unwrap(self, chunk: Chunk, answered: int) -> tuple[Ints, list[bytes | None]]:
         rows = np.zeros((len(chunk.values), _COLUMNS), np.int64)
         if set(map(len, chunk.keys)) == {_KEY.itemsize}:
             rows[:, :POSITION] = np.frombuffer(b"".join(chunk.keys), _KEY)
         if (rows[:, FORMAT] != _FORMAT).any():
-            raise StateError(f"{self.place.topic} holds records that this release did not write and cannot read")
+            raise StateError(f"{self.partition.topic} holds records that this release did not write and cannot read")
         rows[:, POSITION] = chunk.offsets
+        rows[rows[:, TIME] > answered + TOLERANCE, TIME] = answered  # The sender's clock was ahead.
         is_report = rows[:, KIND] == FORWARDED
         self.reports += map(tuple, rows[is_report][:, [POSITION, PARTITION, TIME]].tolist())
         kept = np.flatnonzero(~is_report)
@@ -146,9 +167,9 @@ class Source:
         batch = Batch(self.rows[:count], self.values[:count])
         self.rows = self.rows[count:]
         del self.values[:count]
-        while self.tickets and self.tickets[0][0] < self.position:
-            offset, ticket = self.tickets.popleft()
-            batch.tickets[int(batch.rows[:, POSITION].searchsorted(offset))] = ticket
+        while self.tokens and self.tokens[0][0] < self.position:
+            offset, token = self.tokens.popleft()
+            batch.tokens[int(batch.rows[:, POSITION].searchsorted(offset))] = token
         return batch
 
 
@@ -156,7 +177,7 @@ class Merge:
     """All the sources of one shard. `peers` holds the last progress report of each other shard."""
 
     def __init__(self, sources: Iterable[Source], peers: Mapping[int, int]) -> None:
-        self.sources = {source.place: source for source in sources}
+        self.sources = {source.partition: source for source in sources}
         self.peers = dict(peers)
 
     @property
@@ -178,10 +199,25 @@ class Merge:
         """Whether the last fetch of some source left records behind."""
         return any(source.end < source.stable_end for source in self.sources.values())
 
-    def take(self, most: int) -> Batch:
-        """Up to `most` records, none of which has a predecessor still to come."""
+    @property
+    def held(self) -> bool:
+        """Whether any fetched record is still to be taken."""
+        return any(source.values for source in self.sources.values())
+
+    @property
+    def latest(self) -> int:
+        """The latest time that any source or peer has reached."""
+        return max([source.time for source in self.sources.values()] + list(self.peers.values()))
+
+    def take(self, most: int, most_bytes: int = 2**62) -> Batch:
+        """Up to `most` records, none of which has a predecessor still to come.
+
+        They hold about `most_bytes` at most, going by the mean size of those that each source fetched last.
+        """
         horizon = min(source.horizon for source in self.sources.values())
         waiting = [source for source in self.sources.values() if source.values]
+        if widest := max((source.record_bytes for source in waiting), default=0):
+            most = min(most, max(most_bytes // widest, 1))
         orders = [source.rows[:most, ORDER] for source in waiting]
         orders = [order[: order.searchsorted(horizon, "right")] for order in orders]
         batch = Batch(np.empty((0, _COLUMNS), np.int64), [])
@@ -191,6 +227,7 @@ class Merge:
             owners = np.repeat(np.arange(len(waiting)), [len(order) for order in orders])
             counts = np.bincount(owners[np.concatenate(orders).argsort(kind="stable")[:most]], minlength=len(waiting))
             batch = _interleave([source.take(count) for source, count in zip(waiting, counts.tolist(), strict=True)])
+        batch.was_cut = most > 0 and len(batch.values) == most
         for source in self.sources.values():
             while source.reports and source.reports[0][0] < source.position:
                 _, shard, time = source.reports.popleft()
@@ -201,14 +238,14 @@ class Merge:
 def _interleave(parts: list[Batch]) -> Batch:
     rows = np.concatenate([part.rows for part in parts])
     values: list[bytes | None] = []
-    tickets: dict[int, bytes] = {}
+    tokens: dict[int, bytes] = {}
     for part in parts:
-        tickets |= {len(values) + index: ticket for index, ticket in part.tickets.items()}
+        tokens |= {len(values) + index: token for index, token in part.tokens.items()}
         values += part.values
     order = rows[:, ORDER].argsort(kind="stable")
-    if tickets:
-        tickets = dict(zip(order.argsort()[list(tickets)].tolist(), tickets.values(), strict=True))
-    return Batch(rows.take(order, axis=0), _pick(values, order), tickets)
+    if tokens:
+        tokens = dict(zip(order.argsort()[list(tokens)].tolist(), tokens.values(), strict=True))
+    return Batch(rows.take(order, axis=0), _pick(values, order), tokens)
 
 
 def _pick(values: list[bytes | None], indices: Ints) -> list[bytes | None]:

@@ -2,33 +2,41 @@
 
 import asyncio
 import logging
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+import math
+import time
+from collections.abc import Iterator
+from functools import lru_cache
 
+from aiokafka.errors import UnknownTopicOrPartitionError
 from aiokafka.partitioner import murmur2
+from aiokafka.structs import TopicPartition
 
 from hedgerow.errors import HedgerowError
 from hedgerow.events.config import Limits
 from hedgerow.events.inputs import TOPICS
-from hedgerow.runtime.kafka.internals.cluster import TROUBLE, Cluster, Place
+from hedgerow.runtime.kafka.admin import Admin
+from hedgerow.runtime.kafka.internals.cluster import Cluster
+from hedgerow.runtime.kafka.internals.errors import RETRIABLE, RefusedError, describe
 from hedgerow.runtime.kafka.internals.records import BATCH_BYTES
 from hedgerow.runtime.kafka.settings import KafkaSettings
 
 log = logging.getLogger(__name__)
 
 DEFAULT_PARTITIONS = 4
+OUTPUTS = ("predictions", "regret", "policies", "rejected")
+RECREATE_AFTER = 3.0  # Seconds. Whoever deleted a topic may be about to create it again, with settings of their own.
 _HOUR = 3_600_000
-_COMPACTED = {
-    "cleanup.policy": "compact",
-    # Only closed segments are compacted. These bound the time to restore, and how long a deleted tenant lingers.
-    "segment.bytes": 128 << 20,
-    "segment.ms": _HOUR,
-    "max.compaction.lag.ms": 24 * _HOUR,
-}
-_CONFIGS: dict[str, dict[str, object]] = {
-    **{name: {"cleanup.policy": "delete"} for name in (*TOPICS.values(), "predictions", "rejected", "forwarded")},
-    **dict.fromkeys(("regret", "policies", "changelog"), _COMPACTED),
-    "calls": {"cleanup.policy": "delete", "retention.ms": _HOUR // 6, "segment.ms": _HOUR // 6},
+_MANAGED_BYTES = (8 << 20, 2 << 20)  # What managed services commonly allow for max.message.bytes.
+_ENVELOPE = 2048  # Room beside a record's value, for its key, its headers and the batch's own header.
+_COMPACTED = ("regret", "policies", "changelog")
+_STREAMS = ("changelog", *TOPICS.values(), *OUTPUTS, "forwarded", "calls")
+# Only closed segments are compacted or deleted. These bound the time to restore, and how long a deleted tenant lingers.
+_TUNING: dict[str, dict[str, int]] = {
+    **{
+        name: {"segment.bytes": 128 << 20, "segment.ms": _HOUR, "max.compaction.lag.ms": 24 * _HOUR}
+        for name in _COMPACTED
+    },
+    "calls": {"retention.ms": _HOUR // 6, "segment.ms": _HOUR // 6},
 }
 
 
@@ -42,112 +50,176 @@ def shard_of(tenant: str, shards: int) -> int:
     return (murmur2(tenant.encode()) & 0x7FFFFFFF) % shards
 
 
-@dataclass
+def _cleanup_policy(stream: str) -> str:
+    return "compact" if stream in _COMPACTED else "delete"
+
+
 class Topics:
     """One service's topics. Shard p owns partition p of the changelog, and input partitions p, p + shards, ..."""
 
-    prefix: str
-    shards: int
-    counts: dict[str, int]
-    tombstone_life: int = 24 * _HOUR
-    """For how many milliseconds the changelog remembers a deletion."""
-    checked_at: int = 0
-    """The brokers' time at which `counts` was last true."""
+    def __init__(self, bootstrap: str, settings: KafkaSettings, limits: Limits) -> None:
+        self.prefix, self._settings = settings.prefix, settings
+        self._largest_event = max(limits.control_bytes, limits.event_bytes)
+        self.cluster = Cluster(bootstrap, settings.connection(), [self.name(stream) for stream in _STREAMS])
+        self.admin = Admin(self.cluster)
+        self.shards = 0
+        self.tombstone_life: float = 24 * _HOUR
+        """For how many milliseconds the changelog remembers a deletion."""
+        self.faults: list[str] = []
+        """What in the topics' configuration would lose data, each with its fix."""
+        self.absence: str | None = None
+        """Which topics are missing, and why they are not created again."""
+        self._message_bytes: dict[str, int] = {}
+        self._inspected: list[bytes | None] | None = None  # the ids of the topics whose configuration was last read
+        self._complete_at = time.monotonic()
 
     def name(self, stream: str) -> str:
         return f"{self.prefix}.{stream}"
 
-    @cached_property
-    def names(self) -> list[str]:
-        return [self.name(stream) for stream in _CONFIGS]
+    def count(self, stream: str) -> int:
+        """A topic's number of partitions, or 0 if it has never been seen."""
+        topic = self.cluster.topics.get(self.name(stream))
+        return len(topic.leaders) if topic else 0
 
-    def place(self, stream: str, shard: int) -> Place:
+    def partition(self, stream: str, shard: int) -> TopicPartition:
         """The partition that is written for a shard."""
-        topic = self.name(stream)
-        return Place(topic, shard % self.counts[topic])
+        return TopicPartition(self.name(stream), shard % self.count(stream))
 
-    def inputs(self, shard: int) -> dict[Place, int]:
+    def inputs(self, shard: int) -> dict[TopicPartition, int]:
         """The partitions that a shard reads, each with the kind of its events."""
         return {
-            Place(self.name(stream), partition): kind
+            TopicPartition(self.name(stream), partition): kind
             for kind, stream in TOPICS.items()
-            for partition in range(shard, self.counts[self.name(stream)], self.shards)
+            for partition in range(shard, self.count(stream), self.shards)
         }
 
-    async def refresh(self, cluster: Cluster) -> None:
-        """Notice new leaders and new partitions."""
-        asked = cluster.now()
-        counts = await cluster.partition_counts(self.names)
-        self.counts |= counts
-        if len(counts) == len(self.names):
-            self.checked_at = asked
+    def ids(self) -> dict[str, bytes]:
+        """The id of each topic in which a shard has a position, as far as the brokers give ids."""
+        names = map(self.name, (*TOPICS.values(), "forwarded", "changelog"))
+        return {name: id for name in names if (id := self.cluster.topics[name].id)}
 
+    def value_bytes(self, *streams: str) -> int:
+        """The largest value that all these topics take."""
+        return min(self._message_bytes[stream] for stream in streams) - _ENVELOPE
 
-async def prepare(cluster: Cluster, settings: KafkaSettings, limits: Limits) -> Topics:
-    """Create the topics that are missing and check them all."""
-    for _ in range(120):  # A new topic, or a new cluster's coordinators, take a moment to appear.
-        try:
-            return await _prepare(cluster, settings, limits)
-        except TROUBLE as error:
-            trouble = error
-        await asyncio.sleep(0.25)
-    raise HedgerowError(
-        f"Kafka at {cluster.brokers} answers, but its topics or coordinators are not ready: {trouble!r}. "
-        "Check that the addresses which the brokers advertise can be reached from here."
-    )
+    async def prepare(self) -> None:
+        """Reach the cluster, create the topics that are missing, and check them all."""
+        await self.cluster.connect(self._settings.connect_timeout)
+        deadline = time.monotonic() + 30  # A new topic, or a new cluster's coordinators, take a moment to appear.
+        while True:
+            try:
+                return await self._prepare()
+            except RETRIABLE as error:
+                if time.monotonic() > deadline:
+                    raise HedgerowError(
+                        f"Kafka at {self.cluster.bootstrap} answers, but its topics or coordinators are not ready: "
+                        f"{describe(error)}. Check that the addresses which the brokers advertise can be reached."
+                    ) from None
+            await asyncio.sleep(0.25)
 
+    async def maintain(self) -> None:
+        """Create again the topics that were deleted, and read the configuration of those that may have changed."""
+        missing = self.cluster.missing
+        if not missing:
+            self._complete_at, self.absence = time.monotonic(), None
+            if self.faults or self._inspected != [topic.id for topic in self.cluster.topics.values()]:
+                await self._inspect()
+        elif self.name("changelog") in missing:
+            self.absence = f"{self.name('changelog')}, which holds the state, does not exist"
+        else:
+            self.absence = self.absence or f"{', '.join(sorted(missing))} does not exist"
+            if time.monotonic() > self._complete_at + RECREATE_AFTER:
+                self._complete_at, self._inspected = time.monotonic(), None
+                try:
+                    await self._create_missing()
+                except RefusedError as error:
+                    self.absence = str(error)
 
-async def _prepare(cluster: Cluster, settings: KafkaSettings, limits: Limits) -> Topics:
-    topics = Topics(settings.prefix, 0, {})
-    await topics.refresh(cluster)
-    changelog = topics.name("changelog")
-    existing = topics.counts.get(changelog)
-    shards = existing or settings.partitions or topics.counts.get(topics.name("questions"), DEFAULT_PARTITIONS)
-    replicas = settings.replication or min(3, cluster.broker_count)
-    # The changelog goes first: of workers that start together, the one that creates it decides for all.
-    for stream in sorted(_CONFIGS, key=lambda stream: stream != "changelog"):
-        if topics.name(stream) not in topics.counts:
-            config = _CONFIGS[stream] | {
-                "message.timestamp.type": "LogAppendTime",
-                "min.insync.replicas": 2 if replicas > 2 else 1,
-                "max.message.bytes": max(limits.control_bytes, limits.event_bytes) + BATCH_BYTES,
-            }
-            await cluster.create_topic(topics.name(stream), 1 if stream == "calls" else shards, replicas, config)
-            log.info("created topic %s", topics.name(stream))
-            if stream == "changelog":
-                await cluster.topic_configs([changelog])
-                shards = (await cluster.partition_counts([changelog]))[changelog]
-    configs = await cluster.topic_configs(topics.names)
-    await topics.refresh(cluster)
-    # Partitions can be added to a topic, but tenants stay where they are: workers note the count with their offsets.
-    noted = await cluster.group_offset(settings.prefix, Place(topics.name("forwarded"), 0))
-    topics.shards = min(topics.counts[changelog], settings.partitions or topics.counts[changelog])
-    if noted and noted[1].isdigit():
-        topics.shards = int(noted[1])
-    topics.tombstone_life = int(configs[changelog].get("delete.retention.ms", topics.tombstone_life))
-    if settings.partitions not in (None, topics.shards):
-        log.warning(
-            "partitions = %d is ignored: the state has had %d from the start", settings.partitions, topics.shards
-        )
-    if faults := _faults(topics, configs, limits):
-        raise HedgerowError("these topics would lose data. " + " ".join(faults))
-    return topics
+    def doubt(self) -> None:
+        """Have `maintain` read the configuration again."""
+        self._inspected = None
 
+    async def _prepare(self) -> None:
+        settings, cluster = self._settings, self.cluster
+        await cluster.refresh()
+        if self.name("changelog") in cluster.missing:
+            # One partition is what a broker gives a topic that it creates by itself, so that is nobody's choice.
+            chosen = self.count("questions") if self.count("questions") > 1 else DEFAULT_PARTITIONS
+            # Of workers that start together, the one that creates the changelog decides for all.
+            await self._create("changelog", settings.partitions or chosen)
+            await self._require("changelog")
+        self.shards = min(self.count("changelog"), settings.partitions or self.count("changelog"))
+        await self._create_missing()
+        await self._require(*_STREAMS)
+        # Partitions can be added to a topic, but tenants stay where they are: workers note the count with offsets.
+        noted = await self.admin.group_offset(self.prefix, TopicPartition(self.name("forwarded"), 0))
+        if noted and noted.metadata.isdigit():
+            self.shards = int(noted.metadata)
+        if settings.partitions not in (None, self.shards):
+            log.warning(
+                "partitions = %d is ignored: the state has had %d from the start", settings.partitions, self.shards
+            )
+        await self._inspect()
+        if self.faults:
+            raise HedgerowError("these topics would lose data. " + " ".join(self.faults))
 
-def _faults(topics: Topics, configs: dict[str, dict[str, str]], limits: Limits) -> list[str]:
-    faults = []
-    for stream in (*TOPICS.values(), "forwarded", "predictions", "rejected", "changelog"):
-        topic, wanted = topics.name(stream), _CONFIGS[stream]["cleanup.policy"]
-        if (policy := configs[topic].get("cleanup.policy", wanted)) != wanted:
-            faults.append(f"{topic} has cleanup.policy={policy}: set it to {wanted}.")
-    for stream in ("changelog", "forwarded"):
-        if (count := topics.counts[topics.name(stream)]) < topics.shards:
-            faults.append(f"{topics.name(stream)} has {count} partitions: raise that to {topics.shards}.")
-    largest = {topic: int(config.get("max.message.bytes", BATCH_BYTES)) for topic, config in configs.items()}
-    needs = dict.fromkeys(("predictions", "regret", "policies", "rejected", "changelog", "calls"), BATCH_BYTES)
-    largest_input = max(largest[topics.name(stream)] for stream in TOPICS.values())
-    needs["forwarded"] = max(BATCH_BYTES, min(largest_input, max(limits.control_bytes, limits.event_bytes)))
-    for stream, need in needs.items():
-        if largest[topics.name(stream)] < need:
-            faults.append(f"{topics.name(stream)} needs max.message.bytes of at least {need}.")
-    return faults
+    async def _require(self, *streams: str) -> None:
+        """A broker may learn of a topic some time after the controller has created it."""
+        await self.cluster.refresh()
+        if unseen := self.cluster.missing.intersection(map(self.name, streams)):
+            raise UnknownTopicOrPartitionError(f"{', '.join(sorted(unseen))} has not appeared")
+
+    async def _create_missing(self) -> None:
+        for stream in _STREAMS:
+            if self.name(stream) in self.cluster.missing:
+                await self._create(stream, 1 if stream == "calls" else self.count(stream) or self.shards)
+
+    async def _create(self, stream: str, partitions: int) -> None:
+        replicas = self._settings.replication or min(3, len(self.cluster.brokers))
+        configs = list(self._configs(stream, replicas))
+        for config in configs:
+            try:
+                await self.admin.create_topic(self.name(stream), partitions, replicas, config)
+            except RefusedError as error:
+                if error.name not in ("POLICY_VIOLATION", "INVALID_CONFIG") or config is configs[-1]:
+                    raise
+            else:
+                note = "" if config is configs[0] else f", with only the settings that the cluster allows: {config}"
+                log.info("created topic %s%s", self.name(stream), note)
+                return
+
+    def _configs(self, stream: str, replicas: int) -> Iterator[dict[str, object]]:
+        """A new topic's configuration, from the best to the least that will do. Managed services refuse parts."""
+        least: dict[str, object] = {"cleanup.policy": _cleanup_policy(stream)}
+        usual = least | {"message.timestamp.type": "LogAppendTime", "min.insync.replicas": 2 if replicas > 2 else 1}
+        wanted = self._largest_event + BATCH_BYTES
+        for size in ({"max.message.bytes": it} for it in (wanted, *_MANAGED_BYTES) if it <= wanted):
+            yield usual | size | _TUNING.get(stream, {})
+            if stream in _TUNING:
+                yield usual | size
+        yield usual
+        yield least
+
+    async def _inspect(self) -> None:
+        ids = [topic.id for topic in self.cluster.topics.values()]
+        by_name = await self.admin.topic_configs(map(self.name, _STREAMS))
+        configs = {stream: by_name[self.name(stream)] for stream in _STREAMS}
+        self._message_bytes = {name: int(it.get("max.message.bytes", BATCH_BYTES)) for name, it in configs.items()}
+        life = int(configs["changelog"].get("delete.retention.ms", 24 * _HOUR))
+        self.tombstone_life = math.inf if life < 0 else life  # Redpanda's way of saying that it keeps them.
+        self.faults, self._inspected = list(self._faults(configs)), ids
+
+    def _faults(self, configs: dict[str, dict[str, str]]) -> Iterator[str]:
+        for stream in (*TOPICS.values(), "forwarded", "predictions", "rejected", "changelog"):
+            wanted = _cleanup_policy(stream)
+            if (policy := configs[stream].get("cleanup.policy", wanted)) != wanted:
+                yield f"{self.name(stream)} has cleanup.policy={policy}: set it to {wanted}."
+        for stream in ("changelog", "forwarded"):
+            if self.count(stream) < self.shards:
+                yield f"{self.name(stream)} has {self.count(stream)} partitions: raise that to {self.shards}."
+        needs = dict.fromkeys((*OUTPUTS, "changelog", "calls"), BATCH_BYTES)
+        largest_input = max(self._message_bytes[stream] for stream in TOPICS.values())
+        needs["forwarded"] = max(BATCH_BYTES, min(largest_input, self._largest_event))
+        for stream, need in needs.items():
+            if self._message_bytes[stream] < need:
+                yield f"{self.name(stream)} needs max.message.bytes of at least {need}."

@@ -1,60 +1,38 @@
-"""Requests to the brokers, sent over aiokafka's connections without its per-record consumer and producer."""
+"""What the worker knows of the cluster, and its requests for metadata and records."""
 
 import asyncio
+import logging
+import math
 import re
 import ssl
 import time
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
 
 from aiokafka import errors
-from aiokafka.client import AIOKafkaClient, CoordinationType
-from aiokafka.conn import collect_hosts, create_conn
-from aiokafka.protocol.admin import CreateTopicsRequest, DescribeConfigsRequest
-from aiokafka.protocol.commit import OffsetFetchRequest
+from aiokafka.conn import collect_hosts
+from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.fetch import FetchRequest
-from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.offset import OffsetRequest
+from aiokafka.structs import BrokerMetadata, TopicPartition
 
 from hedgerow.errors import HedgerowError
+from hedgerow.runtime.kafka.clocks import Clock
+from hedgerow.runtime.kafka.internals.connections import Address, Connections
+from hedgerow.runtime.kafka.internals.errors import RETRIABLE, check, describe
+from hedgerow.runtime.kafka.internals.metadata import MetadataRequest, TopicMetadata, read_metadata
 from hedgerow.runtime.kafka.internals.records import Chunk, read_chunk
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-TROUBLE = (errors.KafkaError, TimeoutError)
-"""What may pass by itself: a broker that restarts, a leader that moves, a transaction that is fenced."""
-
 FETCH_BYTES = 4 << 20
-_LASTING = (
-    errors.TopicAuthorizationFailedError,
-    errors.GroupAuthorizationFailedError,
-    errors.ClusterAuthorizationFailedError,
-    errors.TransactionalIdAuthorizationFailed,
-    errors.MessageSizeTooLargeError,
-    errors.RecordListTooLargeError,
-    errors.InvalidTopicError,
-    errors.InvalidReplicationFactorError,
-    errors.InvalidConfigurationError,
-    errors.PolicyViolationError,
-)
+_PATIENCE = (1.5, 10.0)  # Seconds for each broker, in two rounds, to answer what any broker can.
 _REFUSED_LOGIN = (ssl.SSLCertVerificationError, errors.SaslAuthenticationFailed, errors.UnsupportedSaslMechanismError)
-_TOPIC_RESOURCE = 2
 _ADDRESS = re.compile(r"([\w.-]+|\[[0-9a-fA-F:]+\])(:(?P<port>[0-9]+))?")
-
-
-class Place(NamedTuple):
-    topic: str
-    partition: int
-
-
-def check(code: int, what: object) -> None:
-    """Raise the error of a response: as `TROUBLE`, or as a `HedgerowError` if only an operator can mend it."""
-    if code:
-        error = errors.for_code(code)
-        if issubclass(error, _LASTING):
-            raise HedgerowError(f"Kafka refused {what}: {error.message}. See docs/kafka.md for what a worker needs.")
-        raise error(str(what))
+_EARLIEST, _LATEST, _READ_COMMITTED = -2, -1, 1
 
 
 def by_topic(entries: Iterable[tuple[str, T]]) -> list[tuple[str, list[T]]]:
@@ -66,139 +44,137 @@ def by_topic(entries: Iterable[tuple[str, T]]) -> list[tuple[str, list[T]]]:
 
 
 class Cluster:
-    """A Kafka cluster. A broker serves one connection's requests in turn, so each `channel` has its own."""
+    """A Kafka cluster, as far as it concerns the topics called `names`."""
 
-    def __init__(self, brokers: str, connection: Mapping[str, Any]) -> None:
-        self.brokers = brokers
-        self._connection = connection
-        self._client = AIOKafkaClient(
-            bootstrap_servers=brokers, client_id="hedgerow", request_timeout_ms=30_000, **connection
-        )
-        self._clock_offset = time.time() - time.monotonic()
-        self._clock_is_brokers = False
+    def __init__(self, bootstrap: str, security: Mapping[str, Any], names: list[str]) -> None:
+        found = [_ADDRESS.fullmatch(address.strip()) for address in bootstrap.split(",")]
+        if not all(match and int(match["port"] or 0) < 2**16 for match in found):
+            raise HedgerowError(f"{bootstrap!r} is not a broker's address: give HOST:PORT, or several with commas")
+        self.bootstrap, self.security, self._names = bootstrap, security, names
+        self._bootstrap = [Address(host, port) for host, port, _ in collect_hosts(bootstrap)]
+        self.clock = Clock()
+        self.connections = Connections(security)
+        self.brokers: dict[int, BrokerMetadata] = {}
+        self.addresses: list[Address] = []
+        self.topics: dict[str, TopicMetadata] = {}
+        """As last seen, so a topic that has been deleted is still here. It is also in `missing`."""
+        self.missing = set(names)
+        self.refreshed = -math.inf
+        """When the metadata was asked for, on the monotonic clock."""
+        self.informant = self._bootstrap[0]
+        """The broker that is asked first for metadata. Keeping to one means that the view never goes back in time."""
+        self.on_new_brokers: list[Callable[[dict[int, BrokerMetadata]], None]] = []
+        self._refreshing = asyncio.Lock()
 
     async def connect(self, patience: float) -> None:
-        """Reach a broker, or say why not. aiokafka's own bootstrap only logs the cause."""
-        found = [_ADDRESS.fullmatch(address.strip()) for address in self.brokers.split(",")]
-        if not all(match and int(match["port"] or 0) < 2**16 for match in found):
-            raise HedgerowError(f"{self.brokers!r} is not a broker's address: give HOST:PORT, or several with commas")
-        hosts = collect_hosts(self.brokers)
+        """Reach a broker, or say why not."""
         deadline = time.monotonic() + patience
         while True:
-            for host, port, _ in hosts:
-                try:
-                    (await create_conn(host, port, request_timeout_ms=5000, **self._connection)).close()
-                    await self._client.bootstrap()
-                    return
-                except _REFUSED_LOGIN as error:
-                    raise HedgerowError(f"cannot log in to Kafka at {host}:{port}: {error}") from None
-                except (OSError, *TROUBLE) as error:
-                    cause = str(error) or type(error).__name__
-            if time.monotonic() >= deadline:
-                raise HedgerowError(
-                    f"cannot reach a Kafka broker at {self.brokers}: {cause}. Check the address, that the broker is "
-                    f"running, and that its listener speaks {self._connection['security_protocol']}."
-                )
+            try:
+                return await self.refresh()
+            except RETRIABLE as error:
+                if refusal := next((it for it in (error, error.__cause__) if isinstance(it, _REFUSED_LOGIN)), None):
+                    raise HedgerowError(f"cannot log in to Kafka at {self.bootstrap}: {refusal}") from None
+                if time.monotonic() >= deadline:
+                    raise HedgerowError(
+                        f"cannot reach a Kafka broker at {self.bootstrap}: {describe(error)}. Check the address, that "
+                        f"the broker is running, and that its listener speaks {self.security['security_protocol']}."
+                    ) from None
             await asyncio.sleep(0.5)
 
-    async def close(self) -> None:
-        await self._client.close()
+    async def refresh(self, since: float = math.inf) -> None:
+        """Ask for the metadata, unless that has been done after `since` on the monotonic clock."""
+        if self.refreshed > since:
+            return
+        async with self._refreshing:
+            if self.refreshed > since:
+                return
+            asked = time.monotonic()
+            brokers, topics = read_metadata(await self._ask_any(MetadataRequest(self._names)))
+            if not brokers:
+                raise errors.KafkaConnectionError(f"{self.informant} knows of no live broker")
+            self.topics |= topics
+            self.missing, self.refreshed = set(self._names) - topics.keys(), asked
+            before, self.brokers = self.brokers, brokers
+            self.addresses = sorted(map(self.address, brokers))
+            for node, broker in before.items():
+                if brokers.get(node) != broker:
+                    log.warning("broker %d at %s:%d has left the cluster", node, broker.host, broker.port)
+                    self.connections.abandon(Address(broker.host, broker.port))
+            for listener in self.on_new_brokers if brokers != before else ():
+                listener(brokers)
 
-    def now(self) -> int:
-        """The brokers' time in milliseconds, once one has told it, so that a worker's own clock does not matter."""
-        return int((time.monotonic() + self._clock_offset) * 1000)
+    def change_informant(self) -> None:
+        """A broker that is cut off from the controller goes on giving old metadata."""
+        self.informant = next((it for it in self.addresses if it > self.informant), self.addresses[0])
 
-    def set_clock(self, stamp: int, sent: float) -> None:
-        """Learn from the append time of a write that left at `sent` on the monotonic clock and has just returned."""
-        least, most = stamp / 1000 - time.monotonic(), stamp / 1000 - sent
-        self._clock_offset = min(max(self._clock_offset, least), most) if self._clock_is_brokers else least
-        self._clock_is_brokers = True
+    def address(self, node: int) -> Address:
+        if node not in self.brokers:
+            raise errors.BrokerNotAvailableError(f"broker {node} is not in the cluster")
+        return Address(self.brokers[node].host, self.brokers[node].port)
 
-    async def send(self, node: int | None, request: Any, channel: Hashable = "admin") -> Any:
-        return await self._client.send(self._client.get_random_node() if node is None else node, request, group=channel)
+    def leader(self, partition: TopicPartition) -> int:
+        """The id of a partition's leader, or -1."""
+        return self.topics[partition.topic].leaders.get(partition.partition, -1)
 
-    @property
-    def broker_count(self) -> int:
-        return len(self._client.cluster.brokers())
+    def leader_address(self, partition: TopicPartition) -> Address:
+        if (node := self.leader(partition)) < 0:
+            raise errors.LeaderNotAvailableError(f"partition {partition.partition} of {partition.topic} has no leader")
+        return self.address(node)
 
-    async def partition_counts(self, topics: Iterable[str]) -> dict[str, int]:
-        """The size of each topic that exists. This also refreshes what `leader` knows."""
-        response = await self.send(None, MetadataRequest(list(topics), allow_auto_topic_creation=False))
-        counts = {}
-        for code, topic, _, partitions in response.topics:
-            if code != errors.UnknownTopicOrPartitionError.errno:
-                check(code, f"to describe {topic}")
-                counts[topic] = len(partitions)
-        response.topics = [entry for entry in response.topics if entry[1] in counts]
-        self._client.cluster.update_metadata(response)
-        return counts
+    async def coordinator(self, name: str, *, of_group: bool) -> Address:
+        response = await self._ask_any(FindCoordinatorRequest(name, 0 if of_group else 1))
+        check(response.error_code, f"the search for the coordinator of {name}")
+        return self.address(response.coordinator_id)
 
-    def leader(self, place: Place) -> int:
-        node = self._client.cluster.leader_for_partition(place)
-        if node is None or node < 0:
-            raise errors.LeaderNotAvailableError(str(place))
-        return node
-
-    async def coordinator(self, name: str, *, of_group: bool) -> int:
-        kind = CoordinationType.GROUP if of_group else CoordinationType.TRANSACTION
-        try:
-            return await self._client.coordinator_lookup(kind, name)
-        except _LASTING as error:
-            check(error.errno, f"the use of {name}")
-            raise
-
-    async def create_topic(self, topic: str, partitions: int, replicas: int, config: Mapping[str, object]) -> None:
-        wanted: Any = (topic, partitions, replicas, [], [(name, str(value)) for name, value in config.items()])
-        response = await self.send(self._client.cluster.controller.nodeId, CreateTopicsRequest([wanted], 20_000, False))
-        [(_, code, reason)] = response.topic_errors
-        if code != errors.TopicAlreadyExistsError.errno:
-            check(code, f"to create {topic} ({reason})")
-
-    async def topic_configs(self, topics: Iterable[str]) -> dict[str, dict[str, str]]:
-        response = await self.send(None, DescribeConfigsRequest([(_TOPIC_RESOURCE, topic, None) for topic in topics]))
-        configs = {}
-        for code, _, _, topic, entries in response.resources:
-            check(code, f"to show the configuration of {topic}")
-            configs[topic] = {entry[0]: entry[1] for entry in entries}
-        return configs
-
-    async def group_offset(self, group: str, place: Place) -> tuple[int, str] | None:
-        """What a consumer group has committed for a partition, with its note."""
-        request = OffsetFetchRequest(group, [(place.topic, [place.partition])])
-        response = await self.send(await self.coordinator(group, of_group=True), request)
-        check(response.error_code, f"the offsets of group {group}")
-        [(_, [(_, offset, note, code)])] = response.topics
-        check(code, f"the offsets of group {group}")
-        return (offset, note) if offset >= 0 else None
-
-    async def log_range(self, place: Place) -> range:
+    async def log_range(self, partition: TopicPartition) -> range:
         """The offsets that a partition holds, whether committed or not."""
         ends = []
-        for which in (-2, -1):
-            request = OffsetRequest(-1, 0, [(place.topic, [(place.partition, which)])])
-            [(_, [(_, code, _, offset)])] = (await self.send(self.leader(place), request)).topics
-            check(code, f"the offsets of {place.topic}")
+        for which in (_EARLIEST, _LATEST):
+            request = OffsetRequest(-1, 0, [(partition.topic, [(partition.partition, which)])])
+            [(_, [(_, code, _, offset)])] = (
+                await self.connections.send(self.leader_address(partition), request)
+            ).topics
+            check(code, f"a request for the offsets of {partition.topic}")
             ends.append(offset)
         return range(*ends)
 
     async def fetch(
-        self, starts: Mapping[Place, int], wait: float, channel: Hashable, keyed: str
-    ) -> dict[Place, Chunk | None]:
+        self, starts: Mapping[TopicPartition, int], wait: float, keyed: str = ""
+    ) -> dict[TopicPartition, Chunk | None]:
         """Read committed records of partitions that have one leader, waiting up to `wait` seconds for any.
 
         Keys are read for the topic `keyed` only. None stands for an offset that is outside the log.
         """
-        topics = by_topic((place.topic, (place.partition, start, FETCH_BYTES)) for place, start in starts.items())
-        request = FetchRequest(int(wait * 1000), 1, 8 * FETCH_BYTES, 1, topics)
-        response = await self.send(self.leader(next(iter(starts))), request, channel)
-        chunks: dict[Place, Chunk | None] = {}
+        topics = by_topic((it.topic, (it.partition, start, FETCH_BYTES)) for it, start in starts.items())
+        request = FetchRequest(int(wait * 1000), 1, 8 * FETCH_BYTES, _READ_COMMITTED, topics)
+        while True:  # Over its quota, a client gets an answer with no partitions, and must wait and ask again.
+            response = await self.connections.send(self.leader_address(next(iter(starts))), request)
+            check(getattr(response, "error_code", 0), "a fetch")
+            if response.topics:
+                break
+        chunks: dict[TopicPartition, Chunk | None] = {}
         for topic, partitions in response.topics:
-            for partition, code, log_end, stable_end, _, aborted, *_, data in partitions:
-                place = Place(topic, partition)
+            for number, code, log_end, stable_end, _, aborted, *_, data in partitions:
+                partition = TopicPartition(topic, number)
                 if code == errors.OffsetOutOfRangeError.errno:
-                    chunks[place] = None
+                    chunks[partition] = None
                     continue
-                check(code, f"to read {topic}")
-                chunk = chunks[place] = read_chunk(data or b"", starts[place], aborted or (), keys=topic == keyed)
-                chunk.stable_end, chunk.log_end = stable_end, log_end
+                check(code, f"a fetch from partition {number} of {topic}")
+                chunk = read_chunk(data or b"", starts[partition], aborted or (), keys=topic == keyed)
+                chunk.stable_end, chunk.log_end, chunks[partition] = stable_end, log_end, chunk
         return chunks
+
+    async def _ask_any(self, request: Any) -> Any:
+        """Try the informant, the other brokers, and the bootstrap addresses, behind which there may be new ones."""
+        addresses = list(dict.fromkeys([self.informant, *self.addresses, *self._bootstrap]))
+        for patience in _PATIENCE:
+            for address in addresses:
+                try:
+                    response = await self.connections.send(address, request, patience)
+                except RETRIABLE as error:
+                    failure = error
+                else:
+                    self.informant = address
+                    return response
+        raise failure

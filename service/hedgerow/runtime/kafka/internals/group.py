@@ -2,8 +2,8 @@
 
 Three stock parts are replaced, because they lose or repeat events:
 
-- The consumer hands the agent one event for each fetch, not for each record, and commits nothing.
-- The table's store is written by `state` alone, and only after a transaction has committed.
+- The agent's stream carries whole batches that the shards have fetched, and the consumer commits nothing.
+- The table is written by partition, and only after a transaction has committed.
 - The table is restored shard by shard after fencing, so Faust's recovery, which stops everything, is left out.
 """
 
@@ -19,12 +19,19 @@ from aiokafka.errors import KafkaError
 from faust.stores import rocksdb
 from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
-from faust.types import TP, Message
+from faust.types import TP
 from mode import Service
+from mode.utils.objects import cached_property
+from mode.utils.queues import FlowControlEvent
 
 from hedgerow.errors import HedgerowError
+from hedgerow.runtime.kafka.internals.connections import follow_brokers
 from hedgerow.runtime.kafka.settings import KafkaSettings
+from hedgerow.runtime.kafka.table import TablePartition
 from hedgerow.runtime.kafka.topics import Topics
+
+Declare = Callable[[Any, Topics], None]
+"""Puts one table and one agent on a Faust app."""
 
 log = logging.getLogger(__name__)
 log.setLevel(logging.WARNING)  # The subclasses below narrate their starts and stops to it.
@@ -46,14 +53,9 @@ class _Membership(driver.AIOKafkaConsumerThread):
         """Faust would warn that records are not fetched or acknowledged in its way."""
 
 
-class _ChunkedConsumer(driver.Consumer):
+class _GroupConsumer(driver.Consumer):
     def _new_consumer_thread(self) -> _Membership:
         return _Membership(self, loop=self.loop, beacon=self.beacon)
-
-    async def hand_over(self, tp: TP, chunks: object) -> None:
-        message = Message(tp.topic, tp.partition, 0, 0.0, 0, None, None, chunks, None, 0, 0, tp)
-        message.generation_id = self.app.consumer_generation_id  # A stream drops the events of other generations.
-        await self.callback(message)
 
     @Service.task  # type: ignore[untyped-decorator]
     async def _stay_in_group(self) -> None:
@@ -72,23 +74,30 @@ _REFUSALS = {23, 24, 26, 29, 30}  # Another program's group, a bad name or sessi
 
 
 class _Transport(driver.Transport):
-    Consumer = _ChunkedConsumer
-
-
-class _Undecoded(faust.Schema):
-    def loads_key(self, app: Any, message: Any, **_: Any) -> None:
-        return None
-
-    def loads_value(self, app: Any, message: Any, **_: Any) -> Any:
-        return message.value
+    Consumer = _GroupConsumer
 
 
 class _Store(rocksdb.Store):
     async def on_rebalance(self, *_: Any) -> None:
-        """A shard's database stays open while its lane runs."""
+        """A partition's database stays open while its shard runs."""
 
 
-class _Table(faust.Table):
+class PartitionedTable(faust.Table):
+    """A table that is read and written a partition at a time, in step with Kafka's transactions."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._partitions: dict[int, TablePartition] = {}
+
+    def partition(self, shard: int) -> TablePartition:
+        if shard not in self._partitions:
+            self._partitions[shard] = TablePartition(self.app.service_topics, shard, self.path(shard))
+        return self._partitions[shard]
+
+    def path(self, shard: int) -> Path:
+        """Where a partition's RocksDB is kept."""
+        return self.data.partition_path(shard)
+
     def _new_store(self) -> _Store:
         return _Store("rocksdb://", self.app, self, table_name=self.name, loop=self.loop, driver="rocksdict")
 
@@ -98,11 +107,20 @@ class _Tables(TableManager):
         await self._update_channels()
 
     def on_partitions_revoked(self, revoked: set[TP]) -> None:
-        """Lanes run on through a rebalance. If one moves, its new owner fences it."""
+        """Shards run on through a rebalance. If one moves, its new owner fences it."""
 
     async def on_rebalance(self, *_: Any) -> None:
-        self.app.flow_control.resume()
         self.app.consumer.resume_flow()
+
+
+class _SteadyFlow(FlowControlEvent):
+    """Faust would hold up the agent during a rebalance, and drop what was queued for it."""
+
+    def suspend(self) -> None:
+        pass
+
+    def clear(self) -> None:
+        pass
 
 
 class _App(faust.App):
@@ -111,8 +129,18 @@ class _App(faust.App):
         enable_sensors = False
         enable_web = False
 
+    service_topics: Topics
+
+    @cached_property  # type: ignore[untyped-decorator]
+    def flow_control(self) -> _SteadyFlow:
+        return _SteadyFlow(initially_suspended=False, loop=self.loop)
+
     def on_rebalance_return(self) -> None:
         self.on_rebalance_end()
+
+    def _init_fixups(self) -> list[Any]:
+        """Faust would set up Django if the environment named its settings."""
+        return []
 
     def _new_transport(self) -> _Transport:
         return _Transport(self.conf.broker_consumer, self, loop=self.loop)
@@ -122,25 +150,24 @@ class Group:
     """This worker's place in the consumer group.
 
     `assign` is told the shards after each rebalance, and whether the worker may have been away since the last.
-    `receive` is the agent's body. It gets what `hand_over` was given, unless a rebalance drops that on the way.
     """
 
     def __init__(
         self,
-        brokers: str,
+        declare: Declare,
         settings: KafkaSettings,
         topics: Topics,
         folder: Path,
         assign: Callable[[set[int], bool], Awaitable[None]],
-        receive: Callable[[Any], None],
     ) -> None:
-        self._topics, self._assign, self._receive = topics, assign, receive
+        self._topics, self._assign = topics, assign
         self._generation = -1
         self._forwarded = topics.name("forwarded")
         self._app = app = _App(
             settings.prefix,
             loop=asyncio.get_running_loop(),
-            broker=[f"kafka://{broker.strip()}" for broker in brokers.split(",")],
+            env={},  # Faust would let variables such as APP_VERSION and BROKER_URL overrule what is given here.
+            broker=[f"kafka://{topics.cluster.informant}"],
             broker_client_id="hedgerow",
             broker_credentials=_credentials(settings),
             broker_session_timeout=settings.session_timeout,
@@ -155,29 +182,28 @@ class Group:
             topic_allow_declare=False,
             topic_disable_leader=True,
             web_enabled=False,
-            Table=_Table,
+            Table=PartitionedTable,
             TableManager=_Tables,
         )
-        self._table = app.Table("state", changelog_topic=app.topic(topics.name("changelog"), acks=False))
-        inputs = sorted({place.topic for place in topics.inputs(0)})
-        app.agent(app.topic(*inputs, self._forwarded, schema=_Undecoded(), acks=False), name="events")(self._agent)
+        app.service_topics = topics
+        declare(app, topics)
+        [self._agent], [table] = app.agents.values(), app.tables.values()
+        self.table: PartitionedTable = table
         app.on_partitions_assigned.connect(self._assigned)
-
-    async def _agent(self, stream: Any) -> None:
-        async for chunks in stream:
-            self._receive(chunks)
 
     async def _assigned(self, _: Any, assigned: Iterable[TP], **__: Any) -> None:
         previous, self._generation = self._generation, self._app.consumer_generation_id
         shards = {tp.partition for tp in assigned if tp.topic == self._forwarded and tp.partition < self._topics.shards}
         await self._assign(shards, self._generation != previous + 1)
 
-    async def hand_over(self, shard: int, chunks: object) -> None:
-        await self._app.consumer.hand_over(TP(self._forwarded, shard), chunks)
+    async def hand_to_agent(self, value: object) -> None:
+        """Put a value in the agent's stream."""
+        await next(iter(self._agent._actors)).stream.channel.put(value)  # Its actors share one queue.
 
-    def database_path(self, shard: int) -> Path:
-        """Where the table keeps a shard's RocksDB."""
-        return self._table.data.partition_path(shard)
+    def follow_brokers(self, brokers: dict[int, Any]) -> None:
+        thread = self._app.consumer._thread
+        if thread._consumer is not None:
+            thread.thread_loop.call_soon_threadsafe(follow_brokers, thread._consumer._client, brokers)
 
     async def run(self) -> None:
         """Stay in the group until cancelled, then leave it. Raises whatever makes Faust crash."""

@@ -13,10 +13,12 @@ from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 
 from hedgerow.events.batches import UNPACKED_BYTES, UNREAD
+from hedgerow.runtime.kafka.internals.lenient import parse_records
 
-Pair = tuple[bytes, bytes | None]
+Record = tuple[bytes | None, bytes | None, *tuple[tuple[str, bytes], ...]]
+"""A key, a value, and any headers."""
 
-TICKET = "hedgerow-ticket"  # The header by which a worker asks to be told what became of a record.
+TOKEN_HEADER = "hedgerow-ticket"  # A worker's reply token: it asks to be told what became of the record.
 KIND_HEADER = "hedgerow-kind"  # Names a record's stream, so that one topic can hold several kinds in exact order.
 BATCH_BYTES = 1_000_000  # What a topic with Kafka's default limit takes.
 _MOST_UNPACKED = 16 << 20  # Compressed batches can hold far more than their size suggests.
@@ -36,11 +38,13 @@ class Chunk:
     stable_end: int = 0
     """How far a reader could go when this was fetched: the start of the oldest open transaction."""
     log_end: int = 0
+    size: int = 0
+    """About how many bytes the records take in memory."""
     offsets: list[int] = field(default_factory=list)
     times: list[int] = field(default_factory=list)
     keys: list[bytes] = field(default_factory=list)
     values: list[bytes | None] = field(default_factory=list)
-    headers: dict[str, dict[int, bytes]] = field(default_factory=lambda: {TICKET: {}, KIND_HEADER: {}})
+    headers: dict[str, dict[int, bytes]] = field(default_factory=lambda: {TOKEN_HEADER: {}, KIND_HEADER: {}})
     """The values of Hedgerow's own headers, by offset."""
     client_clock: bool = False
     """Whether some of the times are the producer's rather than the broker's."""
@@ -51,8 +55,8 @@ def read_chunk(data: bytes, start: int, aborted: Iterable[tuple[int, int]], *, k
     chunk = Chunk(start, start)
     coming = sorted(aborted, key=lambda transaction: -transaction[1])
     aborting: set[int] = set()
-    batches, rest, unpacked = MemoryRecords(data), memoryview(data), 0
-    while batches.has_next() and unpacked < _MOST_UNPACKED:
+    batches, rest = MemoryRecords(data), memoryview(data)
+    while batches.has_next() and chunk.size < _MOST_UNPACKED:
         batch, size = batches.next_batch(), _LENGTH.stop + int.from_bytes(rest[_LENGTH])
         packed, rest = rest[_RECORDS:size], rest[size:]
         if not batch.validate_crc():
@@ -64,14 +68,25 @@ def read_chunk(data: bytes, start: int, aborted: Iterable[tuple[int, int]], *, k
                 aborting.discard(batch.producer_id)
         elif not (aborting and batch.is_transactional and batch.producer_id in aborting):
             before = len(chunk.values)
-            if _fits(batch, packed):
-                _add_batch(chunk, batch, keys)
-            else:
+            if (records := _records_of(batch, packed)) is None:
                 _add_unread(chunk, batch, keys)
+            else:
+                _add_batch(chunk, batch, records, keys)
             if batch.compression_type:
-                unpacked += sum(len(value or b"") + _RECORD_BYTES for value in chunk.values[before:])
+                size = sum(len(value or b"") + _RECORD_BYTES for value in chunk.values[before:])
+            chunk.size += size
         chunk.end = max(chunk.end, batch.next_offset)
     return chunk
+
+
+def _records_of(batch: Any, packed: memoryview) -> list[Any] | None:
+    """None if the batch cannot be read."""
+    if not _fits(batch, packed):
+        return None
+    try:
+        return list(batch)
+    except UnicodeDecodeError:  # aiokafka insists on UTF-8 in a header's name, and brokers do not.
+        return parse_records(batch, bytes(packed))
 
 
 def _fits(batch: Any, packed: memoryview) -> bool:
@@ -93,8 +108,7 @@ def _add_unread(chunk: Chunk, batch: Any, keys: bool) -> None:
     chunk.client_clock |= not batch.timestamp_type
 
 
-def _add_batch(chunk: Chunk, batch: Any, keys: bool) -> None:
-    records = list(batch)
+def _add_batch(chunk: Chunk, batch: Any, records: list[Any], keys: bool) -> None:
     if batch.base_offset < chunk.start:
         records = [record for record in records if record.offset >= chunk.start]
     if not records:
@@ -117,16 +131,15 @@ def _add_batch(chunk: Chunk, batch: Any, keys: bool) -> None:
 
 
 def write_batches(
-    pairs: Sequence[Pair], time: int, producer: int, epoch: int, sequence: int
+    records: Sequence[Record], time: int, producer: int, epoch: int, sequence: int
 ) -> Iterator[tuple[bytes, int]]:
-    """Transactional batches that hold `pairs`, each with its number of records."""
-    no_headers: list[Any] = []
+    """Transactional batches that hold `records`, each with its number of records."""
     done = 0
-    while done < len(pairs):
+    while done < len(records):
         builder = DefaultRecordBatchBuilder(2, 0, True, producer, epoch, (sequence + done) % 2**31, BATCH_BYTES)
         append, count = builder.append, 0
-        for key, value in pairs[done:] if done else pairs:
-            if append(count, time, key, value, no_headers) is None:  # Full. The first record always fits.
+        for key, value, *headers in records[done:] if done else records:
+            if append(count, time, key, value, headers) is None:  # Full. The first record always fits.
                 break
             count += 1
         done += count

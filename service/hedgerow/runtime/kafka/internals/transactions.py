@@ -13,83 +13,112 @@ from typing import Any
 from aiokafka import errors
 from aiokafka.protocol import transaction as protocol
 from aiokafka.protocol.produce import ProduceRequest
+from aiokafka.structs import TopicPartition
 
-from hedgerow.runtime.kafka.internals.cluster import Cluster, Place, by_topic, check
-from hedgerow.runtime.kafka.internals.records import Pair, write_batches
+from hedgerow.runtime.kafka.internals.cluster import Cluster, by_topic
+from hedgerow.runtime.kafka.internals.connections import Address
+from hedgerow.runtime.kafka.internals.errors import BrokerError, check
+from hedgerow.runtime.kafka.internals.records import Record, write_batches
 
 TIMEOUT = 30  # Seconds after which the broker aborts a transaction whose worker has gone and not been replaced.
+_LONGEST_TIMEOUT = 900  # Kafka's default for transaction.max.timeout.ms.
 _BUSY = errors.ConcurrentTransactions.errno  # The previous transaction's markers are still being written.
 _ALL_REPLICAS = -1
 
+_Queues = dict[TopicPartition, deque[tuple[bytes, int]]]
 
-class Transactor:
-    def __init__(self, cluster: Cluster, name: str) -> None:
-        self._cluster = cluster
-        self._name = name
-        self._coordinator = self._producer = self._epoch = -1
-        self._group_coordinator: int | None = None
-        self._sequences: dict[Place, int] = defaultdict(int)
+
+class TransactionalProducer:
+    def __init__(self, cluster: Cluster, transactional_id: str) -> None:
+        self._cluster, self._id = cluster, transactional_id
+        self._coordinator = cluster.informant
+        self._group_coordinator: Address | None = None
+        self._producer = self._epoch = -1
+        self._sequences: dict[TopicPartition, int] = defaultdict(int)
+        self._timeout, self._began, self._writing_took = TIMEOUT, 0.0, 0.0
+        self.bytes_written = 0
 
     async def fence(self) -> None:
-        """Shut out every earlier producer of this name. On return none of their transactions is open."""
-        self._coordinator = await self._cluster.coordinator(self._name, of_group=False)
-        response = await self._ask(protocol.InitProducerIdRequest(self._name, TIMEOUT * 1000))
+        """Shut out every earlier producer with this id. On return none of their transactions is open."""
+        if self._writing_took > self._timeout / 2:  # Under a tight quota, even the least transaction can take long.
+            self._timeout = min(4 * self._timeout, _LONGEST_TIMEOUT)
+        self._writing_took, self._group_coordinator = 0.0, None
+        self._coordinator = await self._cluster.coordinator(self._id, of_group=False)
+        try:
+            response = await self._ask(protocol.InitProducerIdRequest(self._id, self._timeout * 1000))
+        except BrokerError as error:
+            if error.name == "INVALID_TRANSACTION_TIMEOUT":
+                self._timeout = max(self._timeout // 2, 1)
+            raise
         self._producer, self._epoch = response.producer_id, response.producer_epoch
-        self._group_coordinator = None
         self._sequences.clear()
 
-    async def write(self, records: Mapping[Place, Sequence[Pair]]) -> dict[Place, int]:
+    async def write(self, records: Mapping[TopicPartition, Sequence[Record]]) -> dict[TopicPartition, int]:
         """Write to the open transaction, or to a new one. Returns the offset of each partition's last record."""
-        identity = self._name, self._producer, self._epoch
-        await self._ask(protocol.AddPartitionsToTxnRequest(*identity, by_topic(records)))
-        now = self._cluster.now()
-        queues: dict[int, dict[Place, deque[tuple[bytes, int]]]] = defaultdict(dict)
-        for place, pairs in records.items():
-            batches = write_batches(pairs, now, self._producer, self._epoch, self._sequences[place])
-            queues[self._cluster.leader(place)][place] = deque(batches)
-            self._sequences[place] += len(pairs)
-        last: dict[Place, int] = {}
-        await asyncio.gather(*(self._produce(node, queue, last) for node, queue in queues.items()))
+        cluster, now = self._cluster, self._cluster.clock.now()
+        queues: dict[int, _Queues] = defaultdict(dict)
+        for partition, theirs in records.items():
+            batches = write_batches(theirs, now, self._producer, self._epoch, self._sequences[partition])
+            queues[cluster.leader(partition)][partition] = deque(batches)
+            self._sequences[partition] += len(theirs)
+        for queue in queues.values():  # Before the transaction's time starts to run.
+            await cluster.connections.wait_for_quota(cluster.leader_address(next(iter(queue))), ProduceRequest.API_KEY)
+        self._began = time.monotonic()
+        await self._ask(protocol.AddPartitionsToTxnRequest(self._id, self._producer, self._epoch, by_topic(records)))
+        last: dict[TopicPartition, int] = {}
+        writes = [asyncio.ensure_future(self._produce(node, queue, last)) for node, queue in queues.items()]
+        try:
+            await asyncio.gather(*writes)
+        finally:
+            for write in writes:
+                write.cancel()
+            cluster.clock.adjust()
         return last
 
-    async def _produce(self, node: int, queue: dict[Place, deque[tuple[bytes, int]]], last: dict[Place, int]) -> None:
-        while turn := {place: batches.popleft() for place, batches in queue.items() if batches}:
-            topics = by_topic((place.topic, (place.partition, data)) for place, (data, _) in turn.items())
-            sent = time.monotonic()
-            request = ProduceRequest(self._name, _ALL_REPLICAS, TIMEOUT * 1000, topics)
+    async def _produce(self, node: int, queue: _Queues, last: dict[TopicPartition, int]) -> None:
+        cluster = self._cluster
+        while turn := {partition: batches.popleft() for partition, batches in queue.items() if batches}:
+            topics = by_topic((it.topic, (it.partition, data)) for it, (data, _) in turn.items())
+            request, sent = ProduceRequest(self._id, _ALL_REPLICAS, TIMEOUT * 1000, topics), time.monotonic()
+            # The leader checks with the coordinator that the transaction is open.
+            response = await cluster.connections.send(cluster.address(node), request, needs=self._coordinator)
+            self._writing_took = time.monotonic() - self._began
+            self.bytes_written += sum(len(data) for data, _ in turn.values())
             stamp = -1
-            for topic, partitions in (await self._cluster.send(node, request, self._name)).topics:
-                for partition, code, offset, appended, *_ in partitions:
+            for topic, partitions in response.topics:
+                for number, code, offset, appended, *_ in partitions:
                     check(code, f"a write to {topic}")
-                    place = Place(topic, partition)
-                    last[place] = offset + turn[place][1] - 1
+                    partition = TopicPartition(topic, number)
+                    last[partition] = offset + turn[partition][1] - 1
                     stamp = max(stamp, appended)
             if stamp > 0:
-                self._cluster.set_clock(stamp, sent)
+                cluster.clock.hear(node, stamp, sent)
 
-    async def add_offsets(self, group: str, offsets: Mapping[Place, int], note: str) -> None:
+    async def add_offsets(self, group: str, offsets: Mapping[TopicPartition, int], note: str) -> None:
         """Commit a consumer group's offsets with the open transaction."""
-        await self._ask(protocol.AddOffsetsToTxnRequest(self._name, self._producer, self._epoch, group))
-        topics = by_topic((place.topic, (place.partition, offset, note)) for place, offset in offsets.items())
-        request = protocol.TxnOffsetCommitRequest(self._name, group, self._producer, self._epoch, topics)
-        if self._group_coordinator is None:
+        await self._ask(protocol.AddOffsetsToTxnRequest(self._id, self._producer, self._epoch, group))
+        topics = by_topic((it.topic, (it.partition, offset, note)) for it, offset in offsets.items())
+        request = protocol.TxnOffsetCommitRequest(self._id, group, self._producer, self._epoch, topics)
+        if self._group_coordinator not in self._cluster.addresses:
             self._group_coordinator = await self._cluster.coordinator(group, of_group=True)
         await self._ask(request, self._group_coordinator)
 
     async def commit(self) -> None:
-        await self._ask(protocol.EndTxnRequest(self._name, self._producer, self._epoch, True))
+        await self._ask(protocol.EndTxnRequest(self._id, self._producer, self._epoch, True))
 
-    async def _ask(self, request: Any, node: int | None = None) -> Any:
-        pause, deadline = 0.002, time.monotonic() + TIMEOUT
+    async def _ask(self, request: Any, address: Address | None = None) -> Any:
+        cluster, pause, deadline = self._cluster, 0.002, time.monotonic() + TIMEOUT
         while True:
-            response = await self._cluster.send(self._coordinator if node is None else node, request, self._name)
+            if self._coordinator not in cluster.addresses:
+                raise errors.BrokerNotAvailableError(f"the coordinator of {self._id} has left the cluster")
+            response = await cluster.connections.send(address or self._coordinator, request, needs=self._coordinator)
             if hasattr(response, "errors"):
                 codes = {code for _, partitions in response.errors for _, code in partitions}
             else:
                 codes = {response.error_code}
             if _BUSY not in codes or time.monotonic() > deadline:
                 for code in sorted(codes):
-                    check(code, f"the transaction of {self._name}")
+                    check(code, f"the transaction of {self._id}")
                 return response
             await asyncio.sleep(pause)
             pause = min(pause * 1.5, 0.1)

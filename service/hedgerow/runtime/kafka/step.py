@@ -1,0 +1,110 @@
+"""One step of a shard, as the agent gets it: a batch of events, the engine to run them, and a transaction to fill."""
+
+import asyncio
+import base64
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from hedgerow.engine.core import Engine
+from hedgerow.events.batches import Inputs, Origin, Reply, Result
+from hedgerow.events.decoding import address_of
+from hedgerow.events.inputs import TOPICS
+from hedgerow.events.outputs import Rejection
+from hedgerow.runtime.kafka.merge import KIND, OFFSET, PARTITION, TIME, TOPIC, Batch
+from hedgerow.runtime.kafka.topics import Topics
+from hedgerow.runtime.kafka.transaction import Transaction
+
+_ORIGINAL_BYTES = 65_536  # of an event that is too large to forward, in its rejection
+
+
+@dataclass
+class Step:
+    """The agent works inside `async with step`, which takes any failure to the shard, where Faust would drop it."""
+
+    shard: int
+    engine: Engine
+    watermark: int
+    """Every event from before this time is in this batch or an earlier one, so deadlines up to it may be applied."""
+    publish: bool
+    """Whether it is time for regret records."""
+    transaction: Transaction
+    batch: Batch
+    topics: Topics
+    result: Result = field(default_factory=Result)
+    cpu_seconds: float = 0.0
+    _outcome: asyncio.Future[None] = field(default_factory=asyncio.Future)
+    _agent: asyncio.Task[Any] | None = None
+    _abandoned: bool = False
+
+    def __post_init__(self) -> None:
+        rows = self.batch.rows
+        self.inputs = Inputs(
+            rows[:, KIND].tolist(), self.batch.values, rows[:, TIME].tolist(), self._origin, self.batch.tokens
+        )
+
+    def forward(self, result: Result) -> None:
+        """Send the events of other shards' tenants on to them. One that is too large joins the rejections."""
+        by_shard, values, limit = defaultdict(list), self.batch.values, self.topics.value_bytes("forwarded")
+        for index, _, shard in result.forwards:
+            if len(values[index] or b"") <= limit:
+                by_shard[shard].append(index)
+            else:
+                self._reject_unforwarded(index, limit, result)
+        for shard, indices in by_shard.items():
+            self.transaction.send("forwarded", self.batch.forward(indices), shard)
+
+    async def commit(self) -> None:
+        self.cpu_seconds = time.thread_time() - self._cpu_at_start
+        if self.transaction.needed and not self._outcome.done():
+            await self.transaction.commit()
+
+    async def __aenter__(self) -> None:
+        self._agent, self._cpu_at_start = asyncio.current_task(), time.thread_time()
+
+    async def __aexit__(self, _: object, error: BaseException | None, __: object) -> bool:
+        agent, self._agent = self._agent, None
+        if isinstance(error, asyncio.CancelledError):
+            self._outcome.cancel()
+            return self._abandoned and agent is not None and agent.uncancel() == 0
+        if not self._outcome.done():
+            self._outcome.set_exception(error) if error else self._outcome.set_result(None)
+        return True
+
+    async def finished(self) -> None:
+        """For the shard: wait for the agent. If the wait is cancelled, so is the agent's work on this step."""
+        try:
+            await self._outcome
+        except asyncio.CancelledError:
+            if self._agent:
+                self._abandoned = self._agent.cancel()
+            raise
+
+    def _origin(self, index: int) -> Origin:
+        row = self.batch.rows[index].tolist()
+        return self.topics.name(TOPICS[row[TOPIC]]), row[PARTITION], row[OFFSET]
+
+    def _reject_unforwarded(self, index: int, limit: int, result: Result) -> None:
+        value = self.batch.values[index] or b""
+        (tenant, id), (topic, partition, offset) = address_of(value), self._origin(index)
+        rejection = Rejection(
+            reason="limit",
+            detail=f"the event has {len(value)} bytes and is not on its tenant's partition, and "
+            f"{self.topics.name('forwarded')} takes {limit}: raise its max.message.bytes, or key events by tenant",
+            tenant=tenant,
+            id=id,
+            topic=topic,
+            partition=partition,
+            offset=offset,
+            time=self.inputs.times[index],
+            original=base64.b64encode(value[:_ORIGINAL_BYTES]).decode(),
+            truncated=True,
+        ).model_dump()
+        result.rejected.append((tenant.encode() if tenant else None, msgspec.json.encode(rejection)))
+        result.reasons["limit"] += 1
+        if token := self.batch.tokens.get(index):
+            del rejection["original"], rejection["truncated"]
+            result.replies[token] = Reply("rejected", msgspec.json.encode(rejection))

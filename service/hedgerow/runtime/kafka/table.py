@@ -1,0 +1,240 @@
+"""One partition of the Faust table: a shard's state. Its changelog is the truth, and its RocksDB is a copy.
+
+RocksDB is written only after a commit, in one atomic batch with a checkpoint. So whatever a crash leaves of it is the
+state at some committed offset, and reading the changelog from there on makes it current.
+"""
+
+import logging
+import os
+import shutil
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from hedgerow.engine.storage.store import FORMAT_KEY, check_format
+from hedgerow.errors import DamagedStateError, StateError
+from hedgerow.runtime.kafka.clocks import TOLERANCE
+from hedgerow.runtime.kafka.internals.records import Chunk
+from hedgerow.runtime.kafka.internals.transactions import TransactionalProducer
+from hedgerow.runtime.kafka.merge import report
+from hedgerow.runtime.kafka.topics import Topics
+from hedgerow.runtime.kafka.transaction import Transaction
+from hedgerow.runtime.rocks import RocksStore, StorageError
+from hedgerow.runtime.scrubbing import OWED
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+POSITION_KEY, CHECKPOINT_KEY = b"dposition", b"dcheckpoint"
+FLUSH_EVERY = 300  # RocksDB keeps no log of its own, so this bounds what a crash leaves to restore.
+_FORMAT = b"\x01"
+
+
+class Position(msgspec.Struct):
+    """How far a shard has read. It is the last record of every transaction in the changelog."""
+
+    lineage: bytes
+    """Random, and the same for the life of a changelog, so that a folder from another is known."""
+    shards: int
+    sources: list[tuple[str, int, int, int]] = []
+    """A topic, a partition, the offset to process next, and the least time that it can have."""
+    peers: dict[int, int] = {}
+    """The last progress report of each other shard."""
+    topic_ids: dict[str, bytes] = {}
+    """Of the topics to which the offsets belong."""
+
+
+class _Checkpoint(msgspec.Struct):
+    """In RocksDB only."""
+
+    offset: int
+    """Of the last changelog record that is applied."""
+    time: int
+    """RocksDB holds no key that was deleted before this time."""
+
+
+def _encode(value: Position | _Checkpoint) -> bytes:
+    return _FORMAT + msgspec.msgpack.encode(value)
+
+
+def _decode(stored: bytes | None, kind: type[T]) -> T | None:
+    if stored is None:
+        return None
+    if stored[:1] != _FORMAT:
+        raise StateError("a later release wrote this state: run that release. Nothing was changed.")
+    try:
+        return msgspec.msgpack.decode(stored[1:], type=kind)
+    except msgspec.DecodeError as error:
+        raise DamagedStateError(f"the worker's own record in the state is damaged: {error}") from None
+
+
+def discard(path: Path) -> None:
+    """Remove a shard's RocksDB. Half of one could pass for a whole, so it leaves its place in one step."""
+    if path.exists():
+        rubbish = path.with_suffix(".discarded")
+        shutil.rmtree(rubbish, ignore_errors=True)
+        shutil.rmtree(path.rename(rubbish))
+
+
+class _Unusable(DamagedStateError):
+    """RocksDB is sound, but the changelog cannot bring it up to date."""
+
+
+class TablePartition:
+    """After any failure, `close` it and `open` it again: only the changelog knows whether a commit went through."""
+
+    store: RocksStore
+    """The committed state, which the engine reads."""
+    position: Position
+
+    def __init__(self, topics: Topics, shard: int, path: Path) -> None:
+        self._cluster, self._topics, self._shard, self._path = topics.cluster, topics, shard, path
+        self._changelog = topics.partition("changelog", shard)
+        self._flushed = time.monotonic()
+        self.producer = TransactionalProducer(topics.cluster, f"{topics.prefix}.shard-{shard}")
+        self.has_fenced = self.from_scratch = False
+        """Whether the last `open` got as far as fencing, and whether it found RocksDB empty."""
+
+    def begin(self) -> Transaction:
+        return Transaction(self._topics, self.producer, self._shard)
+
+    def log_changes(self, changes: dict[bytes, bytes | None], transaction: Transaction) -> None:
+        """Add changes of state, and then the position, to a transaction's records for the changelog."""
+        if changes or transaction.needed:
+            transaction.send("changelog", [*changes.items(), (POSITION_KEY, _encode(self.position))])
+
+    def apply(self, transaction: Transaction) -> None:
+        """Write to RocksDB what a transaction has committed to the changelog."""
+        if transaction.last_offsets:
+            checkpoint = _Checkpoint(transaction.last_offsets[self._changelog], self._cluster.clock.now())
+            changes: dict[bytes, bytes | None] = dict(transaction.records[self._changelog])  # type: ignore[arg-type]
+            changes[CHECKPOINT_KEY] = _encode(checkpoint)
+            self.store.write(changes)
+            if time.monotonic() > self._flushed + FLUSH_EVERY:
+                self._flushed = time.monotonic()
+                self.store.db.flush(wait=False)
+
+    async def open(self, progress: Callable[[int], None]) -> None:
+        """Fence the previous owner and restore. `progress` is told how many offsets are left to read."""
+        self.has_fenced = self.from_scratch = False
+        self._open_store()
+        checkpoint = _decode(self.store.get(CHECKPOINT_KEY), _Checkpoint)
+        position = _decode(self.store.get(POSITION_KEY), Position)
+        await self.producer.fence()
+        self.has_fenced, began = True, time.monotonic()
+        offsets = await self._cluster.log_range(self._changelog)
+        if not offsets:
+            await self._check_first_start()  # Before RocksDB, now the only copy, could be discarded.
+        if checkpoint is None:
+            self.from_scratch, checkpoint = True, _Checkpoint(offsets.start, 0)
+        elif position is None or checkpoint.offset not in offsets:
+            raise _Unusable("it does not match the changelog")
+        latest = await self._restore(checkpoint, offsets.stop, progress)
+        if position and (latest is None or latest.lineage != position.lineage):
+            raise _Unusable("it belongs to another changelog")
+        if latest is None:
+            await self._check_first_start()
+        tombstones_last = 0.9 * self._topics.tombstone_life
+        if self.from_scratch and 1000 * (time.monotonic() - began) > tombstones_last:
+            await self._drop_deleted(offsets, progress)
+        self._resume(latest or Position(os.urandom(16), self._topics.shards))
+        transaction = await self._first_commit()
+        age = self._cluster.clock.now() - checkpoint.time  # Only now are the brokers' clocks known.
+        if not self.from_scratch and not -TOLERANCE <= age <= tombstones_last:
+            raise _Unusable("its age is such that the changelog may have forgotten deletions since")
+        self._forget_future()
+        self.apply(transaction)
+
+    def close(self, *, damaged: bool = False) -> None:
+        if store := self.__dict__.pop("store", None):
+            with suppress(DamagedStateError, StorageError):  # It is only a copy.
+                store.close()
+        if damaged:
+            discard(self._path)
+
+    def _open_store(self) -> None:
+        try:
+            self.store = RocksStore(self._path, log=False)
+        except StorageError as error:
+            if "IO error" in str(error):  # A full disk, or too many open files, says nothing against the data.
+                raise
+            self.from_scratch = True  # RocksDB reports some damage as bad arguments. A second failure is the disk's.
+            raise DamagedStateError(str(error)) from None
+        self._flushed = time.monotonic()
+        check_format(self.store.get(FORMAT_KEY))
+
+    async def _read_changelog(self, offsets: range, progress: Callable[[int], None]) -> AsyncIterator[Chunk]:
+        partition, offset = self._changelog, offsets.start
+        while offset < offsets.stop:
+            progress(offsets.stop - offset)
+            chunk = (await self._cluster.fetch({partition: offset}, 0.1, partition.topic))[partition]
+            if chunk is None:
+                raise _Unusable("the changelog was cut short while it was read")
+            offset = chunk.end
+            yield chunk
+
+    async def _restore(self, checkpoint: _Checkpoint, end: int, progress: Callable[[int], None]) -> Position | None:
+        """Read from the checkpoint's own record on, so that the latest position is always among those read."""
+        latest, since = None, checkpoint.time or self._cluster.clock.now()
+        async for chunk in self._read_changelog(range(checkpoint.offset, end), progress):
+            if changes := dict(zip(chunk.keys, chunk.values, strict=True)):
+                check_format(changes.get(FORMAT_KEY))
+                latest = _decode(changes.get(POSITION_KEY), Position) or latest
+                changes[CHECKPOINT_KEY] = _encode(_Checkpoint(chunk.offsets[-1], since))
+                self.store.write(changes)
+        return latest
+
+    async def _drop_deleted(self, offsets: range, progress: Callable[[int], None]) -> None:
+        """Compaction may have removed a tombstone after its key was restored. A second reading lacks such a key."""
+        keys = {CHECKPOINT_KEY, OWED}
+        async for chunk in self._read_changelog(offsets, progress):
+            keys.update(chunk.keys)
+        self.store.write({key: None for key, _ in self.store.scan(b"") if key not in keys})
+
+    def _resume(self, position: Position) -> None:
+        if position.shards != self._topics.shards:
+            raise StateError(
+                f"the state has {position.shards} shards, not {self._topics.shards}, and tenants cannot move "
+                f"between them. Set partitions = {position.shards} under [kafka]."
+            )
+        ids = self._topics.ids()
+        recreated = {topic for topic, id in ids.items() if position.topic_ids.get(topic, id) != id}
+        for topic in sorted(recreated.intersection(source[0] for source in position.sources)):
+            log.error("%s was deleted and created again: shard %d reads it from its start", topic, self._shard)
+        position.sources = [
+            (name, p, 0 if name in recreated else offset, at) for name, p, offset, at in position.sources
+        ]
+        position.topic_ids, self.position = ids, position
+        self._cluster.clock.recall(max((at for *_, at in position.sources), default=0))
+
+    async def _first_commit(self) -> Transaction:
+        """Mark the shard as used. A report of no progress goes to each broker too, so that all tell their time."""
+        transaction, topics = self.begin(), self._topics
+        own = topics.partition("forwarded", self._shard)
+        transaction.group_offsets = {own: next((it[2] for it in self.position.sources if it[:2] == own), 0)}
+        peers = (shard for shard in range(topics.shards) if shard != self._shard)
+        for shard in {self._cluster.leader(topics.partition("forwarded", it)): it for it in peers}.values():
+            transaction.send("forwarded", [report(self._shard, 0)], shard)
+        transaction.needed = True
+        self.log_changes({}, transaction)
+        await transaction.commit()
+        return transaction
+
+    def _forget_future(self) -> None:
+        """A time that has not come yet was stored while a clock was ahead, and says nothing."""
+        position, limit = self.position, self._cluster.clock.now() + TOLERANCE
+        position.sources = [(name, p, offset, 0 if at > limit else at) for name, p, offset, at in position.sources]
+        position.peers = {shard: 0 if at > limit else at for shard, at in position.peers.items()}
+
+    async def _check_first_start(self) -> None:
+        group = self._topics.prefix
+        if await self._topics.admin.group_offset(group, self._topics.partition("forwarded", self._shard)):
+            raise StateError(
+                f"partition {self._shard} of {self._changelog.topic} is empty, although this service has run. Starting "
+                f"would answer old questions again. To start afresh all the same, delete the consumer group {group}."
+            )

@@ -26,7 +26,18 @@ class Server:
     ``config`` is the text of a settings file. After ``kill`` or ``stop``, ``start`` takes the same port and data.
     """
 
-    def __init__(self, folder, *arguments, broker=None, config="", env=None, key=None, before=None, module="hedgerow"):
+    def __init__(
+        self,
+        folder,
+        *arguments,
+        broker=None,
+        config="",
+        env=None,
+        key=None,
+        before=None,
+        module="hedgerow",
+        python=sys.executable,
+    ):
         self.folder, self.key, self.port = Path(folder).resolve(), key, 0
         self.folder.mkdir(parents=True, exist_ok=True)
         self.data, self.log_file = self.folder / "data", self.folder / "server.log"
@@ -35,6 +46,7 @@ class Server:
         self._arguments += ["--broker", broker] if broker else []
         self._env = {name: value for name, value in os.environ.items() if not name.startswith("HEDGEROW_")}
         self._env |= env or {}
+        self._python = python  # that of another release
         self._module = module  # one that runs the command with a fault built in
         self._before = before  # runs in the new process, to set its limits
 
@@ -44,12 +56,14 @@ class Server:
     def __exit__(self, *_):
         self.stop()
 
+    def command(self):
+        return [self._python, "-m", self._module, "serve", "--json", "--port", str(self.port), *self._arguments]
+
     def start(self):
         """Returns once the service is ready."""
-        command = [sys.executable, "-m", self._module, "serve", "--json", "--port", str(self.port), *self._arguments]
         with self.log_file.open("ab") as log:
             self.process = subprocess.Popen(
-                command, stdout=subprocess.PIPE, stderr=log, env=self._env, cwd=ROOT, preexec_fn=self._before
+                self.command(), stdout=subprocess.PIPE, stderr=log, env=self._env, cwd=ROOT, preexec_fn=self._before
             )
         try:
             with self.process.stdout as output:

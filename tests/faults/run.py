@@ -1,6 +1,7 @@
 """Workers on a real broker under a seeded sequence of faults, checked afterwards by the verifier.
 
     python -m tests.faults.run --faults 200 --events 10000000
+    python -m tests.faults.run --nodes 3 --faults 60 --events 2000000
 
 The seed fixes the events and the faults. Where each fault lands in the stream is up to the machine.
 """
@@ -12,34 +13,37 @@ import signal
 import tempfile
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import contextmanager, suppress
 
 import click
 import psutil
 from confluent_kafka import KafkaException
 
+from tests.faults.brokers import BROKER_FAULTS, TARGET_STALL, BrokerFaults
 from tests.faults.rigged import STEPS, RiggedWorker
 from tests.faults.traffic import SETTINGS, Traffic
 from tests.faults.verifier import Verifier
 from tests.support.broker import local_broker
+from tests.support.cluster import LocalCluster, local_cluster
 from tests.support.deployment import INPUTS, Deployment, until
 
-FAULTS = [
+WORKER_FAULTS = [
     *[("kill_at", step) for step in STEPS],
     *[("freeze_at", step) for step in ("computed", "enlisted", "written", "committed")],
     *[(name,) for name in ("kill", "kill", "kill_starting", "freeze", "leave_or_join", "leave_or_join")],
-    *[
-        (name,)
-        for name in ("delete_folder", "stale_folder", "corrupt_folder", "full_disk", "compact", "restart_broker")
-    ],
+    *[(name,) for name in ("delete_folder", "stale_folder", "corrupt_folder", "full_disk", "compact", "poison")],
 ]
+FAULTS = {1: [*WORKER_FAULTS, ("restart_broker",)], 3: [*WORKER_FAULTS, *BROKER_FAULTS]}  # by the number of nodes
 
 
-class Run:
-    def __init__(self, site, node, seed):
-        self.site, self.node, self.random = site, node, random.Random(seed)
-        site.configure(SETTINGS, session_timeout=2)
+class Run(BrokerFaults):
+    """`kafka` is a `LocalBroker` or a `LocalCluster`. `report` is given a line for each fault."""
+
+    def __init__(self, site, kafka, seed, report=print):
+        self.site, self.kafka, self.random, self.report = site, kafka, random.Random(seed), report
+        # Stalls are measured with the default session. A shorter one makes the workers' own faults quicker.
+        site.configure(SETTINGS, session_timeout=10 if isinstance(kafka, LocalCluster) else 2)
         # The cleaner is kept busy, and soon forgets deletions, which a stale folder then cannot learn of.
         site.create(
             "changelog",
@@ -53,7 +57,7 @@ class Run:
         self.resting = [site.worker(RiggedWorker)]
         self.traffic = Traffic(site, seed)
         self.goal, self.writing = 0, threading.Lock()
-        self.injected = Counter()
+        self.injected, self.stalls = Counter(), defaultdict(list)
 
     @contextmanager
     def flowing(self):
@@ -75,7 +79,7 @@ class Run:
         self.traffic.send(self.goal - self.traffic.sent)
         self.traffic.finish()
 
-    def inject(self, faults, events, report=lambda _: None):
+    def inject(self, faults, events):
         with self.flowing():
             for number, (name, *arguments) in enumerate(faults, 1):
                 assert all(worker.alive or worker.is_ready() for worker in self.running)
@@ -83,22 +87,26 @@ class Run:
                 until(lambda: self.traffic.sent >= self.goal - events / len(faults), "the traffic", 600)
                 self.goal = events * number // len(faults)
                 time.sleep(self.random.random() / 2)
+                self.report(f"{number} {name} {' '.join(arguments)} ({victim.folder.name}), {self.traffic.sent} events")
                 getattr(self, name)(victim, *arguments)
                 self.injected[name] += 1
-                report(f"{number} {name} {' '.join(arguments)} on {victim.folder.name}, {self.traffic.sent} events")
 
     def verify(self):
         for worker in self.running:
             worker.ready()
         self.site.drain(timeout=900)
-        # Expiry goes on after the last input, and the topics must stand still while they are read.
-        until(self.brief_tenants_are_empty, "expiry", pause=1)
+        # Deadlines pass after the last input, and the topics must stand still while they are read.
+        until(self.nothing_is_due, "the short deadlines", pause=1)
         verifier = Verifier(self.site.client, self.site.prefix)
         return verifier.run(), verifier.counts
 
-    def brief_tenants_are_empty(self):
-        brief = [record for name, record in self.site.latest().items() if name.startswith("brief")]
-        return not any(record["pending"] or record["early_labels"] for record in brief)
+    def nothing_is_due(self):
+        records = self.site.latest()
+        brief = [record for name, record in records.items() if name.startswith(("brief", "silent"))]
+        waiting = any(
+            record["held"] or record["gathering"] for record in records.values() if record["task"] != "paging"
+        )
+        return not waiting and not any(record["pending"] or record["early_labels"] for record in brief)
 
     def members(self):
         with suppress(KafkaException):
@@ -200,6 +208,11 @@ class Run:
         until(lambda: next(self.site.records("changelog")).offset() > 0, "the cleaner", pause=1)
         self.delete_folder(worker)
 
+    def poison(self, worker):
+        with self.writing:
+            self.traffic.poison()
+        self.kill(worker)
+
     def restart_broker(self, _):
         for worker in self.running:  # One that is still starting would give up, as it should.
             worker.ready()
@@ -207,32 +220,40 @@ class Run:
         with self.writing:
             self.traffic.send(20_000)  # The workers are in the middle of these when the broker goes.
             self.site.flush()
-            self.node.restart(kill=self.random.random() < 0.5)
+            self.kafka.restart(kill=self.random.random() < 0.5)
             self.site.reconnect()
             self.site.ends(*INPUTS)
 
 
-def draw_faults(count, seed):
+def draw_faults(kinds, count, seed):
     """Every kind in turn, in shuffled rounds."""
     order = random.Random(seed)
-    return [fault for _ in range(0, count, len(FAULTS)) for fault in order.sample(FAULTS, len(FAULTS))][:count]
+    return [fault for _ in range(0, count, len(kinds)) for fault in order.sample(kinds, len(kinds))][:count]
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
+@click.option("--nodes", type=click.Choice([1, 3]), default=1, help="Brokers, and replicas of each topic.")
 @click.option("--faults", default=200)
 @click.option("--events", default=10_000_000)
 @click.option("--seed", default=1)
-def main(faults, events, seed):
+@click.option("--only", multiple=True, metavar="FAULT", help="Draw only from these, such as freeze_broker.")
+def main(nodes, faults, events, seed, only):
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if not (kinds := [fault for fault in FAULTS[nodes] if fault[0] in only or not only]):
+        raise click.UsageError(f"--only takes {', '.join(sorted({fault[0] for fault in FAULTS[nodes]}))}")
     began, folder = time.monotonic(), tempfile.mkdtemp(prefix="hedgerow-faults-")
     click.echo(f"The workers' logs are in {folder}, which is kept if the run fails.")
-    with local_broker(heap="1g") as node, Deployment(node.address, folder) as site:
-        run = Run(site, node, seed)
-        run.inject(
-            draw_faults(faults, seed), events, lambda line: click.echo(f"{time.monotonic() - began:6.0f} s {line}")
-        )
+    brokers = local_broker(heap="1g") if nodes == 1 else local_cluster()
+    with brokers as kafka, Deployment(kafka.address, folder) as site:
+        run = Run(site, kafka, seed, lambda line: click.echo(f"{time.monotonic() - began:6.0f} s {line}"))
+        run.inject(draw_faults(kinds, faults, seed), events)
         wrong, counts = run.verify()
     click.echo(f"faults: {dict(run.injected)}\nrecords: {dict(counts)}\nseconds: {time.monotonic() - began:.0f}")
+    for name, stalls in run.stalls.items():
+        click.echo(f"longest stall for a {name} broker: {max(stalls)} s, of {stalls}")
+    wrong += [
+        f"a {name} broker stalled a shard for {max(it)} s" for name, it in run.stalls.items() if max(it) > TARGET_STALL
+    ]
     if wrong:
         raise click.ClickException(f"{len(wrong)} discrepancies:\n" + "\n".join(wrong[:30]))
     shutil.rmtree(folder)

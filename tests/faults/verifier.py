@@ -2,11 +2,12 @@
 
 It reads with `read_committed` through librdkafka, and shows that
 
-- each distinct question has exactly one prediction, and nothing else has one;
+- each distinct question has exactly one prediction, with its `meta`, and nothing else has one;
 - each input was answered, applied, left pending, counted as a duplicate, expired or rejected, exactly once;
-- each tenant's `rounds`, `loss` and `expert_losses` are what the topics imply.
+- each tenant's `rounds`, `loss` and `expert_losses` are what the topics imply, weights included.
 
-It assumes that a run is shorter than the dedupe window, and that no label races its question's timeout.
+Where an event races a deadline, the rejected topic tells which won, and the accounts must agree with it. It assumes
+that a run is shorter than the dedupe window, and that every short deadline has passed.
 """
 
 import base64
@@ -17,39 +18,76 @@ import msgspec
 
 from tests.support.deployment import committed_records
 
-NEEDS = {"questions": ("advice", dict), "labels": ("label", (int, float)), "accesses": ("pages", list)}
+NEEDS = {
+    "control": ("action", str),
+    "questions": ("advice", dict),
+    "labels": ("label", (int, float)),
+    "accesses": ("pages", list),
+}
+MOST_BYTES, MOST_EXPERTS = 1_100_000, 4096
 
 
 def parse(stream, value):
-    """The tenant, id and content of a well-formed event, or None."""
+    """A well-formed event, or None."""
     try:
         event = msgspec.json.decode(value)
         field, kind = NEEDS[stream]
         content = event[field]
-        if isinstance(content, kind) and (kind is not dict or {type(x) for x in content.values()} <= {int, float}):
-            return event["tenant"], str(event["id"]), content
-    except (ValueError, TypeError, KeyError):
+        if kind is dict and (len(content) > MOST_EXPERTS or {type(x) for x in content.values()} - {int, float}):
+            return None
+        if isinstance(content, kind) and len(value) <= MOST_BYTES and event["tenant"] and event["id"]:
+            return event
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         pass
     return None
 
 
 class Tenant:
-    def __init__(self):
-        self.advice, self.labels, self.predictions, self.batches = {}, {}, {}, {}
+    """The events of one tenant that were not rejected, by id, and those that were, by reason."""
+
+    def __init__(self, name):
+        self.name, self.family = name, name.partition("-")[0]
+        self.questions, self.labels, self.batches, self.controls, self.predictions = {}, {}, {}, {}, {}
+        self.rejected = defaultdict(list)
         self.duplicates = 0
-        self.orphans = set()
-        self.conflicts = []
+        self.revised = set()  # Whether the other revision counts as a duplicate depends on which came first.
+
+    def accept(self, stream, event):
+        """False if the event contradicts another that was accepted."""
+        seen = {"questions": self.questions, "labels": self.labels, "accesses": self.batches}.get(stream, self.controls)
+        first = seen.setdefault(event["id"], event)
+        if first is event:
+            return True
+        if stream == "questions" and self.family == "merged":
+            self.duplicates += event["advice"].items() <= first["advice"].items()
+            first["advice"] |= event["advice"]
+        elif stream == "labels" and event.get("revision", 0) != first.get("revision", 0):
+            self.duplicates += event["id"] in self.revised
+            self.revised.add(event["id"])
+            seen[event["id"]] = max(first, event, key=lambda label: label.get("revision", 0))
+        else:
+            self.duplicates += 1
+            return event[NEEDS[stream][0]] == first[NEEDS[stream][0]]
+        return True
+
+    def truths(self):
+        """What each question must have been scored against."""
+        silence = dict.fromkeys(self.questions, 0) if self.family == "silent" else {}
+        return silence | {id: event["label"] for id, event in self.labels.items() if id in self.questions}
 
 
 class Verifier:
     def __init__(self, client, prefix):
         self.client, self.prefix = client, prefix
-        self.tenants = defaultdict(Tenant)
+        self.tenants = {}
         self.faults = []
         self.counts = Counter()
 
     def records(self, stream):
         return committed_records(self.client, f"{self.prefix}.{stream}")
+
+    def tenant(self, name):
+        return self.tenants.get(name) or self.tenants.setdefault(name, Tenant(name))
 
     def run(self):
         """Everything that is wrong, as sentences."""
@@ -60,11 +98,18 @@ class Verifier:
         self.read_predictions()
         reports = {stream: self.read_latest(stream) for stream in ("regret", "policies")}
         for name, tenant in self.tenants.items():
+            report = reports["regret"].get(name, {})
             if tenant.batches:
-                expected = {"accesses": sum(tenant.batches.values()), "duplicates": tenant.duplicates}
-                self.compare(name, expected, reports["regret"].get(name, {}) | reports["policies"].get(name, {}))
+                accesses = sum(len(batch["pages"]) for batch in tenant.batches.values())
+                expected = {"accesses": accesses, "duplicates": tenant.duplicates}
+                self.compare(name, expected, report | reports["policies"].get(name, {}))
+            elif unmatched := tenant.questions.keys() ^ tenant.predictions.keys():
+                self.faults.append(f"{name}: {len(unmatched)} questions and predictions do not pair: {min(unmatched)}")
             else:
-                self.check_experts(name, tenant, reports["regret"].get(name, {}))
+                self.check_rejections(tenant)
+                self.check_counts(tenant, report)
+                if tenant.family != "changing":  # A new learner starts new accounts.
+                    self.check_losses(tenant, report)
         return self.faults
 
     def read_rejections(self):
@@ -84,39 +129,27 @@ class Verifier:
             event, rejection = parse(stream, value), rejections.pop(place, None)
             if rejection:
                 self.counts["rejected"] += 1
-                if base64.b64decode(rejection["original"] or "") != (value or b""):
+                original = base64.b64decode(rejection["original"] or "")
+                if original != (value or b"")[: len(original) if rejection["truncated"] else None]:
                     self.faults.append(f"the rejection of {place} holds other bytes")
             if event is None:
                 if not rejection:
                     self.faults.append(f"{place} is bad but is not rejected")
-                continue
-            name, id, content = event
-            tenant = self.tenants[name]
-            if rejection is None:
-                self.accept(tenant, stream, id, content)
-            elif stream == "labels" and rejection["reason"] == "orphan":
-                tenant.orphans.add(id)
-            elif stream == "labels" and rejection["reason"] == "conflicting_label":
-                tenant.conflicts.append((id, content))
-            else:
-                self.faults.append(f"{place} is good but is rejected: {rejection['detail']}")
-
-    def accept(self, tenant, stream, id, content):
-        seen = {"questions": tenant.advice, "labels": tenant.labels, "accesses": tenant.batches}[stream]
-        if id not in seen:
-            seen[id] = len(content) if stream == "accesses" else content
-            return
-        tenant.duplicates += 1
-        if stream == "labels" and seen[id] != content:
-            self.faults.append(f"two different labels of {id} were accepted")
+            elif rejection:
+                self.counts[rejection["reason"]] += 1
+                self.tenant(event["tenant"]).rejected[rejection["reason"]].append(event)
+            elif not self.tenant(event["tenant"]).accept(stream, event):
+                self.faults.append(f"{event['tenant']}: two different {stream} of {event['id']} were accepted")
 
     def read_predictions(self):
         for record in self.records("predictions"):
             self.counts["predictions"] += 1
             answer = msgspec.json.decode(record.value())
-            tenant, id = self.tenants[answer["tenant"]], answer["id"]
+            tenant, id = self.tenant(answer["tenant"]), answer["id"]
             if id in tenant.predictions:
-                self.faults.append(f"{answer['tenant']} {id} is answered twice")
+                self.faults.append(f"{tenant.name} {id} is answered twice")
+            if answer.get("meta") != tenant.questions.get(id, {}).get("meta"):
+                self.faults.append(f"{tenant.name} {id} has another question's meta")
             # A binary learner is scored on its chance of saying 1.
             tenant.predictions[id] = (
                 answer["prediction"] if answer.get("probability") is None else answer["probability"]
@@ -126,34 +159,53 @@ class Verifier:
         values = {record.key().decode(): record.value() for record in self.records(stream)}
         return {name: msgspec.json.decode(value) for name, value in values.items() if value}
 
-    def check_experts(self, name, tenant, report):
-        if unmatched := tenant.advice.keys() ^ tenant.predictions.keys():
-            self.faults.append(
-                f"{name}: {len(unmatched)} questions and predictions do not pair, such as {min(unmatched)}"
-            )
-            return
-        if tenant.orphans & tenant.advice.keys():
-            self.faults.append(f"{name}: labels were orphaned although their questions exist")
-        if any(tenant.labels.get(id, label) == label for id, label in tenant.conflicts):
-            self.faults.append(f"{name}: a label was rejected as conflicting, but with no other")
-        power = 1 if report.get("learner", "").endswith("-wm") else 2
-        joined = tenant.advice.keys() & tenant.labels.keys()
-        losses = defaultdict(float)
-        for id in joined:
-            for expert, advice in tenant.advice[id].items():
-                losses[expert] += abs(advice - tenant.labels[id]) ** power
+    def check_rejections(self, tenant):
+        for reason, events in tenant.rejected.items():
+            for event in events:
+                id = event["id"]
+                if reason == "orphan":
+                    right = tenant.family in ("brief", "silent")
+                elif reason == "conflicting_label":
+                    right = tenant.labels.get(id, event)["label"] != event["label"]
+                elif reason == "conflicting_question":
+                    right = not event["advice"].items() <= tenant.questions.get(id, event)["advice"].items()
+                else:  # Its tenant or its expert may not exist at that moment.
+                    right = event.get("action") == "retire" and reason in ("unknown_tenant", "invalid")
+                if not right:
+                    self.faults.append(f"{tenant.name} {id} is good but is rejected as {reason}")
+
+    def check_counts(self, tenant, report):
+        truths = tenant.truths()
         expected = {
-            "rounds": len(joined),
-            "loss": math.fsum(abs(tenant.predictions[id] - tenant.labels[id]) ** power for id in joined),
-            "questions": len(tenant.advice),
-            "unlabelled": len(tenant.advice) - len(joined),
-            "early_labels": len(tenant.labels) - len(joined),
-            "orphaned": len(tenant.orphans),
-            "duplicates": tenant.duplicates,
+            "questions": len(tenant.questions),
+            "expired" if tenant.family == "brief" else "pending": len(tenant.questions) - len(truths),
+            "pending" if tenant.family == "brief" else "expired": 0,
+            "defaulted": len(truths.keys() - tenant.labels.keys()),
+            "early_labels": len(tenant.labels.keys() - tenant.questions.keys()),
+            "orphaned": len(tenant.rejected["orphan"]),
         }
-        self.counts["expired"] += report.get("expired", 0)
-        self.compare(name, expected, report | {"unlabelled": report.get("pending", 0) + report.get("expired", 0)})
-        self.compare(name, losses, report.get("expert_losses", {}))
+        if not tenant.duplicates <= report.get("duplicates", -1) <= tenant.duplicates + len(tenant.revised):
+            expected["duplicates"] = tenant.duplicates
+        self.compare(tenant.name, expected, report)
+        self.counts.update({name: report.get(name, 0) for name in ("expired", "defaulted")})
+        self.counts["revised"] += len(tenant.revised)
+        if tenant.family == "merged":
+            self.counts["merged"] += sum(len(event["advice"]) == 4 for event in tenant.questions.values())
+
+    def check_losses(self, tenant, report):
+        power = 1 if tenant.family == "hybrid" else 2
+        truths, ours, experts = tenant.truths(), [], defaultdict(float)
+        for id, truth in truths.items():
+            weight = tenant.questions[id].get("weight", 1)
+            ours.append(weight * abs(tenant.predictions[id] - truth) ** power)
+            for expert, advice in tenant.questions[id]["advice"].items():
+                experts[expert] += weight * abs(advice - truth) ** power
+        published = report.get("expert_losses", {})
+        if tenant.family == "retiring" and tenant.controls and published.get("d", 0) < experts["d"] - 1e-6:
+            self.counts["retired"] += 1  # Its account began anew.
+            del experts["d"]
+        self.compare(tenant.name, {"rounds": len(truths), "loss": math.fsum(ours)}, report)
+        self.compare(tenant.name, experts, published)
 
     def compare(self, name, expected, published):
         for field, value in expected.items():

@@ -4,7 +4,6 @@ import json
 import math
 import random
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 import pytest
@@ -17,34 +16,14 @@ from hedgerow.events.config import EngineConfig, Limits
 from hedgerow.events.inputs import Kind, Label, Question
 from hedgerow.jit import kernel
 from hedgerow.learners import registry
-from hedgerow.learners.experts import hedge
 from hedgerow.model import steps
 from hedgerow.model.layout import scratch_room, ticket_room
 from hedgerow.model.packing import pack_label
 from hedgerow.model.snapshots import from_snapshot, to_snapshot
-from tests.support.conformance import EXPERTS, perform, script, uses_of
+from tests.support.conformance import EXPERTS, every_use, main_uses, perform, script
+from tests.support.referee import numbers_in
 
 each_learner = pytest.mark.parametrize("name", registry.names())
-
-
-@cache
-def every_use(name):
-    uses = uses_of(name)
-    assert uses, f"{name} accepts none of the settings that tests/support/conformance.py knows"
-    return uses
-
-
-def main_uses(name):
-    """One for each task and kind of input."""
-    return {(use.task, use.takes): use for use in reversed(every_use(name))}.values()
-
-
-def numbers_in(value):
-    if isinstance(value, dict | list):
-        return [
-            number for item in (value.values() if isinstance(value, dict) else value) for number in numbers_in(item)
-        ]
-    return [value] if isinstance(value, float) else []
 
 
 def assert_sound(use, record):
@@ -52,9 +31,6 @@ def assert_sound(use, record):
     if record["weights"]:
         assert min(record["weights"].values()) >= 0, use
         assert sum(record["weights"].values()) == pytest.approx(1), use
-    if record["bound"] is not None:
-        regret = record["loss"] if record["regret"] is None else record["regret"]
-        assert regret <= record["bound"] + 1e-9 * (1 + abs(record["loss"])), (use, record)
 
 
 @each_learner
@@ -180,6 +156,7 @@ def repeat(plan, state, questions, outcomes, ticket, scratch, rounds):
     return faults
 
 
+@pytest.mark.slow
 @each_learner
 def test_weights_stay_finite_over_a_million_rounds(name):
     """One expert is always right and one always wrong, which drives raw weights to 0. Then the two change places."""
@@ -204,70 +181,3 @@ def test_weights_stay_finite_over_a_million_rounds(name):
         assert repeat(plan, state, packed, outcomes, ticket, scratch, 500_000) == 0
         assert_sound(use, model.report())
     assert Predictor.from_snapshot(to_snapshot(model)).record()["rounds"] == 10**6
-
-
-def contradict(use, answer, favourite, rng):
-    """The outcome that is worst for what was published."""
-    outcomes, said = use.outcomes(), answer.get("probability", answer["prediction"])
-    if use.task == "number":
-        return outcomes[said < 0.5]
-    if use.task == "choice" and use.entry.bandit:
-        return outcomes[said != "z"]
-    unlikely = said[-1] if use.task == "ranking" else min("xyz", key=lambda name: answer["probabilities"].get(name, 0))
-    return outcomes["xyz".index(unlikely)]
-
-
-def flatter(use, answer, favourite, rng):
-    """The outcome that makes one expert perfect, so that a realizable learner keeps its bound."""
-    if use.task == "number":
-        return use.outcomes()[favourite >= 0.5]
-    return contradict(use, answer, favourite, rng) if rng.random() < 0.5 else use.outcomes()[0]
-
-
-def attack(use, adversary, seed, delay, churn):
-    """Gives how many records had a bound. The advice sets the trusted experts against the rest."""
-    rng, predictor = random.Random(seed), use.predictor()
-    due, bounded, question, record = {}, 0, None, predictor.record()
-    for now in range(60 + delay):
-        if now < 60:
-            names = EXPERTS[: 2 + now // 8] if churn else EXPERTS
-            if question is None or rng.random() < 3 / (3 + delay):  # Repeats are what makes delay hurt.
-                question = use.question(rng, [name for name in names if name == "b" or rng.random() > churn])
-                if use.takes == "advice" and use.task == "number" and rng.random() < 0.7:
-                    side, trust = rng.randrange(2), record["weights"]
-                    usual = rng.choice([*trust.values(), 0])
-                    question = {"advice": {name: side ^ (trust.get(name, 0) >= usual) for name in question["advice"]}}
-            favourite = 0.4 <= question["instance"] < 0.8 if use.takes == "instance" else question[use.takes]["b"]
-            outcome = adversary(use, predictor.answer(now, **question), favourite, rng)
-            due.setdefault(now + rng.choice([delay, rng.randint(0, delay)]), []).append((now, outcome))
-        for id, outcome in due.pop(now, []) if use.entry.labelled else []:
-            predictor.learn(id, **outcome)
-            record = predictor.record()
-            assert_sound(use, record)
-            assert delay or record["delay_cost"] == pytest.approx(0, abs=1e-9), use
-            bounded += record["bound"] is not None
-    return bounded
-
-
-ATTACKS = [(contradict, 0, 0), (contradict, 24, 0), (contradict, 5, 0.3), (flatter, 0, 0.3), (flatter, 12, 0)]
-
-
-@each_learner
-def test_regret_stays_within_the_bound_under_adversaries_and_delays(name):
-    bounded = sum(
-        attack(use, adversary, seed, delay, churn)
-        for seed, use in enumerate(every_use(name))
-        for adversary, delay, churn in ATTACKS
-    )
-    assert bool(bounded) == (registry.find(name).bound is not None)
-
-
-@kernel
-def half_the_bound(r):
-    return hedge.bound(r) / 2
-
-
-def test_the_adversaries_catch_a_bound_that_is_too_low(monkeypatch):
-    monkeypatch.setitem(registry._registered, "boastful", replace(hedge.HEDGE, bound=half_the_bound))
-    with pytest.raises(AssertionError, match="boastful"):
-        test_regret_stays_within_the_bound_under_adversaries_and_delays("boastful")

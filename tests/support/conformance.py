@@ -1,6 +1,7 @@
 """The ways to use each registered learner, found from its registry entry, and made-up events for each way."""
 
 from dataclasses import dataclass
+from functools import cache
 from itertools import product
 
 from hedgerow import InputError, Predictor
@@ -80,6 +81,18 @@ def uses_of(name):
         if task in ("number", "classes") or loss == entry.losses[0]
     ]
     return list(filter(_accepted, found))
+
+
+@cache
+def every_use(name):
+    uses = uses_of(name)
+    assert uses, f"{name} accepts none of the settings that this file knows"
+    return uses
+
+
+def main_uses(name):
+    """One for each task and kind of input."""
+    return {(use.task, use.takes): use for use in reversed(every_use(name))}.values()
 
 
 def script(use, rng, rounds, patience=0.5):

@@ -99,7 +99,14 @@ def hold(r: Round, label: float, prediction: float) -> bool:
 
 @compiled(_nrt=False, no_cpython_wrapper=True)
 def prior_mean(r: Round) -> float:
-    for i in range(len(r.weights)):
+    """Chances are never muted here, as no label will come to tell a glitch from a rightly loud expert."""
+    low, high = extremes(r.advice)
+    advice, limits = guard.heard(r), fields(r.work, guard.RANGE)
+    if low >= 0 and high <= 1:
+        limits.low, limits.high = low, high
+        for i in range(len(advice)):
+            advice[i] = r.advice[i]
+    for i in range(len(advice)):
         r.weights[i] = 1.0
     return mix(r)
 

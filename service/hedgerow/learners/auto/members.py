@@ -180,15 +180,15 @@ def shorten_memory(r: Round) -> None:
 def learn_leaders(r: Round, regrets: Words, best: float, weight: float, fade: float) -> None:
     """Update the deficits and the tracker's shares. Neither moves the awake experts as a whole against the sleepers."""
     experts, advice = rows(r.experts, EXPERT), guard.heard(r)
-    rate = weight / (TRACKER_HEAT * fields(r.state, STATE).recent_loss + TINY)
+    rate = 1 / (TRACKER_HEAT * fields(r.state, STATE).recent_loss + TINY)
     least_before, least_after, mass_before, mass_after, priors = math.inf, math.inf, 0.0, TINY, 0.0
     for i in range(len(advice)):
         expert = experts[i]
         expert.deficit *= fade
         if takes_part(advice[i], regrets[i]):
-            behind = max(best - regrets[i], 0.0)
+            behind = weight * max(best - regrets[i], 0.0)
             least_before, mass_before = min(least_before, expert.deficit), mass_before + expert.share
-            expert.deficit += weight * behind
+            expert.deficit += behind
             expert.share *= decay(rate * behind)
             least_after, mass_after = min(least_after, expert.deficit), mass_after + expert.share
             priors += r.accounts[i].prior

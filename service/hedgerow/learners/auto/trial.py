@@ -84,5 +84,6 @@ def start(setup: Setup, memory: Memory, weights: Words) -> None:
 
 def describe(setup: Setup, memory: Memory) -> dict[str, Any]:
     state, experts = memory.records(STATE, EXPERT)
-    doubted = np.flatnonzero((experts["doubt"] > 0) | ((experts["share"] == 0) & (memory.rounds > state["held"])))
+    is_doubted = (experts["doubt"] > 0) | ((experts["share"] == 0) & (memory.rounds > state["held"]))
+    doubted = np.flatnonzero(is_doubted & (experts["regret"] <= state["threshold"]))  # The net follows any above it.
     return {"on_trial": [memory.names[i] for i in doubted.tolist()]} if len(doubted) else {}

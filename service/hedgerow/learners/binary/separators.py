@@ -80,7 +80,8 @@ def margin_in_units(r: Round) -> float:
     Each update takes the sums at least one margin further along a true separator, so they cannot have stayed shorter.
     """
     state, margin = fields(r.state, STATE), fields(r.constants, CONSTANTS).margin / unit(r)
-    return margin if state.updates * margin <= state.reach * (1 + 1e-9) and not state.retuned else math.nan
+    is_possible = not state.updates or margin <= state.reach / state.updates * (1 + 1e-9)
+    return margin if is_possible and not state.retuned else math.nan
 
 
 def describe(setup: Setup, memory: Memory) -> dict[str, Any]:

@@ -51,6 +51,7 @@ from hedgerow.learners.particles.weights import (
     bare_inline,
     choose_parents,
     effective_share,
+    is_weighing,
     relative_weight,
     weigh,
 )
@@ -308,11 +309,17 @@ def _describe(setup: Setup, memory: Memory) -> dict[str, Any]:
     }
 
 
-def _drop(setup: Setup, memory: Memory, feature: int) -> float:
-    """Later features change places within their blocks, so they are fitted afresh from the latest points."""
-    memory.experts.view(_shape(setup).expert)["within"][feature:] = 0.0
-    memory.state[:STATE_WORDS].view(STATE)["next_regroup"] = 0
-    return 0.0
+def _check(setup: Setup, memory: Memory) -> bool:
+    shape = _shape(setup)
+    state, features = memory.state.view(shape.state)[0], memory.experts.view(shape.expert)
+    clusters = state["clusters"].view(CLUSTER)
+    sizes = clusters["count"], clusters["weight"], features["within"], features["between"], features["resolution"]
+    return bool(
+        all(np.isfinite(values).all() for values in (*sizes, clusters["log_scale"], memory.experts, state["scores"]))
+        and all((values >= 0).all() for values in sizes)
+        and 0 <= state["next_id"] < 2**53
+        and is_weighing(state)
+    )
 
 
 def _retune(old: Setup, new: Setup, memory: Memory) -> bool:
@@ -330,8 +337,8 @@ PARTICLE_CLUSTER = Learner(
     constants=lambda setup: pack(CONSTANTS, **dict(setup.parameters)),
     shape=_shape,
     describe=_describe,
+    check=_check,
     weighs=True,
-    drop=_drop,
     retune=_retune,
     extras=("confidence",),
     losses=("log",),

@@ -23,6 +23,7 @@ from itertools import count
 from statistics import NormalDist
 from typing import Any, Literal, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
 from hedgerow.events.base import LARGEST
@@ -37,6 +38,7 @@ from hedgerow.learners.particles.kalman import (
     coefficient,
     correct,
     forecast,
+    has_possible_covariances,
     read,
     recentre,
     row,
@@ -63,6 +65,7 @@ from hedgerow.learners.particles.weights import (
     bare,
     bare_inline,
     effective_share,
+    is_weighing,
     relative_weight,
     weigh,
 )
@@ -106,7 +109,7 @@ def predict(r: Round) -> float:
         mean = min(max(mean, state.lowest - margin), state.highest + margin)
     low, high = (0.0, 1.0) if _is_binary(swarm, r.rounds) else (-LARGEST, LARGEST)
     memo.mean = min(max(memo.base + mean, low), high)
-    memo.deviation = math.sqrt(variance) if r.rounds > 1 else math.nan
+    memo.deviation = min(math.sqrt(variance), LARGEST**2) if r.rounds > 1 else math.nan
     reach = memo.deviation * _width(swarm)
     r.extras[0], r.extras[1] = memo.mean - reach, memo.mean + reach
     if len(r.advice):
@@ -161,7 +164,7 @@ def _width(swarm: Swarm) -> float:
 @bare_inline
 def _calibrate(swarm: Swarm, asked: Any, label: float, rounds: int) -> None:
     """Track the quantile of the published errors. Each is held against today's width, so delay does no harm."""
-    if not math.isnan(asked.deviation):
+    if asked.deviation > 0:  # Not before two labels were in, nor for a question that another learner answered.
         covered = abs(label - asked.mean) <= asked.deviation * _width(swarm)
         step = max(CALIBRATION, 2 / (rounds + 2)) * (swarm.given.coverage - covered)
         swarm.state.widening = min(max(swarm.state.widening + step, -5.0), 10.0)
@@ -226,6 +229,21 @@ def _describe(setup: Setup, memory: Memory) -> dict[str, Any]:
     return found
 
 
+def _check(setup: Setup, memory: Memory) -> bool:
+    n = setup.parameters.particles
+    state = memory.state.view(_shape(setup).state)[0]
+    return bool(
+        np.isfinite(memory.state).all()
+        and np.isfinite(memory.experts).all()
+        and -5 <= state["widening"] <= 10
+        and max(abs(state["lowest"]), abs(state["highest"])) <= 3 * LARGEST
+        and is_weighing(state)
+        and has_possible_covariances(np.concatenate([state["fixed_rows"], memory.experts]), n, len(memory.names))
+        and (state["particles"] >= 0).all()
+        and (state["particles"].reshape(n, -1).view(PARTICLE)["outliers"] < 1).all()
+    )
+
+
 def _inherit(setup: Setup, memory: Memory, heir: int, source: int) -> float:
     """The heir takes its source's part in the base. A coefficient only holds beside the others, so it is not copied."""
     memory.accounts["prior"][heir] = memory.accounts["prior"][source]
@@ -244,6 +262,7 @@ PARTICLE_FILTER = Learner(
     constants=_constants,
     shape=_shape,
     describe=_describe,
+    check=_check,
     weighs=True,
     inherit=_inherit,
     retune=_retune,

@@ -38,6 +38,16 @@ def row_start(n: int, k: int) -> int:
     return k * (INPUT_WORDS + n) + k * (k + 1) // 2 * n
 
 
+def has_possible_covariances(rows: Words, n: int, inputs: int) -> bool:
+    """For imports, given all the rows: whether no variance is negative, and no entry is so large as to overflow."""
+    for k in range(FIXED + inputs):
+        start = row_start(n, k) + INPUT_WORDS
+        covariances = rows[start + n : start + (k + 2) * n]
+        if abs(covariances).max() > 1e100 or covariances[-n:].min() < 0:
+            return False
+    return True
+
+
 @inline
 def row(filters: Filters, k: int) -> Words:
     n = len(filters.means)
@@ -124,7 +134,12 @@ def correct(filters: Filters) -> None:
     n = len(errors)
     for k in range(len(readings)):
         own, gain, per_unit = row(filters, k), span(gains, k * n, n), 1 / readings[k].unit
-        slope, diagonal = coefficient(own, n), covariance(own, n, k)
+        slope, diagonal, is_broken = coefficient(own, n), covariance(own, n, k), False
+        for i in range(n):
+            is_broken |= gain[i] * precisions[i] * gain[i] > 2 * diagonal[i]
+        for i in range(n if is_broken else 0):  # Rounding has left an impossible covariance, which would blow up.
+            if gain[i] * precisions[i] * gain[i] > 2 * diagonal[i]:
+                gain[i] = math.copysign(math.sqrt(diagonal[i] / precisions[i]), gain[i])
         for i in range(n):
             slope[i] = min(max(slope[i] + gain[i] * precisions[i] * errors[i] * per_unit, -1e150), 1e150)
         for j in range(k + 1):

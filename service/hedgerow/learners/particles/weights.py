@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import Field
 
-from hedgerow.events.base import Settings
+from hedgerow.events.base import LARGEST, Settings
 from hedgerow.jit import Ints, Words, compiled, kernel
 from hedgerow.learners.exponential import exponentiate, normalise
 
@@ -35,6 +35,13 @@ def relative_weight(state: Any, weight: float) -> float:
     state.weighed = min(state.weighed + 1, 500.0)
     state.mean_weight += (weight - state.mean_weight) / state.weighed
     return min(max(weight / state.mean_weight, 1e-9), 500.0)
+
+
+def is_weighing(state: Any) -> bool:
+    """For imports: whether the particles' weights are shares, or still all 0, and the rounds' mean is possible."""
+    weights = state["weights"]
+    are_shares = weights.min() >= 0 and (weights.sum() == 0 or abs(weights.sum() - 1) < 1e-6)
+    return bool(are_shares and 0 <= state["weighed"] <= 500 and 0 <= state["mean_weight"] <= 2 * LARGEST)
 
 
 @kernel

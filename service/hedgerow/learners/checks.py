@@ -35,6 +35,6 @@ def within_limits(
 
     def check(setup: Setup, memory: Memory) -> bool:
         parts = memory.records(state, expert)
-        return all(fits(name, part[name]) for part in parts for name in part.dtype.names)
+        return all(fits(name, part[name]) for part in parts for name in part.dtype.names or ())
 
     return check

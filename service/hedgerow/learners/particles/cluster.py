@@ -310,7 +310,7 @@ def _describe(setup: Setup, memory: Memory) -> dict[str, Any]:
 
 
 def _check(setup: Setup, memory: Memory) -> bool:
-    shape = _shape(setup)
+    shape: Any = _shape(setup)
     state, features = memory.state.view(shape.state)[0], memory.experts.view(shape.expert)
     clusters = state["clusters"].view(CLUSTER)
     sizes = clusters["count"], clusters["weight"], features["within"], features["between"], features["resolution"]

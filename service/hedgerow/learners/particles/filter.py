@@ -21,7 +21,7 @@ No regret bound applies.
 import math
 from itertools import count
 from statistics import NormalDist
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -231,7 +231,7 @@ def _describe(setup: Setup, memory: Memory) -> dict[str, Any]:
 
 def _check(setup: Setup, memory: Memory) -> bool:
     n = setup.parameters.particles
-    state = memory.state.view(_shape(setup).state)[0]
+    state = memory.state.view(cast(np.dtype[Any], _shape(setup).state))[0]
     return bool(
         np.isfinite(memory.state).all()
         and np.isfinite(memory.experts).all()

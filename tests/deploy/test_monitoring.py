@@ -89,6 +89,7 @@ def stack(broker, tmp_path_factory):
                 prometheus.process.wait()
 
 
+@pytest.mark.slow
 def test_prometheus_sees_what_was_sent(stack):
     prometheus, worker, _ = stack
     assert prometheus.value('hedgerow_events_total{status="answered"}') == 3 * len(TENANTS)
@@ -101,12 +102,14 @@ def test_prometheus_sees_what_was_sent(stack):
     run("promtool", "check", "metrics", input=worker.call("GET", "/metrics").body.decode())
 
 
+@pytest.mark.slow
 def test_the_metrics_need_a_key_and_the_scrapers_changes_nothing(stack):
     _, worker, _ = stack
     assert worker.call("GET", "/metrics", key="").status == 401
     assert worker.call("DELETE", "/v1/tenants/tenant-1", key=KEYS["HEDGEROW_METRICS_KEY"]).status == 403
 
 
+@pytest.mark.slow
 def test_every_grafana_query_returns_data(stack):
     prometheus, _, _ = stack
     for panel in GRAFANA["panels"]:
@@ -120,6 +123,7 @@ def test_every_grafana_query_returns_data(stack):
         assert label in prometheus.query(selector.replace("$job", ".+"))[0]["metric"]
 
 
+@pytest.mark.slow
 def test_every_rule_reads_series_that_exist_and_a_healthy_service_fires_none(stack):
     prometheus, _, _ = stack
     for rule in RULES:
@@ -131,6 +135,7 @@ def test_every_rule_reads_series_that_exist_and_a_healthy_service_fires_none(sta
     assert prometheus.query('ALERTS{alertstate="firing"}') == []
 
 
+@pytest.mark.slow
 def test_the_series_of_a_tenant_move_with_it(stack):
     _, first, second = stack
 

@@ -77,8 +77,8 @@ class Blocking(Generic[C]):
             return self._opened
 
 
-def waits(method: Callable[Concatenate[C, P], Coroutine[Any, Any, T]]) -> Callable[Concatenate[Blocking[C], P], T]:
-    def call(self: Blocking[C], /, *args: P.args, **kwargs: P.kwargs) -> T:
+def waits(method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]) -> Callable[Concatenate[Blocking[Any], P], T]:
+    def call(self: Blocking[Any], /, *args: P.args, **kwargs: P.kwargs) -> T:
         portal = self._portal()
         return portal.run(method(portal.client, *args, **kwargs))
 

@@ -85,8 +85,7 @@ def _describe(value: Any, names: tuple[str, ...], seen: dict[Any, str]) -> str:
             seen[value] = xxh3_128_hexdigest(repr(parts).encode())
         return seen[value]
     if isinstance(value, type):
-        members = list(value) if issubclass(value, Enum) else getattr(value, "_fields", ())
-        return repr((value, members))
+        return repr((value, list(value) if issubclass(value, Enum) else getattr(value, "_fields", ())))
     if isinstance(value, tuple):
         return repr((type(value), [_describe(item, names, seen) for item in value]))
     if isinstance(value, np.ndarray):
@@ -97,7 +96,8 @@ def _describe(value: Any, names: tuple[str, ...], seen: dict[Any, str]) -> str:
 @cache
 def _read(code: CodeType, docstring: str | None) -> tuple[str, tuple[str, ...]]:
     """The instructions and constants of a function and of those inside it, and all the names that they mention."""
-    parts, names = [code.co_code, code.co_varnames, code.co_names], code.co_names
+    parts: list[object] = [code.co_code, code.co_varnames, code.co_names]
+    names = code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             constant, more = _read(constant, None)

@@ -96,7 +96,7 @@ def take_stock(plan: Words, state: Words, everyone: bool = False) -> Words:
     best, awake, share = -1, 0, ledger.delay_cost
     for i in range(d):
         profile, met = profiles[i], i < len(r.advice)
-        absent = ledger.questions - profile.advised_at > shape.absence and not everyone
+        absent = ledger.questions - max(profile.advised_at, ledger.all_advised_at) > shape.absence and not everyone
         standing.absent += absent
         standing.unusable += profile.unusable > 0
         losses[i] = profile.loss + (r.accounts[i].loss if met else 0.0)

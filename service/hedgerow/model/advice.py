@@ -23,6 +23,12 @@ def pack_advice(columns: Ints, values: Words, out: Words) -> int:
 
     ``values[i]`` is the advice of ``columns[i]``. NaN sleeps. The order of the experts changes nothing.
     """
+    n, done = len(values), 0
+    while done < n and 0 <= columns[done] < n and not math.isnan(values[done]):
+        out[1 + columns[done]], done = values[done], done + 1
+    if done == n > 0:  # Usually the first n experts all answer.
+        out[0] = 0.0
+        return 1 + n
     first, last, awake = 2**62, -1, 0
     for i in range(len(values)):
         if not math.isnan(values[i]):

@@ -5,31 +5,38 @@ import math
 import numpy as np
 
 from hedgerow.events.base import LARGEST
-from hedgerow.jit import Ints, Words, fields, kernel, rows, span
+from hedgerow.jit import Ints, Words, fields, kernel, record, rows, span, words
 from hedgerow.learners.losses import admits
 from hedgerow.model.layout import INT, OUTCOME, OUTCOME_WORDS, PLAN, TICKET, VALUE, WORD, Fault
 from hedgerow.model.numbers import label_fault
 from hedgerow.model.steps import ask, pack_advice, screen_label, tell
 
 
-@kernel
-def ask_packed(
-    plan: Words, state: Words, given: bytes, experts: int, weight: float, ticket: Words, tenant: int, key: bytes
-) -> int:
-    """``given`` is a question's inputs or, if ``experts`` is not 0, so many columns and then their advice.
+CALL = record(key=(int, 2), weight=float, experts=int)  # what stands before a question's inputs
+CALL_WORDS, KEY_WORDS = words(CALL), 2
 
-    ``ticket`` is a buffer whose second half is the scratch. Inputs are packed at the end of its first half.
+
+@kernel
+def ask_packed(plan: Words, state: Words, question: bytes, buffer: Words, tenant: int) -> int:
+    """``question`` is a CALL and then the inputs or, if ``experts`` is not 0, so many columns and their advice.
+
+    The ticket is written to the first half of ``buffer``, at whose end advice is packed. The rest is the scratch.
     """
-    inputs, half = rows(given, WORD), len(ticket) // 2
-    if experts:
-        out = span(ticket, half - 2 * experts - 2, 2 * experts + 2)
-        inputs = span(out, 0, pack_advice(rows(given, INT), span(inputs, experts, experts), out))
-    return ask(plan, state, inputs, weight, ticket, span(ticket, half, half), tenant, rows(key, INT)[0])
+    given, half = rows(question, WORD), len(buffer) // 2
+    head, inputs = fields(given, CALL), span(given, CALL_WORDS, len(given) - CALL_WORDS)
+    if head.experts:
+        out = span(buffer, half - 2 * head.experts - 2, 2 * head.experts + 2)
+        inputs = span(out, 0, pack_advice(rows(inputs, INT), span(inputs, head.experts, head.experts), out))
+    ticket, scratch = span(buffer, 0, half), span(buffer, half, half)
+    return ask(plan, state, inputs, head.weight, ticket, scratch, tenant, head.key[0])
 
 
 @kernel
-def tell_packed(plan: Words, state: Words, ticket: Words, label: bytes, scratch: Words, tenant: int, key: bytes) -> int:
-    return tell(plan, state, ticket, rows(label, WORD), scratch, tenant, rows(key, INT)[0])
+def tell_packed(plan: Words, state: Words, ticket: Words, label: bytes, scratch: Words, tenant: int) -> int:
+    """``label`` is the id's key and then the outcome."""
+    given = rows(label, WORD)
+    outcome = span(given, KEY_WORDS, len(given) - KEY_WORDS)
+    return tell(plan, state, ticket, outcome, scratch, tenant, rows(label, INT)[0])
 
 
 @kernel

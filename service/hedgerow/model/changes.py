@@ -55,7 +55,8 @@ def take_over(old: Parts, new: Parts, limits: Limits) -> None:
         return
     known = set(new.names)
     lacking = [name for name in old.names if name not in known]
-    experts.check_size(new.plan, len(known) + len(lacking), by_features, limits)
+    if not experts.fits(new.plan, len(known) + len(lacking), by_features, limits):
+        raise _needs_force("the columns of the import and of the pending questions together are past the limits")
     new.append(lacking)
     if by_features:
         _order_features(new, old)
@@ -65,6 +66,7 @@ def take_over(old: Parts, new: Parts, limits: Limits) -> None:
         fresh = iter(range(old.ledger["next_id"], new.ledger["next_id"]))
         new.profiles["id"] = [ids[name] if name in ids else next(fresh) for name in new.names]
         new.put_shadows_last()
+        experts.inherit(new, [name for name in lacking if name not in new.plan.shadow])
     for field in ("generation", "waiting", "widest"):
         new.ledger[field] = old.ledger[field]
     new.forget_memos()
@@ -122,7 +124,7 @@ def _retune(old: Plan, parts: Parts, ratios: Words) -> bool:
 
 
 def _weights(plan: Plan, state: Words, met: int) -> Words:
-    return take_stock(plan.words, state, True)[STANDING_WORDS:][: met if "advice" in plan.learner.takes else 0]
+    return take_stock(plan.words, state, True)[STANDING_WORDS:][:met].clip(0)
 
 
 def _start(parts: Parts, weights: Words, same_loss: bool) -> None:

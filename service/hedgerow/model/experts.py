@@ -50,7 +50,7 @@ def _make_room(parts: Parts, count: int, keep: Collection[str], limits: Limits) 
     plan, known = parts.plan, len(parts.names)
     if fits(plan, known + count, False, limits):
         return
-    absences = (parts.ledger["questions"] - parts.profiles["advised_at"]).tolist()
+    absences = (parts.ledger["questions"] - parts.profiles["advised_at"].clip(parts.ledger["all_advised_at"])).tolist()
     spared = {*keep, *(source for heir, source in plan.inherit.items() if heir in keep)}
     absent = [i for i in range(known) if absences[i] >= ABSENT_AT_LIMIT and parts.names[i] not in spared]
     absent.sort(key=lambda column: -absences[column])

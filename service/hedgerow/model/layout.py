@@ -55,6 +55,7 @@ LEDGER = record(
     allowance=float,  # added to the learner's bound
     unbounded=int,  # 1 once the learner's theorem no longer applies
     # What the tenant's health is judged by.
+    all_advised_at=int,  # the count of questions when every expert last gave usable advice, which no profile records
     last_label=int,  # its bits
     streak=int,  # labels in a row that had that value
     streak_start=int,  # the count of questions when the streak began

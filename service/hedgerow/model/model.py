@@ -18,7 +18,7 @@ from hedgerow.model.columns import Columns, shared_columns
 from hedgerow.model.features import enter_features, pack_features
 from hedgerow.model.layout import LEDGER, LEDGER_WORDS, scratch_room, ticket_room
 from hedgerow.model.packing import code_of, list_options, pack_ballot
-from hedgerow.model.parts import Parts, as_words, blank, blank_rows
+from hedgerow.model.parts import Parts, as_words, blank, blank_rows, memory_of
 from hedgerow.model.plan import Plan
 from hedgerow.model.report import report
 from hedgerow.model.screening import screen_numbers, screen_options
@@ -86,7 +86,7 @@ class Model:
         return Parts.of(self.plan, tuple(self.names), self.state.copy())
 
     def memory(self) -> Memory:
-        return Parts.of(self.plan, self.names, self.state).memory()
+        return memory_of(self.plan, self.names, self.state, self.by_features)
 
     def report(self) -> dict[str, Any]:
         """The model's part of a regret record."""

@@ -6,7 +6,7 @@ it. An answer's values are the learner's extra fields, if it has any: their coun
 
 import math
 
-from hedgerow.jit import Words, call, fields, inner, rows, span
+from hedgerow.jit import Words, call, compiled, fields, inner, rows, span
 from hedgerow.learners.draws import uniform
 from hedgerow.learners.interface import FEATURE
 from hedgerow.learners.losses import ZERO_ONE, admits, as_advice, loss_of
@@ -34,27 +34,36 @@ from hedgerow.model.layout import (
 
 
 @inner
+def spread_all(plan: Words, state: Words, inputs: Words, scratch: Words) -> bool:
+    """``spread`` for the usual case, in which every expert gives usable advice. Returns False in any other."""
+    shape, ledger = fields(plan, PLAN), fields(state, LEDGER)
+    loss, d, usable = shape.loss, ledger.capacity, True
+    if len(inputs) != 1 + d or inputs[0] != 0 or shape.has_shadow or shape.advise:
+        return False
+    for i in range(d):
+        scratch[i] = as_advice(loss, inputs[1 + i])
+        usable &= admits(loss, inputs[1 + i])
+    ledger.columns = d if usable else ledger.columns
+    return usable
+
+
+@compiled(no_cpython_wrapper=True, _nrt=False)
 def spread(plan: Words, state: Words, inputs: Words, scratch: Words, by_id: bool) -> bool:
     """Put the advice that has a say at the start of ``scratch``, by column. Returns False if there is none."""
     shape, ledger, profiles = fields(plan, PLAN), fields(state, LEDGER), profiles_of(plan, state)
-    loss, has_shadow, advice, end = shape.loss, shape.has_shadow, span(scratch, 0, ledger.capacity), 0
+    loss, advice, end = shape.loss, span(scratch, 0, ledger.capacity), 0
     if shape.advise:
         call(shape.advise, (span(plan, PLAN_WORDS + shape.constants, shape.class_constants), inputs, advice))
         for i in range(len(advice)):
             advice[i] = as_advice(loss, advice[i])
         return True
-    moved = by_id and ledger.renumbered
-    if not moved and not has_shadow and inputs[0] == 0 and len(inputs) == 1 + len(advice):  # the usual case, in bulk
-        for i in range(len(advice)):
-            usable = admits(loss, inputs[1 + i])
-            advice[i], end = as_advice(loss, inputs[1 + i]) if usable else math.nan, i + 1 if usable else end
-    else:
-        advice[:] = math.nan
-        for k in range(count_advice(inputs)):
-            column, value = advice_at(inputs, k)
-            column = column_of(plan, state, column) if moved else column
-            if column >= 0 and admits(loss, value) and not profiles[column].shadow:
-                advice[column], end = as_advice(loss, value), max(end, column + 1)
+    for i in range(len(advice)):
+        advice[i] = math.nan
+    for k in range(count_advice(inputs)):
+        column, value = advice_at(inputs, k)
+        column = column_of(plan, state, column) if by_id else column
+        if column >= 0 and admits(loss, value) and not profiles[column].shadow:
+            advice[column], end = as_advice(loss, value), max(end, column + 1)
     ledger.columns = max(ledger.columns, end)
     return end > 0
 
@@ -98,9 +107,11 @@ def ask(
     if ledger.by_features:
         for feature in rows(inputs, FEATURE):
             ledger.columns = max(ledger.columns, feature.column + 1)
+    elif spread_all(plan, state, inputs, scratch):
+        ledger.all_advised_at = ledger.questions + 1
     elif not spread(plan, state, inputs, scratch, False):
         return -float(advice_fault(shape.loss, inputs))
-    if advised:
+    elif advised:
         loss = shape.loss
         for k in range(count_advice(inputs)):
             column, value = advice_at(inputs, k)
@@ -136,7 +147,8 @@ def tell(
     inputs, label, weight = span(ticket, head.answer, head.inputs), fields(outcome, OUTCOME).value, weight_of(ticket)
     one_sided = note_label(plan, state, rows(outcome, INT)[1])
     published = loss_of(shape.loss, shape.quantile, head.mean, label)
-    if weight > 0 and (at_once or ledger.by_features or spread(plan, state, inputs, scratch, True)):
+    ready = at_once or ledger.by_features or (not ledger.renumbered and spread_all(plan, state, inputs, scratch))
+    if (ready or spread(plan, state, inputs, scratch, True)) and weight > 0:
         features, asked = features_of(plan, state, inputs, scratch), span(ticket, head.answer + head.inputs, head.memo)
         if head.generation != ledger.generation:  # Another learner wrote that memo.
             asked = memo_of(plan, state, scratch)

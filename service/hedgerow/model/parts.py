@@ -14,6 +14,7 @@ from hedgerow.model.layout import ACCOUNT_WORDS, GENERATIONS, LEDGER, LEDGER_WOR
 from hedgerow.model.plan import Plan
 
 UNNAMED = ""  # the one field of a part that its learner gives as a plain count of words
+_COLUMNS, _ROUNDS, _UNSEEN = ((LEDGER.fields or {})[name][1] // 8 for name in ("columns", "rounds", "unseen"))
 
 
 def as_record(layout: Layout) -> np.dtype[Any]:
@@ -45,6 +46,15 @@ def blank_rows(plan: Plan, first: int, end: int) -> Words:
     if plan.shape.pair or not plan.learner.initial:
         return np.zeros(row_start(plan.shape, end) - row_start(plan.shape, first))
     return as_words(blank(plan, "expert", end - first))
+
+
+def memory_of(plan: Plan, names: Sequence[str], state: Words, by_features: bool) -> Memory:
+    """What ``Parts.memory`` gives, without the time that the other views take."""
+    counts, at = state.view(np.int64), plan.accounts_at
+    met, rounds = counts.item(_COLUMNS), counts.item(_ROUNDS) - counts.item(_UNSEEN)
+    rows = at if by_features else at + len(names) * (ACCOUNT_WORDS + PROFILE_WORDS)
+    accounts = np.frombuffer(state, ACCOUNT, 0 if by_features else met, 8 * at)
+    return Memory(names[:met], state[LEDGER_WORDS:at], state[rows : rows + row_start(plan.shape, met)], accounts, rounds)
 
 
 @dataclass

@@ -19,7 +19,7 @@ from hedgerow.learners.draws import question_key, tenant_code
 from hedgerow.model.calls import ask_packed, label_fault_packed, tell_packed
 from hedgerow.model.layout import FAULTS, VALUE, scratch_room, ticket_room
 from hedgerow.model.model import Model
-from hedgerow.model.packing import pack_label, pack_truth, pack_value, read_answer
+from hedgerow.model.packing import pack_label, pack_truth, read_answer
 from hedgerow.model.plain import plain
 from hedgerow.model.plan import plan_for
 from hedgerow.model.snapshots import from_snapshot, to_snapshot
@@ -29,6 +29,8 @@ from hedgerow.model.waiting import Saved, Waiting
 
 Id = str | int
 MOST_PACKERS = 256
+_NUMBERS = float, int
+_pack_call, _pack_number = struct.Struct("=16sdq").pack, struct.Struct("=16sqd").pack  # as ``calls`` reads them
 
 
 class Predictor:
@@ -59,7 +61,7 @@ class Predictor:
         self._holds = self._default is not None or settings.label_hold > 0
         self._buffer, self._inputs = np.empty(0), 0
         self._make_room(0)
-        waiting.renumber(self._default is not None)
+        waiting.keep_order(self._default is not None)
 
     def _make_room(self, inputs: int) -> None:
         """Fit the buffer, of a ticket and the scratch, to the model and to questions of up to this many words."""
@@ -68,7 +70,7 @@ class Predictor:
         if 2 * half > len(self._buffer):
             self._buffer = np.empty(2 * (half + half // 4))
             self._scratch = self._buffer[len(self._buffer) // 2 :]
-        self._packers: dict[tuple[str, ...], tuple[bytes, Callable[..., bytes]]] = {}  # columns and values, by names
+        self._packers: dict[tuple[str, ...], tuple[Callable[..., bytes], bytes]] = {}  # by the experts' names
 
     def predict(
         self,
@@ -117,51 +119,48 @@ class Predictor:
             return self._repeat(self._question(id, advice, features, instance, weight, meta))
         if len(self._pending) >= self._limits.pending:
             raise InputError(f"{len(self._pending)} questions wait, which is limits.pending: forget some", "limit")
-        model, given, experts = self._model, None, 0
+        model, key, call = self._model, question_key(self._code, id), None
         if meta is None and (weight is None or type(weight) is float) and 0 < len(id) <= NAME_LENGTH:
+            scale = 1.0 if weight is None else weight
             try:
-                if (
-                    type(advice) is dict
-                    and advice
-                    and (packer := self._packers.get(tuple(advice)) or self._packer(advice))
-                ):
-                    given, experts = packer[0] + packer[1](*advice.values()), len(advice)
-                elif advice is None:
-                    given = self._pack_without_advice(features, instance)
+                if type(advice) is dict and (packer := self._packers.get(tuple(advice)) or self._packer(advice)):
+                    call = packer[0](key, scale, packer[1], *advice.values())
+                elif advice is None and (inputs := self._pack_without_advice(features, instance)) is not None:
+                    call = self._call(key, scale, inputs)
             except (TypeError, struct.error):
                 pass
-        if given is None:
-            question = self._question(id, advice, features, instance, weight, meta)
-            if model.plan.settings.experts or self._waiting.merging:
-                question = self._waiting.merge(question)
-                if wait and not (question.advice or {}).keys() >= set(model.plan.settings.experts or ()):
-                    return self._wait_for_more(question)
-            given, weight, meta = model.pack(question, self._limits), question.weight, question.meta
-        if not experts and (model.version != self._version or len(given) > 8 * self._inputs):
-            self._make_room(len(given) // 8)
-        key, weight = question_key(self._code, id), 1.0 if weight is None else weight
-        size = ask_packed(self._plan, model.state, given, experts, weight, self._buffer, self._code, key)
+        if call is None:
+            question = self._waiting.merge(self._question(id, advice, features, instance, weight, meta))
+            if wait and question.advice and not question.advice.keys() >= set(model.plan.settings.experts or ()):
+                self._wait_for_more(question)
+                return None
+            meta, scale = question.meta, 1.0 if question.weight is None else question.weight
+            call = self._call(key, scale, model.pack(question, self._limits))
+            self._waiting.merging.pop(id, None)
+        size = ask_packed(self._plan, model.state, call, self._buffer, self._code)
         if size < 0:
             raise InputError(FAULTS[-size])
         ticket = self._buffer[:size].copy()
         if self._labelled:
             self._pending[id] = ticket
-            if meta is not None:
-                self._waiting.meta[id] = meta
-            if self._default is not None:
-                self._waiting.note_place(id)
-        if not experts:
-            self._waiting.merging.pop(id, None)
+            if meta is not None or self._holds:
+                self._waiting.note(id, meta)
         return ticket
 
-    def _packer(self, advice: Mapping[str, Any]) -> tuple[bytes, Callable[..., bytes]] | None:
+    def _call(self, key: bytes, weight: float, inputs: bytes) -> bytes:
+        if self._model.version != self._version or len(inputs) > 8 * self._inputs:
+            self._make_room(len(inputs) // 8)
+        return _pack_call(key, weight, 0) + inputs
+
+    def _packer(self, advice: Mapping[str, Any]) -> tuple[Callable[..., bytes], bytes] | None:
         """The quick path, for numeric advice from experts that have their columns."""
-        columns = self._model.columns_of(tuple(advice))
-        if columns is None or columns.min(initial=0) < 0 or self._model.plan.settings.experts or self._waiting.merging:
+        columns, n = self._model.columns_of(tuple(advice)), len(advice)
+        if columns is None or not n or columns.min() < 0 or self._model.plan.settings.experts or self._waiting.merging:
             return None
-        if len(self._packers) >= MOST_PACKERS or 2 * len(advice) + 2 > self._inputs:
-            self._make_room(2 * len(advice) + 2)
-        return self._packers.setdefault(tuple(advice), (columns.tobytes(), struct.Struct(f"={len(advice)}d").pack))
+        if len(self._packers) >= MOST_PACKERS or 2 * n + 2 > self._inputs:
+            self._make_room(2 * n + 2)
+        pack = struct.Struct(f"=16sd{8 + 8 * n}s{n}d").pack
+        return self._packers.setdefault(tuple(advice), (pack, np.append(n, columns).tobytes()))
 
     def _pack_without_advice(self, features: Any, instance: Any) -> bytes | None:
         """Plain features, and a plain instance, are checked as they are packed."""
@@ -208,9 +207,9 @@ class Predictor:
         ticket = self._pending.get(id)
         if ticket is None:
             raise InputError(f"no question with the id {id!r} is waiting for a label", "orphan")
-        alone = losses is None and loss is None and revision is None
-        if alone and isinstance(label, float | int) and -LARGEST <= label <= LARGEST and not self._holds:
-            outcome = pack_value(VALUE, label + 0.0)
+        key, alone = question_key(self._code, id), losses is None and loss is None and revision is None
+        if alone and isinstance(label, _NUMBERS) and -LARGEST <= label <= LARGEST and not self._holds:
+            call = _pack_number(key, VALUE, label + 0.0)
         else:
             given = {"label": plain(label), "losses": plain(losses), "loss": plain(loss), "revision": plain(revision)}
             with explained():
@@ -221,8 +220,8 @@ class Predictor:
                     raise InputError(FAULTS[fault])
                 self._waiting.hold(event)
                 return
-        key = question_key(self._code, id)
-        if fault := tell_packed(self._plan, self._model.state, ticket, outcome, self._scratch, self._code, key):
+            call = key + outcome
+        if fault := tell_packed(self._plan, self._model.state, ticket, call, self._scratch, self._code):
             raise InputError(FAULTS[fault])
         del self._pending[id]
         if self._waiting.meta or self._waiting.held:
@@ -238,8 +237,8 @@ class Predictor:
         ticket, held = self._pending.get(id), self._waiting.held.get(id)
         self._waiting.remove(id)
         if ticket is not None and (held or self._default is not None):
-            outcome, key = pack_label(held) if held else pack_truth(self._default or 0.0), question_key(self._code, id)
-            if fault := tell_packed(self._plan, self._model.state, ticket, outcome, self._scratch, self._code, key):
+            call = question_key(self._code, id) + (pack_label(held) if held else pack_truth(self._default or 0.0))
+            if fault := tell_packed(self._plan, self._model.state, ticket, call, self._scratch, self._code):
                 raise InputError(f"the label held for {id!r} was dropped: {FAULTS[fault]}")
 
     def run(

@@ -8,7 +8,7 @@ from hedgerow.jit import Words
 from hedgerow.model import health
 from hedgerow.model.accounts import STANDING_WORDS, Standing, take_stock
 from hedgerow.model.layout import LEDGER, LEDGER_WORDS
-from hedgerow.model.parts import Parts
+from hedgerow.model.parts import Parts, memory_of
 from hedgerow.model.plan import Plan
 
 _LOSS_NAMES = {"ranking": "reciprocal-rank", "choice": "cost"}
@@ -56,7 +56,7 @@ def report(plan: Plan, names: Sequence[str], state: Words, by_features: bool) ->
     if plan.shadow or standing.unusable:
         _describe_experts(Parts.of(plan, names, state), record)
     if plan.learner.describe:
-        record |= plan.learner.describe(plan.setup, Parts.of(plan, names, state).memory())
+        record |= plan.learner.describe(plan.setup, memory_of(plan, names, state, by_features))
         if record.get("on_trial"):
             record["on_trial"] = [name for name in record["on_trial"] if name in weights and name not in plan.shadow]  # type: ignore[union-attr]
     return record
@@ -74,7 +74,11 @@ def _describe_experts(parts: Parts, record: dict[str, Any]) -> None:
             if names[i] in record["weights"]
         }
     since = int(parts.ledger["questions"]) - plan.settings.window
-    counts = {names[i]: int(profiles["unusable"][i]) for i in profiles["unusable"].nonzero()[0].tolist()}
+    counts = {
+        names[i]: int(profiles["unusable"][i])
+        for i in profiles["unusable"].nonzero()[0].tolist()
+        if names[i] in record["weights"] or profiles["unusable_at"][i] > since
+    }
     if counts:
         record["unusable_advice"] = counts
         record["health"] += health.bad_advice(plan.task, names, profiles, since)

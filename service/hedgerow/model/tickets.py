@@ -129,7 +129,7 @@ def _number_fits(model: Model, head: Any, values: Words, inputs: Words, memo: Wo
         rising = (np.diff(features["column"]) > 0).all()
         return rising and _within(features["column"], 0, columns - 1) and _within(features["value"], -LARGEST, LARGEST)
     if model.plan.hypotheses:
-        return model.plan.hypotheses.admits(inputs) if hasattr(model.plan.hypotheses, "admits") else True
+        return True  # A hypothesis class takes any words.
     if len(inputs) < 2 or not (inputs[0] == SPARSE or (0 <= inputs[0] < 2**31 and inputs[0] % 1 == 0)):
         return False
     return _are_ids(model, [id for id, _ in _read_numbers(inputs)])

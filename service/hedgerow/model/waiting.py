@@ -36,13 +36,18 @@ class Waiting:
         # With a default label: each question's place in the order of asking, and a heap of those with a held label.
         self.places: dict[str, int] = {}
         self._due: list[tuple[int, str]] = []
-        self._asked = 0
+        self._asked, self._in_order = 0, False
 
-    def note_place(self, id: str) -> None:
-        self.places[id], self._asked = self._asked, self._asked + 1
+    def note(self, id: str, meta: Any) -> None:
+        """Call it for a new pending question, if it has ``meta`` or the order of asking is kept."""
+        if meta is not None:
+            self.meta[id] = meta
+        if self._in_order:
+            self.places[id], self._asked = self._asked, self._asked + 1
 
-    def renumber(self, in_order: bool) -> None:
+    def keep_order(self, in_order: bool) -> None:
         """Call it when the settings have changed. ``in_order`` is whether there is a default label."""
+        self._in_order = in_order
         self.places = {id: place for place, id in enumerate(self.tickets if in_order else ())}
         self._due, self._asked = sorted((self.places[id], id) for id in self.held if in_order), len(self.places)
 

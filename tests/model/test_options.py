@@ -3,6 +3,7 @@
 import math
 import random
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -167,3 +168,17 @@ def test_regret_stays_within_the_bound_against_an_adversary(learner, dice, varia
                 predictor.learn(id, losses={name: 5.0 * (name == chosen) - 1 for name in "xyz"})
             record = predictor.record()
             assert record["regret"] <= record["bound"] + 1e-9
+
+
+SPELLINGS = [(True, False), ("True", "False"), ("true", "FALSE"), (1, 0), (1.0, -0.0), ("1", "0"), ("1.0", "0.0")]
+
+
+@pytest.mark.parametrize(("yes", "no"), [*SPELLINGS, (np.True_, np.False_)])
+def test_a_class_is_one_class_however_it_is_spelt(yes, no):
+    predictor = Predictor(task="classes")
+    for truth, other in SPELLINGS:
+        answer = predictor.answer(1, {"river": {yes: 0.9, no: 0.1}, "vote": truth, "wrong": other})
+        assert len(answer["probabilities"]) == 2
+        predictor.learn(1, truth)
+    assert predictor.record()["expert_losses"] == pytest.approx({"river": 7 * 0.02, "vote": 0, "wrong": 7 * 2})
+    assert predictor.record()["mistakes"] == 0

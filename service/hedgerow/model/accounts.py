@@ -119,6 +119,8 @@ def take_stock(plan: Words, state: Words, everyone: bool = False) -> Words:
     standing.bound = math.nan
     if shape.bound and not ledger.unbounded:
         standing.bound = call(shape.bound, (r,)) + share + ledger.allowance
+    if best < 0 and standing.bound < 0:  # With no expert to compare with, the regret is 0.
+        standing.bound = 0.0
     standing.best, standing.rounds, standing.extra_weight = best, ledger.rounds, ledger.extra_weight
     standing.loss, standing.delay_cost = ledger.loss, ledger.delay_cost
     standing.recent_rounds = ledger.rounds - ledger.mark_rounds[0]

@@ -31,12 +31,14 @@ def from_snapshot(snapshot: Snapshot, limits: Limits) -> Model:
     if not 1 <= snapshot.format <= STATE_FORMAT:
         raise _refusal(f"it has format {snapshot.format}, and this release reads formats up to {STATE_FORMAT}")
     plan, names, unzip = plan_for(snapshot.settings), tuple(snapshot.columns), zlib.decompressobj()
+    # Another release may have stored more fields than this one does, but not many times as many.
+    most = min(4 * 8 * plan.state_words(len(names), False), limits.state_bytes)
     try:
-        data = unzip.decompress(base64.b64decode(snapshot.state, validate=True), limits.state_bytes)
+        data = unzip.decompress(base64.b64decode(snapshot.state, validate=True), most)
     except (binascii.Error, zlib.error, ValueError):
         raise _refusal("its state is damaged") from None
     if not unzip.eof or len(data) % 8 or len(data) < 24:
-        raise _refusal("its state is cut short, or larger than limits.state_bytes")
+        raise _refusal("its state is cut short, or larger than its settings and limits.state_bytes allow")
     state = np.frombuffer(data)
     if snapshot.fields is None:  # Format 1, whose third word tells whether the columns are features.
         by_features = bool(state.view(np.int64)[2])

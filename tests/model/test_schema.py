@@ -134,6 +134,12 @@ def test_the_models_own_fields_are_matched_by_name_too(first):
             Model.load(model.plan, stored, state)
 
 
+def test_damage_to_a_plug_in_that_has_no_check_is_refused(first):
+    first._model.memory().state[0] = np.inf
+    with pytest.raises(InputError, match="impossible values"):
+        Predictor.from_snapshot(first.export())
+
+
 def test_a_ticket_is_matched_by_name(first):
     ticket, described = first._pending["pending"].copy(), json.loads(schema.ticket_schema())
     described["head"].insert(0, ["forgotten", "f8", []])

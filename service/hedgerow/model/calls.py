@@ -1,6 +1,7 @@
 """The kernels through which ``Predictor`` calls the steps. Python passes bytes far quicker than it builds arrays."""
 
 import math
+import struct
 
 import numpy as np
 
@@ -11,9 +12,9 @@ from hedgerow.model.layout import INT, OUTCOME, OUTCOME_WORDS, PLAN, TICKET, VAL
 from hedgerow.model.numbers import label_fault
 from hedgerow.model.steps import ask, pack_advice, screen_label, tell
 
-
 CALL = record(key=(int, 2), weight=float, experts=int)  # what stands before a question's inputs
 CALL_WORDS, KEY_WORDS = words(CALL), 2
+pack_call, pack_number = struct.Struct("=16sdq").pack, struct.Struct("=16sqd").pack  # a CALL; a key and an OUTCOME
 
 
 @kernel

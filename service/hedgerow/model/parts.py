@@ -54,7 +54,9 @@ def memory_of(plan: Plan, names: Sequence[str], state: Words, by_features: bool)
     met, rounds = counts.item(_COLUMNS), counts.item(_ROUNDS) - counts.item(_UNSEEN)
     rows = at if by_features else at + len(names) * (ACCOUNT_WORDS + PROFILE_WORDS)
     accounts = np.frombuffer(state, ACCOUNT, 0 if by_features else met, 8 * at)
-    return Memory(names[:met], state[LEDGER_WORDS:at], state[rows : rows + row_start(plan.shape, met)], accounts, rounds)
+    return Memory(
+        names[:met], state[LEDGER_WORDS:at], state[rows : rows + row_start(plan.shape, met)], accounts, rounds
+    )
 
 
 @dataclass

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hedgerow.errors import InputError
-from hedgerow.events.base import LARGEST, NAME_LENGTH, explained
+from hedgerow.events.base import LARGEST, NAME_LENGTH, Event, explained
 from hedgerow.events.config import Limits
 from hedgerow.events.inputs import Label, Question
 from hedgerow.events.settings import Snapshot, TenantSettings
 from hedgerow.jit import Words
 from hedgerow.learners.draws import question_key, tenant_code
-from hedgerow.model.calls import ask_packed, label_fault_packed, tell_packed
+from hedgerow.model.calls import ask_packed, label_fault_packed, pack_call, pack_number, tell_packed
 from hedgerow.model.layout import FAULTS, VALUE, scratch_room, ticket_room
 from hedgerow.model.model import Model
 from hedgerow.model.packing import pack_label, pack_truth, read_answer
@@ -30,7 +30,6 @@ from hedgerow.model.waiting import Saved, Waiting
 Id = str | int
 MOST_PACKERS = 256
 _NUMBERS = float, int
-_pack_call, _pack_number = struct.Struct("=16sdq").pack, struct.Struct("=16sqd").pack  # as ``calls`` reads them
 
 
 class Predictor:
@@ -49,6 +48,8 @@ class Predictor:
     def __init__(
         self, learner: str | None = None, *, tenant: str = "default", limits: Limits | None = None, **settings: Any
     ) -> None:
+        with explained():
+            Event(tenant=tenant)
         self._limits = limits or Limits()
         self._tenant, self._code = tenant, tenant_code(tenant)
         self._adopt(Model.new(plan_for(_settings(learner, settings)), self._limits), Waiting())
@@ -150,7 +151,7 @@ class Predictor:
     def _call(self, key: bytes, weight: float, inputs: bytes) -> bytes:
         if self._model.version != self._version or len(inputs) > 8 * self._inputs:
             self._make_room(len(inputs) // 8)
-        return _pack_call(key, weight, 0) + inputs
+        return pack_call(key, weight, 0) + inputs
 
     def _packer(self, advice: Mapping[str, Any]) -> tuple[Callable[..., bytes], bytes] | None:
         """The quick path, for numeric advice from experts that have their columns."""
@@ -209,7 +210,7 @@ class Predictor:
             raise InputError(f"no question with the id {id!r} is waiting for a label", "orphan")
         key, alone = question_key(self._code, id), losses is None and loss is None and revision is None
         if alone and isinstance(label, _NUMBERS) and -LARGEST <= label <= LARGEST and not self._holds:
-            call = _pack_number(key, VALUE, label + 0.0)
+            call = pack_number(key, VALUE, label + 0.0)
         else:
             given = {"label": plain(label), "losses": plain(losses), "loss": plain(loss), "revision": plain(revision)}
             with explained():
@@ -306,7 +307,7 @@ class Predictor:
         try:
             parts = msgspec.json.decode(saved, type=Saved)
             predictor = cls.from_snapshot(Snapshot.model_validate(parts.snapshot), tenant=parts.tenant, limits=limits)
-            predictor._adopt(predictor._model, Waiting.load(parts, predictor._model))
+            predictor._adopt(predictor._model, Waiting.load(parts, predictor._model, predictor._limits))
         except (ValueError, RecursionError) as error:
             raise InputError(f"not a saved predictor: {error}", "invalid_state") from None
         return predictor

@@ -6,18 +6,21 @@ from hedgerow.events.config import Limits
 from hedgerow.model.layout import GENERATIONS
 from hedgerow.model.model import Model
 from hedgerow.model.parts import Parts, blank_rows, row_start
+from hedgerow.model.rehearsal import stays_finite
 
 MOST_COUNTED = 2**53
 MOST_SUMMED = 1e200  # far above the weighted losses of any stream, and far below overflow
 
 
 def is_sound(model: Model, limits: Limits) -> bool:
+    if model.ledger["by_features"] != model.by_features:
+        return False
     parts, learner = model.parts(), model.plan.learner
     with np.errstate(all="ignore"):
         return bool(
             _columns_fit(model, parts, limits)
             and _counts_are_possible(parts)
-            and (learner.check is None or learner.check(model.plan.setup, parts.memory()))
+            and (learner.check(model.plan.setup, parts.memory()) if learner.check else stays_finite(model, (), limits))
             and np.isfinite(list(model.report()["weights"].values())).all()
         )
 
@@ -26,8 +29,7 @@ def _columns_fit(model: Model, parts: Parts, limits: Limits) -> bool:
     plan, names, ledger, ids = model.plan, model.names, parts.ledger, parts.profiles["id"]
     declared = plan.hypotheses is None or (names == tuple(plan.hypotheses.names) and parts.met == len(names))
     return bool(
-        ledger["by_features"] == model.by_features
-        and ("features" if model.by_features else "advice") in plan.learner.takes
+        ("features" if model.by_features else "advice") in plan.learner.takes
         and declared
         and not (model.by_features and (plan.hypotheses or plan.task != "number"))
         and 0 <= parts.met <= ledger["capacity"] == len(names) == len(set(names))

@@ -18,6 +18,8 @@ from hedgerow.model.packing import Scores, code_of, read_answer, score_options
 from hedgerow.model.parts import Parts
 from hedgerow.model.plan import TASKS
 
+LARGEST_MEMO = 1e110  # above the square of any advice
+
 
 class _Ballot(NamedTuple):
     heading: Words
@@ -123,6 +125,8 @@ def _number_fits(model: Model, head: Any, values: Words, inputs: Words, memo: Wo
     if head["generation"] == model.ledger["generation"] and not (
         shape.memo <= len(memo) <= shape.memo + shape.memo_per_expert * columns
     ):
+        return False
+    if (np.abs(memo) > LARGEST_MEMO).any() and isinstance(model.plan.layouts.memo, np.dtype):
         return False
     if model.by_features:
         features = inputs.view(FEATURE)

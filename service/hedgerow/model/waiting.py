@@ -9,11 +9,13 @@ import msgspec
 import numpy as np
 
 from hedgerow.errors import InputError, StateError
+from hedgerow.events.config import Limits
 from hedgerow.events.inputs import Label, Question
 from hedgerow.jit import Words
 from hedgerow.model import schema
 from hedgerow.model.model import Model
 from hedgerow.model.packing import pack_label
+from hedgerow.model.rehearsal import stays_finite
 from hedgerow.model.tickets import check_ticket
 
 
@@ -97,7 +99,7 @@ class Waiting:
         )
 
     @classmethod
-    def load(cls, saved: Saved, model: Model) -> Self:
+    def load(cls, saved: Saved, model: Model, limits: Limits) -> Self:
         """Raises ``ValueError`` if anything is damaged."""
         waiting, described = cls(), msgspec.json.format(bytes(saved.tickets), indent=-1)
         for id, stored in saved.pending.items():
@@ -106,6 +108,10 @@ class Waiting:
                 check_ticket(model, waiting.tickets[id])
             except (ValueError, IndexError, OverflowError, ZeroDivisionError, StateError) as error:
                 raise ValueError(f"the pending question {id[:60]!r} is damaged: {error}") from None
+        if waiting.tickets and not (
+            model.plan.learner.labelled and stays_finite(model, waiting.tickets.values(), limits)
+        ):
+            raise ValueError("a pending question is damaged")
         waiting.meta = saved.meta
         waiting.held = {label.id: label for label in map(Label.model_validate_json, saved.held)}
         waiting.merging = {question.id: question for question in map(Question.model_validate_json, saved.merging)}

@@ -1,0 +1,49 @@
+"""A few rounds on a copy of a model. They find damage in words whose meaning only the learner knows."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from hedgerow.events.config import Limits
+from hedgerow.events.inputs import Label, Question
+from hedgerow.jit import Words
+from hedgerow.model.calls import CALL_WORDS, KEY_WORDS, ask_packed, pack_call, tell_packed
+from hedgerow.model.layout import scratch_room, ticket_room
+from hedgerow.model.model import Model
+from hedgerow.model.packing import pack_label, read_answer
+
+ROUNDS, MOST_COLUMNS = 4, 4096
+_KEY = bytes(8 * KEY_WORDS)
+
+
+def stays_finite(original: Model, tickets: Iterable[Words], limits: Limits) -> bool:
+    """Whether predictions and weights are finite after these tickets have been told, and some made-up rounds."""
+    model = original.copy()
+    plan, task, scratch = model.plan.words, model.plan.task, np.empty(scratch_room(model.plan.words, model.state))
+    labels = [_KEY + _outcome(task, value) for value in (0, 1)]
+    for ticket in tickets:
+        tell_packed(plan, model.state, ticket, labels[0], scratch, 0)
+    names = [name for name in model.names[:MOST_COLUMNS] if name not in model.plan.shadow]
+    for turn in range(ROUNDS if names and not model.plan.hypotheses else 0):
+        values = {name: _advice(task, (column + turn) % 2) for column, name in enumerate(names)}
+        given: dict[str, Any] = {"features" if model.by_features else "advice": values}
+        call = pack_call(_KEY, 1.0, 0) + model.pack(Question(tenant="-", id="-", **given), limits)
+        buffer = np.empty(2 * max(len(scratch), ticket_room(plan, model.state, len(call) // 8 - CALL_WORDS)))
+        ticket = buffer[: ask_packed(plan, model.state, call, buffer, 0)].copy()
+        if task == "number" and not math.isfinite(ticket[0] + read_answer(ticket).get("probability", 0)):
+            return False
+        if model.plan.learner.labelled:
+            tell_packed(plan, model.state, ticket, labels[turn % 2], scratch, 0)
+    record = model.report()
+    return math.isfinite(record["loss"] + sum(record["weights"].values()))
+
+
+def _advice(task: str, value: int) -> Any:
+    return float(value) if task == "number" else [str(value)] if task == "ranking" else str(value)
+
+
+def _outcome(task: str, value: int) -> bytes:
+    given: dict[str, Any] = {"losses": {"0": value, "1": 1 - value}} if task == "choice" else {"label": value}
+    return pack_label(Label(tenant="-", id="-", **given))

@@ -163,6 +163,10 @@ def test_a_particle_filter_goes_on_when_an_expert_retires():
     predictor.run(table[:200], table[:200, 2], ["a", "b", "c"])
     predictor.retire("b")
     assert np.abs(predictor.run(table[200:, ::2], table[200:, 2], ["a", "c"]) - table[200:, 2]).mean() < 0.1
+    predictor.predict("pending", {"a": 1})
+    predictor.retire("a", "c")
+    with pytest.raises(InputError, match="at least one expert"):
+        predictor.predict("by features", features={"x": 1})
 
 
 @pytest.mark.parametrize(("task", "one"), [("number", 0.5), ("classes", {str(i): 1 / 200 for i in range(200)})])

@@ -48,7 +48,9 @@ def reconfigure(old: Plan, names: tuple[str, ...], state: Words, plan: Plan, lim
 def take_over(old: Parts, new: Parts, limits: Limits) -> None:
     """Change an imported state so that it can be told the tickets of ``old``."""
     by_features = bool(new.ledger["by_features"])
-    if not new.names and "features" in new.plan.learner.takes:  # It has not yet been told which it will get.
+    if (
+        not (new.names or new.ledger["next_id"]) and "features" in new.plan.learner.takes
+    ):  # It has not yet been told which it will get.
         by_features = new.ledger["by_features"] = by_features or bool(old.ledger["by_features"])
     _check_questions_fit(old.plan, bool(old.ledger["by_features"]), new.plan, by_features)
     if old.ledger["waiting"] <= 0:

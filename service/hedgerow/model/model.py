@@ -118,8 +118,9 @@ class Model:
             if question.advice and question.instance is None and question.features is None:
                 raise InputError("advice: this tenant holds its own hypotheses, so send an instance or features")
             return array("d", plan.hypotheses.encode(question.instance, question.features)).tobytes()
-        first_by_features = not self.names and not question.advice and "features" in plan.learner.takes
-        if self.by_features or first_by_features:
+        if self.by_features or (
+            not question.advice and "features" in plan.learner.takes and not self.ledger["next_id"]
+        ):
             return self.pack_features(question.features, limits)
         if plan.task == "number":
             values, unusable = screen_numbers(plan, question.advice or {})

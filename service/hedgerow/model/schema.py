@@ -19,7 +19,7 @@ from hedgerow.jit import Words
 from hedgerow.learners.interface import ACCOUNT, Layout
 from hedgerow.model import format_1
 from hedgerow.model.columns import Columns, shared_columns
-from hedgerow.model.layout import LEDGER, PROFILE, TICKET, TICKET_WORDS
+from hedgerow.model.layout import DRAWN, LEDGER, NUMBER, PROFILE, TICKET, TICKET_WORDS
 from hedgerow.model.parts import UNNAMED, Parts, as_record, as_words, blank
 from hedgerow.model.plan import Plan
 
@@ -222,7 +222,7 @@ def upgrade_ticket(words: Words, stored_schema: bytes, model: "Model | None", an
         values = format_1.upgrade_answer(form, values, plan)
         if model and not answer_only:
             given, noted = format_1.upgrade_inputs(form, given, noted, model.plan.plain and not model.by_features)
-            if model.plan.task == "number" and not model.ledger["generation"]:
+            if form in (NUMBER, DRAWN) and not model.ledger["generation"]:
                 noted = _upgrade_memo(model.plan, noted)
     head["answer"], head["inputs"], head["memo"] = TICKET_WORDS + len(values), len(given), len(noted)
     return np.concatenate([head.view(np.float64), values, *(() if answer_only else (given, noted, rest))])
@@ -231,7 +231,7 @@ def upgrade_ticket(words: Words, stored_schema: bytes, model: "Model | None", an
 def _upgrade_memo(plan: Plan, memo: Words) -> Words:
     record = _record(_format_1_fields(plan)["memo"])
     cut = record.itemsize // 8
-    arrays = _named("memo", memo[:cut].view(record)) if cut else {}
+    arrays = _named("memo", memo[:cut].view(record)) if 0 < cut <= len(memo) else {}
     return np.concatenate([as_words(fill(blank(plan, "memo", 1), "memo", arrays)), memo[cut:]])
 
 

@@ -41,7 +41,7 @@ STANDING_WORDS = words(STANDING)
 
 
 @inner
-def book(plan: Words, state: Words, losses: Words, published: float, undelayed: float, weight: float) -> None:
+def count_round(plan: Words, state: Words, losses: Words, published: float, undelayed: float, weight: float) -> None:
     """Count one round, given each expert's loss, the published answer's loss, and the loss without delay."""
     shape, ledger, accounts = fields(plan, PLAN), fields(state, LEDGER), accounts_of(plan, state)
     if ledger.rounds - ledger.mark_rounds[1] >= shape.window:
@@ -66,14 +66,14 @@ def book(plan: Words, state: Words, losses: Words, published: float, undelayed: 
 
 
 @inner
-def book_unseen(plan: Words, state: Words, published: float, weight: float) -> None:
+def count_unseen(plan: Words, state: Words, published: float, weight: float) -> None:
     """Count a round that the learner is not shown: its weight is 0, or all who advised have since lost their say."""
-    book(plan, state, span(state, 0, 0), published, published, weight)
+    count_round(plan, state, span(state, 0, 0), published, published, weight)
     fields(state, LEDGER).unseen += 1
 
 
 @inner
-def book_shadow(plan: Words, state: Words, column: int, loss: float, published: float, weight: float) -> None:
+def count_shadow(plan: Words, state: Words, column: int, loss: float, published: float, weight: float) -> None:
     profile = profiles_of(plan, state)[column]
     profile.rounds += weight > 0
     profile.loss += weight * loss

@@ -17,7 +17,7 @@ from hedgerow.model.advice import pack_advice
 from hedgerow.model.columns import Columns, shared_columns
 from hedgerow.model.features import enter_features, pack_features
 from hedgerow.model.layout import LEDGER, LEDGER_WORDS, scratch_room, ticket_room
-from hedgerow.model.packing import code_of, list_options, pack_ballot
+from hedgerow.model.packing import code_of, list_options, pack_option_scores
 from hedgerow.model.parts import Parts, as_words, blank, blank_rows, memory_of
 from hedgerow.model.plan import Plan
 from hedgerow.model.report import report
@@ -133,7 +133,7 @@ class Model:
         index = self.index
         advisers = sorted([*scores, *unusable], key=index.__getitem__)
         options = list_options({name: scores[name] for name in advisers if name in scores})
-        return pack_ballot(options, [(index[name], code_of(name), scores.get(name)) for name in advisers])
+        return pack_option_scores(options, [(index[name], code_of(name), scores.get(name)) for name in advisers])
 
     def meet(self, names: Collection[str], unusable: Collection[str], limits: Limits) -> None:
         """Give columns to those of a question's experts that are new."""

@@ -10,7 +10,7 @@ from hedgerow.jit import Words, call, compiled, fields, inner, rows, span
 from hedgerow.learners.draws import uniform
 from hedgerow.learners.interface import FEATURE
 from hedgerow.learners.losses import ZERO_ONE, admits, as_advice, loss_of
-from hedgerow.model.accounts import book, book_shadow, book_unseen
+from hedgerow.model.accounts import count_round, count_shadow, count_unseen
 from hedgerow.model.advice import advice_at, count_advice, keep_advice
 from hedgerow.model.health import note_advice, note_label
 from hedgerow.model.layout import (
@@ -127,7 +127,7 @@ def ask(
     if shape.loss == ZERO_ONE:
         head.form, head.prediction = DRAWN, 1.0 if uniform(r.seed, 0) < head.mean else 0.0
     if not shape.labelled:
-        book(plan, state, nothing, surprise, surprise, weight)
+        count_round(plan, state, nothing, surprise, surprise, weight)
     if shape.extras:
         ticket[end] = shape.extras
         names = span(plan, PLAN_WORDS + shape.constants + shape.class_constants, shape.extras_text)
@@ -158,16 +158,16 @@ def tell(
         for i in range(len(r.advice)):
             r.losses[i] = math.nan if math.isnan(r.advice[i]) else loss_of(r.loss, r.quantile, r.advice[i], label)
         call(shape.learn, (r, label, undelayed))
-        book(plan, state, r.losses, published, loss_of(r.loss, r.quantile, undelayed, label), weight)
+        count_round(plan, state, r.losses, published, loss_of(r.loss, r.quantile, undelayed, label), weight)
     else:
-        book_unseen(plan, state, published, weight)
+        count_unseen(plan, state, published, weight)
     if shape.has_shadow and not ledger.by_features:
         for k in range(count_advice(inputs)):
             id, value = advice_at(inputs, k)
             column = column_of(plan, state, id)
             if column >= 0 and profiles_of(plan, state)[column].shadow and admits(shape.loss, value):
                 loss = loss_of(shape.loss, shape.quantile, as_advice(shape.loss, value), label)
-                book_shadow(plan, state, column, loss, published, weight)
+                count_shadow(plan, state, column, loss, published, weight)
     if shape.loss == ZERO_ONE and head.prediction != label and weight > 0:
         ledger.mistakes += 1
     return 0.0

@@ -21,7 +21,7 @@ from hedgerow.jit import Ints, Words, borrowed, call, fields, inner, record, row
 from hedgerow.learners.draws import choose, uniform
 from hedgerow.learners.interface import Round
 from hedgerow.learners.losses import LEAST_CHANCE, LINEAR, LOG, SQUARE, ZERO_ONE
-from hedgerow.model.accounts import book, book_shadow, book_unseen
+from hedgerow.model.accounts import count_round, count_shadow, count_unseen
 from hedgerow.model.health import note_advice, note_class, note_label, note_match
 from hedgerow.model.layout import (
     CHOICE,
@@ -55,7 +55,7 @@ HEADING_WORDS, ADVISER_WORDS, SCORE_WORDS = words(HEADING), words(ADVISER), word
 
 
 @borrowed
-class Ballot(NamedTuple):
+class OptionScores(NamedTuple):
     """A question's options, and how its advisers scored them."""
 
     heading: Words  # HEADING and the names
@@ -71,11 +71,11 @@ class Ballot(NamedTuple):
 
 
 @inner
-def read_ballot(plan: Words, state: Words, inputs: Words, scratch: Words) -> Ballot:
+def read_option_scores(plan: Words, state: Words, inputs: Words, scratch: Words) -> OptionScores:
     head = fields(inputs, HEADING)
     n, codes = head.advisers, HEADING_WORDS + head.text
     advisers, at = codes + head.options, scratch_room(plan, state) - OPTION_ROWS * n
-    return Ballot(
+    return OptionScores(
         span(inputs, 0, codes),
         rows(span(inputs, codes, head.options), INT),
         rows(span(inputs, advisers, n * ADVISER_WORDS), ADVISER),
@@ -89,34 +89,34 @@ def read_ballot(plan: Words, state: Words, inputs: Words, scratch: Words) -> Bal
 
 
 @inner
-def find_columns(plan: Words, state: Words, ballot: Ballot, by_id: bool) -> bool:
-    """Fill ``ballot.columns``, and let the learner meet them. Returns False if no adviser has a say."""
+def find_columns(plan: Words, state: Words, scored: OptionScores, by_id: bool) -> bool:
+    """Fill ``scored.columns``, and let the learner meet them. Returns False if no adviser has a say."""
     ledger, profiles, end = fields(state, LEDGER), profiles_of(plan, state), 0
-    for i in range(len(ballot.advisers)):
-        adviser = ballot.advisers[i]
+    for i in range(len(scored.advisers)):
+        adviser = scored.advisers[i]
         column = column_of(plan, state, adviser.expert) if by_id else adviser.expert
-        ballot.columns[i] = column if column >= 0 and adviser.usable and not profiles[column].shadow else -1
-        end = max(end, ballot.columns[i] + 1)
+        scored.columns[i] = column if column >= 0 and adviser.usable and not profiles[column].shadow else -1
+        end = max(end, scored.columns[i] + 1)
     ledger.columns = max(ledger.columns, end)
     return end > 0
 
 
 @inner
-def show(r: Round, ballot: Ballot, values: Words) -> None:
+def show(r: Round, scored: OptionScores, values: Words) -> None:
     """Make the advisers' values the learner's advice."""
     r.advice[:] = math.nan
     for i in range(len(values)):
-        if ballot.columns[i] >= 0:
-            r.advice[ballot.columns[i]] = values[i]
+        if scored.columns[i] >= 0:
+            r.advice[scored.columns[i]] = values[i]
 
 
 @inner
-def weigh(plan: Words, r: Round, ballot: Ballot) -> None:
-    ballot.shown[:] = 0.0
-    show(r, ballot, ballot.shown)
+def weigh(plan: Words, r: Round, scored: OptionScores) -> None:
+    scored.shown[:] = 0.0
+    show(r, scored, scored.shown)
     call(fields(plan, PLAN).predict, (r,))
-    for i in range(len(ballot.weights)):
-        ballot.weights[i] = r.weights[ballot.columns[i]] if ballot.columns[i] >= 0 else 0.0
+    for i in range(len(scored.weights)):
+        scored.weights[i] = r.weights[scored.columns[i]] if scored.columns[i] >= 0 else 0.0
 
 
 @inner
@@ -125,30 +125,30 @@ def ask(
 ) -> float:
     """Write the ticket of a question, and return its length, or minus a fault."""
     shape, ledger, head = fields(plan, PLAN), fields(state, LEDGER), fields(ticket, TICKET)
-    ballot, nothing = read_ballot(plan, state, inputs, scratch), span(scratch, 0, 0)
-    if not find_columns(plan, state, ballot, False):
+    scored, nothing = read_option_scores(plan, state, inputs, scratch), span(scratch, 0, 0)
+    if not find_columns(plan, state, scored, False):
         return -float(Fault.ONLY_SHADOW.value)
     r = open_round(plan, state, scratch, nothing, nothing, LINEAR, tenant, key, weight, False)
-    weigh(plan, r, ballot)
+    weigh(plan, r, scored)
     draw = uniform(r.seed, 0)
-    ranker = choose(ballot.weights, draw)
-    chances = span(ticket, copy(ballot.heading, ticket, TICKET_WORDS), len(ballot.options))
+    ranker = choose(scored.weights, draw)
+    chances = span(ticket, copy(scored.heading, ticket, TICKET_WORDS), len(scored.options))
     chances[:] = 0.0
-    for score in ballot.scores:
-        share = 1.0 * (score.adviser == ranker) if shape.task == RANKING else ballot.weights[score.adviser]
+    for score in scored.scores:
+        share = 1.0 * (score.adviser == ranker) if shape.task == RANKING else scored.weights[score.adviser]
         chances[score.option] += share * score.value
     chosen = 0
     for option in range(len(chances)):
-        note_class(state, ballot.options[option])
+        note_class(state, scored.options[option])
         if chances[option] > chances[chosen]:
             chosen = option
     if shape.task == CHOICE or shape.loss == ZERO_ONE:
         chosen = choose(chances, draw)
     head.prediction, head.mean, head.rounds, head.form = chosen, chosen, ledger.rounds, shape.task
-    head.answer = TICKET_WORDS + len(ballot.heading) + len(chances)
-    head.inputs, head.memo = len(inputs), len(ballot.weights)
-    end = copy(ballot.weights, ticket, copy(inputs, ticket, head.answer))
-    for adviser in read_ballot(plan, state, span(ticket, head.answer, head.inputs), scratch).advisers:
+    head.answer = TICKET_WORDS + len(scored.heading) + len(chances)
+    head.inputs, head.memo = len(inputs), len(scored.weights)
+    end = copy(scored.weights, ticket, copy(inputs, ticket, head.answer))
+    for adviser in read_option_scores(plan, state, span(ticket, head.answer, head.inputs), scratch).advisers:
         note_advice(plan, state, adviser.expert, adviser.usable != 0)
         adviser.expert = profiles_of(plan, state)[adviser.expert].id
     return float(end)
@@ -171,49 +171,49 @@ def loss_named(outcome: Words, code: int) -> float:
 
 
 @inner
-def given_losses(ballot: Ballot, outcome: Words) -> None:
+def given_losses(scored: OptionScores, outcome: Words) -> None:
     """Read each adviser's loss from a label: its own, or else that of the actions it advised, or else NaN."""
-    ballot.losses[:] = 0.0
-    for score in ballot.scores:
-        ballot.losses[score.adviser] += score.value * loss_named(outcome, ballot.options[score.option])
-    for i in range(len(ballot.advisers)):
-        own = loss_named(outcome, ballot.advisers[i].code)
-        ballot.losses[i] = ballot.losses[i] if math.isnan(own) else own
+    scored.losses[:] = 0.0
+    for score in scored.scores:
+        scored.losses[score.adviser] += score.value * loss_named(outcome, scored.options[score.option])
+    for i in range(len(scored.advisers)):
+        own = loss_named(outcome, scored.advisers[i].code)
+        scored.losses[i] = scored.losses[i] if math.isnan(own) else own
 
 
 @inner
-def square_losses(ballot: Ballot, truth: int) -> None:
+def square_losses(scored: OptionScores, truth: int) -> None:
     """Each adviser's Brier score."""
-    ballot.losses[:] = 0.0
-    for score in ballot.scores:
+    scored.losses[:] = 0.0
+    for score in scored.scores:
         if score.option < truth or truth < 0:
-            ballot.losses[score.adviser] += score.value**2
-    for i in range(len(ballot.losses)):
-        ballot.losses[i] += (ballot.hits[i] - 1) ** 2
-    for score in ballot.scores:
+            scored.losses[score.adviser] += score.value**2
+    for i in range(len(scored.losses)):
+        scored.losses[i] += (scored.hits[i] - 1) ** 2
+    for score in scored.scores:
         if score.option > truth >= 0:
-            ballot.losses[score.adviser] += score.value**2
+            scored.losses[score.adviser] += score.value**2
 
 
 @inner
-def mix_loss(loss: int, ballot: Ballot, weights: Words, truth: int) -> float:
+def mix_loss(loss: int, scored: OptionScores, weights: Words, truth: int) -> float:
     """The square or log loss of the mix under ``weights``. Its derivative in each weight is left in ``shown``."""
-    total, scores, end = 0.0, ballot.scores, 0
+    total, scores, end = 0.0, scored.scores, 0
     if loss == LOG:
         for i in range(len(weights)):
-            total += weights[i] * max(ballot.hits[i], LEAST_CHANCE)
+            total += weights[i] * max(scored.hits[i], LEAST_CHANCE)
         for i in range(len(weights)):
-            ballot.shown[i] = -max(ballot.hits[i], LEAST_CHANCE) / math.exp(math.log(total))
+            scored.shown[i] = -max(scored.hits[i], LEAST_CHANCE) / math.exp(math.log(total))
         return -math.log(total)
-    ballot.shown[:] = 0.0
-    for option in range(len(ballot.options)):
+    scored.shown[:] = 0.0
+    for option in range(len(scored.options)):
         start, chance = end, 0.0
         while end < len(scores) and scores[end].option == option:
             chance, end = chance + weights[scores[end].adviser] * scores[end].value, end + 1
         error = chance - (option == truth)
         total += error**2
         for k in range(start, end):
-            ballot.shown[scores[k].adviser] += 2 * error * scores[k].value
+            scored.shown[scores[k].adviser] += 2 * error * scores[k].value
     return total + (truth < 0)
 
 
@@ -234,33 +234,33 @@ def tell(
 ) -> float:
     """Learn from the label of a ticket. Returns a fault, or 0."""
     shape, ledger, head = fields(plan, PLAN), fields(state, LEDGER), fields(ticket, TICKET)
-    ballot = read_ballot(plan, state, span(ticket, head.answer, head.inputs), scratch)
+    scored = read_option_scores(plan, state, span(ticket, head.answer, head.inputs), scratch)
     label, code, weight = fields(outcome, OUTCOME), rows(outcome, INT)[1], weight_of(ticket)
     published_weights, chosen = span(ticket, head.answer + head.inputs, head.memo), int(head.prediction)
-    losses, truth = ballot.losses, -1
-    for option in range(len(ballot.options)):
-        if ballot.options[option] == code:
+    losses, truth = scored.losses, -1
+    for option in range(len(scored.options)):
+        if scored.options[option] == code:
             truth = option
-    ballot.hits[:] = 0.0
-    for score in ballot.scores:
+    scored.hits[:] = 0.0
+    for score in scored.scores:
         if score.option == (chosen if label.kind == CHOSEN_LOSS else truth):
-            ballot.hits[score.adviser] = score.value
+            scored.hits[score.adviser] = score.value
     curved = shape.task == CLASSES and (shape.loss == SQUARE or shape.loss == LOG)
     if label.kind == LOSSES:
-        given_losses(ballot, outcome)
+        given_losses(scored, outcome)
     elif curved and shape.loss == SQUARE:
-        square_losses(ballot, truth)
+        square_losses(scored, truth)
     else:
-        chance = ticket[TICKET_WORDS + len(ballot.heading) + chosen]
+        chance = ticket[TICKET_WORDS + len(scored.heading) + chosen]
         for i in range(len(losses)):
             if label.kind == CHOSEN_LOSS:
-                losses[i] = label.value * ballot.hits[i] / chance
+                losses[i] = label.value * scored.hits[i] / chance
             else:
-                losses[i] = -math.log(max(ballot.hits[i], LEAST_CHANCE)) if curved else 1 - ballot.hits[i]
+                losses[i] = -math.log(max(scored.hits[i], LEAST_CHANCE)) if curved else 1 - scored.hits[i]
     met = ledger.columns
-    heard = find_columns(plan, state, ballot, True)
+    heard = find_columns(plan, state, scored, True)
     for i in range(len(losses)):
-        if math.isnan(losses[i]) and (ballot.columns[i] >= 0 or published_weights[i] > 0):
+        if math.isnan(losses[i]) and (scored.columns[i] >= 0 or published_weights[i] > 0):
             ledger.columns = met
             return float(Fault.LOSS_MISSING.value)
 
@@ -268,28 +268,28 @@ def tell(
     if shape.task != CHOICE:
         note_match(state, code, truth >= 0)
         one_sided = note_label(plan, state, code) and shape.task == CLASSES
-    published = mean_loss(published_weights, losses, ballot.columns, True)
+    published = mean_loss(published_weights, losses, scored.columns, True)
     if curved:
-        published = min(published, mix_loss(shape.loss, ballot, published_weights, truth))
+        published = min(published, mix_loss(shape.loss, scored, published_weights, truth))
     if heard and weight > 0:
         nothing, memo = span(scratch, 0, 0), memo_of(plan, state, scratch)
         r = open_round(plan, state, scratch, nothing, memo, LINEAR, tenant, key, weight, one_sided)
-        weigh(plan, r, ballot)
-        undelayed = mean_loss(ballot.weights, losses, ballot.columns, False)
+        weigh(plan, r, scored)
+        undelayed = mean_loss(scored.weights, losses, scored.columns, False)
         if curved:
-            undelayed = min(undelayed, mix_loss(shape.loss, ballot, ballot.weights, truth))
-        show(r, ballot, ballot.shown if curved and shape.linearises else losses)
+            undelayed = min(undelayed, mix_loss(shape.loss, scored, scored.weights, truth))
+        show(r, scored, scored.shown if curved and shape.linearises else losses)
         prediction = call(shape.predict, (r,))
         copy(r.advice, r.losses, 0)
         call(shape.learn, (r, 0.0, prediction))
-        show(r, ballot, losses)
-        book(plan, state, r.advice, published, undelayed, weight)
+        show(r, scored, losses)
+        count_round(plan, state, r.advice, published, undelayed, weight)
     else:
-        book_unseen(plan, state, published, weight)
+        count_unseen(plan, state, published, weight)
     for i in range(len(losses) if shape.has_shadow else 0):
-        column = column_of(plan, state, ballot.advisers[i].expert)
-        if column >= 0 and ballot.columns[i] < 0 and ballot.advisers[i].usable and not math.isnan(losses[i]):
-            book_shadow(plan, state, column, losses[i], published, weight)
+        column = column_of(plan, state, scored.advisers[i].expert)
+        if column >= 0 and scored.columns[i] < 0 and scored.advisers[i].usable and not math.isnan(losses[i]):
+            count_shadow(plan, state, column, losses[i], published, weight)
     ledger.estimated |= label.kind == CHOSEN_LOSS
     ledger.mistakes += shape.task == CLASSES and chosen != truth and weight > 0
     return 0.0

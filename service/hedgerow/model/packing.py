@@ -110,7 +110,7 @@ def list_options(scores: Mapping[str, Scores]) -> list[str]:
     return [name for name in names if first[code_of(name)] == name]
 
 
-def pack_ballot(options: Sequence[str], advisers: Sequence[tuple[int, int, Scores | None]]) -> bytes:
+def pack_option_scores(options: Sequence[str], advisers: Sequence[tuple[int, int, Scores | None]]) -> bytes:
     """The inputs of ``model.options``. An adviser is its column, its name's code, and its scores if they are usable."""
     codes = [code_of(name) for name in options]
     place = {code: at for at, code in enumerate(codes)}

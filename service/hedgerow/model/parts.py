@@ -14,7 +14,7 @@ from hedgerow.model.layout import ACCOUNT_WORDS, GENERATIONS, LEDGER, LEDGER_WOR
 from hedgerow.model.plan import Plan
 
 UNNAMED = ""  # the one field of a part that its learner gives as a plain count of words
-_COLUMNS, _ROUNDS, _UNSEEN = ((LEDGER.fields or {})[name][1] // 8 for name in ("columns", "rounds", "unseen"))
+_COLUMNS, _ROUNDS, _UNSEEN = (dict(LEDGER.fields or ())[name][1] // 8 for name in ("columns", "rounds", "unseen"))
 
 
 def as_record(layout: Layout) -> np.dtype[Any]:

@@ -23,7 +23,7 @@ def report(plan: Plan, names: Sequence[str], state: Words, by_features: bool) ->
     if math.isnan(sum(losses)):
         expert_losses = {name: loss for name, loss in expert_losses.items() if not math.isnan(loss)}
         weights = {name: weights[name] for name in expert_losses}
-    record = {
+    record: dict[str, Any] = {
         "learner": plan.settings.learner,
         "task": plan.task,
         "loss_name": _LOSS_NAMES.get(plan.task, plan.loss),
@@ -52,13 +52,13 @@ def report(plan: Plan, names: Sequence[str], state: Words, by_features: bool) ->
     if standing.streak >= health.LEAST_STREAK and plan.settings.default_label is None:
         record["health"] = health.one_sided_labels(state[:LEDGER_WORDS].view(LEDGER)[0])
     if standing.unmatched >= health.LEAST_UNMATCHED:
-        record["health"] += health.unmatched_labels()  # type: ignore[operator]
+        record["health"] += health.unmatched_labels()
     if plan.shadow or standing.unusable:
         _describe_experts(Parts.of(plan, names, state), record)
     if plan.learner.describe:
         record |= plan.learner.describe(plan.setup, memory_of(plan, names, state, by_features))
         if record.get("on_trial"):
-            record["on_trial"] = [name for name in record["on_trial"] if name in weights and name not in plan.shadow]  # type: ignore[union-attr]
+            record["on_trial"] = [name for name in record["on_trial"] if name in weights and name not in plan.shadow]
     return record
 
 

@@ -7,7 +7,7 @@ read as it was stored, goes through its learner's upgrades, and is matched with 
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 import msgspec
 import numpy as np
@@ -64,9 +64,10 @@ def list_fields(layout: Layout) -> tuple[Field, ...]:
     (('delay_cost', 'f8', ()), ('marks', 'f8', (2,)))
     """
     record = as_record(layout)
-    if any(record[name].base.names for name in record.names or ()):
-        return list_fields(record.itemsize // 8)
-    return tuple((name, record[name].base.str[1:], record[name].shape) for name in record.names or ())
+    listed: Any = tuple((name, record[name].base.str[1:], record[name].shape) for name in record.names or ())
+    if all(kind in get_args(_Type) for _, kind, _ in listed) and _record(listed) == record:
+        return listed
+    return list_fields(record.itemsize // 8)  # A record of records, say, is stored as plain words.
 
 
 def _record(listed: Sequence[Field]) -> np.dtype[Any]:
@@ -77,9 +78,12 @@ def _record(listed: Sequence[Field]) -> np.dtype[Any]:
 @lru_cache(maxsize=256)
 def fields_of(plan: Plan) -> Fields:
     """Those that this release stores."""
-    own, version = plan.layouts, len(plan.learner.upgrades)
-    parts = map(list_fields, (LEDGER, own.state, ACCOUNT, PROFILE, own.expert))
-    return Fields(STATE_FORMAT, version, *parts, own.pair, list_fields(own.memo), own.memo_per_expert)  # type: ignore[call-arg]
+    own = plan.layouts
+    ledger, state, account, profile, expert, memo = map(
+        list_fields, (LEDGER, own.state, ACCOUNT, PROFILE, own.expert, own.memo)
+    )
+    version = len(plan.learner.upgrades)
+    return Fields(STATE_FORMAT, version, ledger, state, account, profile, expert, own.pair, memo, own.memo_per_expert)
 
 
 @lru_cache(maxsize=256)

@@ -3,10 +3,10 @@
 import numpy as np
 
 from hedgerow.events.config import Limits
+from hedgerow.model.dry_run import stays_finite
 from hedgerow.model.layout import GENERATIONS
 from hedgerow.model.model import Model
 from hedgerow.model.parts import Parts, blank_rows, row_start
-from hedgerow.model.rehearsal import stays_finite
 
 MOST_COUNTED = 2**53
 MOST_SUMMED = 1e200  # far above the weighted losses of any stream, and far below overflow

@@ -21,7 +21,7 @@ from hedgerow.model.plan import TASKS
 LARGEST_MEMO = 1e110  # above the square of any advice
 
 
-class _Ballot(NamedTuple):
+class _OptionScores(NamedTuple):
     heading: Words
     options: NDArray[Any]
     advisers: NDArray[Any]
@@ -44,13 +44,13 @@ def _read_numbers(inputs: Words) -> list[tuple[int, float]]:
     )
 
 
-def _read_ballot(inputs: Words) -> _Ballot:
+def _read_option_scores(inputs: Words) -> _OptionScores:
     advisers, options, text, scores = inputs[:HEADING_WORDS].view(HEADING).item()
     sizes = [HEADING_WORDS + text, options, advisers * ADVISER_WORDS]
     if min(advisers, options, scores, text) < 1 or sum(sizes) + scores * SCORE_WORDS != len(inputs):
         raise ValueError("its options do not fill it")
     heading, codes, experts, cells = np.split(inputs, np.cumsum(sizes))
-    return _Ballot(heading, codes.view(np.int64), experts.view(ADVISER), cells.view(SCORE))
+    return _OptionScores(heading, codes.view(np.int64), experts.view(ADVISER), cells.view(SCORE))
 
 
 def repeats(model: Model, ticket: Words, question: Any, in_part: bool) -> bool:
@@ -72,10 +72,10 @@ def repeats(model: Model, ticket: Words, question: Any, in_part: bool) -> bool:
             name: value if isinstance(value, float | int) else math.inf for name, value in given if value is not None
         }
     else:
-        ballot = _read_ballot(inputs)
-        ids, codes = ballot.advisers["expert"].tolist(), ballot.options.tolist()
+        scored = _read_option_scores(inputs)
+        ids, codes = scored.advisers["expert"].tolist(), scored.options.tolist()
         first = {id: {} for id in ids}
-        for option, adviser, value in ballot.scores.tolist():
+        for option, adviser, value in scored.scores.tolist():
             first[ids[adviser]][codes[option]] = value
         scores, unusable = score_options(plan.task, question.advice or {})
         again = {name: _by_code(scores.get(name, {})) for name in (*scores, *unusable)}
@@ -102,7 +102,7 @@ def check_ticket(model: Model, ticket: Words) -> None:
     lengths = TICKET_WORDS + len(values), len(inputs), len(memo), len(weight)
     if lengths != (head["answer"], head["inputs"], head["memo"], head["weighted"]) or len(weight) > 1:
         raise ValueError("its parts do not fill it")
-    check = _number_fits if model.plan.task == "number" else _ballot_fits
+    check = _number_fits if model.plan.task == "number" else _options_fit
     if not (_within([head["mean"], head["prediction"]], -LARGEST, LARGEST) and _within(weight, 0, LARGEST)):
         raise ValueError("its prediction or its weight is impossible")
     if not check(model, head, values, inputs, memo):
@@ -130,7 +130,7 @@ def _number_fits(model: Model, head: Any, values: Words, inputs: Words, memo: Wo
         return False
     if model.by_features:
         features = inputs.view(FEATURE)
-        rising = (np.diff(features["column"]) > 0).all()
+        rising = bool((np.diff(features["column"]) > 0).all())
         return rising and _within(features["column"], 0, columns - 1) and _within(features["value"], -LARGEST, LARGEST)
     if model.plan.hypotheses:
         return True  # A hypothesis class takes any words.
@@ -139,17 +139,17 @@ def _number_fits(model: Model, head: Any, values: Words, inputs: Words, memo: Wo
     return _are_ids(model, [id for id, _ in _read_numbers(inputs)])
 
 
-def _ballot_fits(model: Model, head: Any, values: Words, inputs: Words, weights: Words) -> bool:
-    ballot = _read_ballot(inputs)
-    scores, chances, options = ballot.scores, values[len(ballot.heading) :], len(ballot.options)
+def _options_fit(model: Model, head: Any, values: Words, inputs: Words, weights: Words) -> bool:
+    scored = _read_option_scores(inputs)
+    scores, chances, options = scored.scores, values[len(scored.heading) :], len(scored.options)
     return bool(
         head["form"] == TASKS[model.plan.task]
         and len(chances) == options
         and head["prediction"] in range(options)
         and _within(chances, 0, 1.001)
         and (model.plan.task != "choice" or chances[int(head["prediction"])] > 1e-100)
-        and len(weights) == len(ballot.advisers) <= model.ledger["widest"]
-        and _are_ids(model, ballot.advisers["expert"].tolist())
+        and len(weights) == len(scored.advisers) <= model.ledger["widest"]
+        and _are_ids(model, scored.advisers["expert"].tolist())
         and _within(weights, 0, 1.001)
         and abs(weights.sum() - 1) < 0.001
         and _within(scores["option"], 0, options - 1)

@@ -13,9 +13,9 @@ from hedgerow.events.config import Limits
 from hedgerow.events.inputs import Label, Question
 from hedgerow.jit import Words
 from hedgerow.model import schema
+from hedgerow.model.dry_run import stays_finite
 from hedgerow.model.model import Model
 from hedgerow.model.packing import pack_label
-from hedgerow.model.rehearsal import stays_finite
 from hedgerow.model.tickets import check_ticket
 
 
@@ -85,7 +85,7 @@ class Waiting:
 
     def remove(self, id: str) -> None:
         for kept in (self.tickets, self.meta, self.merging, self.held, self.places):
-            kept.pop(id, None)  # type: ignore[attr-defined]
+            kept.pop(id, None)
 
     def save(self, snapshot: dict[str, Any], tenant: str) -> Saved:
         return Saved(

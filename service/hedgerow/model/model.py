@@ -66,6 +66,8 @@ class Model:
         plan, state = self.plan.words, self.state.copy()
         address_of(state), ticket_room(plan, state, 0), scratch_room(plan, state), self.report()
         pack_advice(np.zeros(0, np.int64), np.zeros(0), np.zeros(2))
+        if self.plan.learner.check:
+            self.plan.learner.check(self.plan.setup, self.memory())
         if "features" in self.plan.learner.takes:
             pack_features({}, {}), enter_features(state, 0)
 

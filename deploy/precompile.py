@@ -14,6 +14,7 @@ from typing import Any
 from hedgerow.engine.core import Engine
 from hedgerow.engine.storage.store import MemoryStore
 from hedgerow.events.batches import Inputs
+from hedgerow.events.codec import decode_batch
 from hedgerow.events.inputs import kind_of
 from hedgerow.learners import registry
 
@@ -62,7 +63,11 @@ def rehearse(settings: Fields, events: list[Fields]) -> None:
 
     def send(*batch: Fields, now: int = 0) -> None:
         values = [json.dumps({"tenant": "t"} | event).encode() for event in batch]
-        result = engine.process(Inputs(list(map(kind_of, batch)), values, [now] * len(batch)), now, publish=True)
+        result = engine.process(
+            decode_batch(Inputs(list(map(kind_of, batch)), values, [now] * len(batch)), engine.config.limits),
+            now,
+            publish=True,
+        )
         store.write(result.changes)
         if result.rejected:
             sys.exit(f"{settings} was refused: {json.loads(result.rejected[0][1])['detail']}")

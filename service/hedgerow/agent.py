@@ -9,7 +9,7 @@ The state is split by tenant into *shards*, one for each partition of the table.
 
 import faust
 
-from hedgerow.events.decoding import decode_batch
+from hedgerow.events.codec import decode_batch
 from hedgerow.runtime.kafka.internals.group import PartitionedTable
 from hedgerow.runtime.kafka.step import Step
 from hedgerow.runtime.kafka.topics import Topics

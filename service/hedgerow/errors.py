@@ -1,5 +1,10 @@
 """Errors whose message is written for the user."""
 
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
 
 class HedgerowError(Exception):
     """Something the user can fix. The command line prints the message without a traceback."""
@@ -11,6 +16,14 @@ class InputError(HedgerowError, ValueError):
     def __init__(self, detail: str, reason: str = "invalid") -> None:
         super().__init__(detail)
         self.reason = reason
+
+
+class CompilingError(HedgerowError):
+    """A tenant's learner is being compiled in the background. Try again when ``job`` is done."""
+
+    def __init__(self, detail: str, job: "Future[Any]") -> None:
+        super().__init__(detail)
+        self.job = job
 
 
 class StateError(HedgerowError):

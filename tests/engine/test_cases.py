@@ -66,11 +66,11 @@ def test_questions_expire_after_a_restart_with_no_traffic_and_free_their_storage
     driver.wait(DAY + 1)
     assert (driver.regret["acme"]["expired"], driver.regret["acme"]["pending"]) == (100, 0)
     driver.wait(HOUR + 1)
-    assert sorted(key[:1] for key in driver.store.entries) == [b"c", b"f", b"m", b"s"]
+    assert not [key for key in driver.store.entries if key[:1] in b"plou"]
 
 
 def test_repeats_count_once_and_the_first_label_wins(driver):
-    replies = driver.send(question(1), question(1, {"a": 9, "b": 9}), label(1), label(1, 1.0), label(1, 0))
+    replies = driver.send(question(1), question(1, {"b": 1, "a": 0, "c": None}), label(1), label(1, 1.0), label(1, 0))
     assert [status for status, _ in replies] == ["answered", "duplicate", "applied", "duplicate", "rejected"]
     assert replies[0][1] == replies[1][1] == driver.send(question(1))[0][1]
     assert (len(driver.predictions), driver.reasons) == (1, ["conflicting_label"])
@@ -85,7 +85,7 @@ def test_an_id_is_new_again_after_the_dedupe_window(driver):
     assert driver.send(question(1))[0][0] == "answered"
 
 
-def test_a_duplicate_brings_in_no_expert(driver):
+def test_a_conflicting_question_brings_in_no_expert(driver):
     driver.send(question(1), question(1, {"a": 0, "c": 1}), question(2), label(2))
     assert list(driver.record()["weights"]) == ["a", "b"]
 
@@ -168,10 +168,13 @@ def test_bad_records_are_rejected_alone(driver):
     assert [prediction["id"] for prediction in driver.predictions] == ["2"]
 
 
-def test_a_bad_record_changes_no_state(driver):
+def test_a_bad_record_changes_nothing_but_the_health_of_a_tenant_that_exists(driver):
     driver.send(question(1), label(1))
+    before = driver.record(), driver.engine.export("acme")
     driver.send(question(2, {"new": 1e60}), question(2, {}, tenant="new"), label(1, "text", tenant="newer"))
-    assert len(driver.rejected) == 3 and not driver.result.changes and driver.engine.tenant_count == 1
+    assert len(driver.rejected) == 3 and driver.engine.tenants() == ["acme"] and driver.engine.tenant_count == 1
+    assert (driver.record() | {"health": []}, driver.engine.export("acme")) == before
+    assert [finding["code"] for finding in driver.record()["health"]] == ["rejections"]
 
 
 def test_a_wrong_clock_expires_no_other_question(driver):
@@ -204,7 +207,10 @@ def test_outputs_are_what_their_models_say(driver):
     driver.send(question(1), label(1), label(1, 0))
     for model, event in [(Prediction, driver.predictions[0]), (Regret, driver.regret["acme"])]:
         assert model.model_validate(event).model_dump(exclude_unset=True) == event
-    assert set(Regret.model_fields) - set(driver.regret["acme"]) == {"mistakes", "estimated"}
+    assert set(Regret.model_fields) - set(driver.regret["acme"]) == {
+        *("mistakes", "estimated", "truncated", "total_weight"),
+        *("on_trial", "shadow", "absent_experts", "unusable_advice"),
+    }
     assert Rejection.model_validate(driver.rejected[0]).model_dump() == driver.rejected[0]
 
 

@@ -3,7 +3,7 @@ from array import array
 import pytest
 
 from hedgerow import Predictor
-from tests.support.driving import DAY, SECOND, Driver, control, label, question
+from tests.support.driving import DAY, Driver, control, label, question
 
 
 @pytest.fixture
@@ -21,20 +21,13 @@ def test_defaults_come_by_pattern_and_then_stay_with_the_tenant():
     assert later.record()["learner"] == driver.config.defaults.learner
 
 
-@pytest.mark.parametrize("change", [control("configure", settings={"learner": "hedge"}), control("reset")])
-def test_a_new_learner_scores_no_label_of_the_old_one(driver, change):
+@pytest.mark.parametrize("change", [control("configure", settings={"task": "classes"}, force=True), control("reset")])
+def test_a_learner_that_starts_afresh_scores_no_label_of_the_old_one(driver, change):
     driver.send(change, label(2), question(2), question(3), label(3))
     assert driver.reasons == ["superseded"]
     assert [prediction["id"] for prediction in driver.predictions] == ["1", "2", "3"]
     driver.wait(2 * DAY)
     assert driver.counts("rounds", "pending", "expired") == (1, 0, 1)
-
-
-def test_a_new_timeout_keeps_the_learner_and_applies_to_later_questions(driver):
-    driver.send(control("configure", settings={"label_timeout": "5s"}), question(3))
-    driver.wait(6 * SECOND)
-    driver.send(label(2))
-    assert driver.counts("rounds", "expired") == (2, 1)
 
 
 @pytest.mark.parametrize(

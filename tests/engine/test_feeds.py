@@ -10,6 +10,7 @@ from hedgerow.engine.core import Engine
 from hedgerow.engine.storage.store import MemoryStore
 from hedgerow.errors import DamagedStateError, StateError
 from hedgerow.events.batches import Inputs
+from hedgerow.events.codec import decode_batch
 from hedgerow.events.config import EngineConfig
 from hedgerow.events.inputs import Kind, kind_of
 from hedgerow.events.outputs import Regret
@@ -29,7 +30,13 @@ class Service:
 
     def send(self, *events):
         values = [json.dumps(event).encode() for event in events]
-        result = self.engine.process(Inputs([kind_of(event) for event in events], values, [1] * len(events)), 1, True)
+        result = self.engine.process(
+            decode_batch(
+                Inputs([kind_of(event) for event in events], values, [1] * len(events)), self.engine.config.limits
+            ),
+            1,
+            True,
+        )
         self.store.write(result.changes)
         return result
 
@@ -113,7 +120,10 @@ def test_shadows_that_do_not_fit_in_memory_are_rebuilt(monkeypatch):
 def test_each_reply_shows_the_accesses_up_to_its_own():
     service = Service()
     values = [json.dumps(accesses(id, [1, id], tenant)).encode() for id, tenant in zip((2, 3, 4), "aba", strict=True)]
-    result = service.engine.process(Inputs([Kind.ACCESSES] * 3, values, [1] * 3, replies={0, 2}), 1)
+    result = service.engine.process(
+        decode_batch(Inputs([Kind.ACCESSES] * 3, values, [1] * 3, replies={0: 0, 2: 2}), service.engine.config.limits),
+        1,
+    )
     replies = [json.loads(result.replies[position].body) for position in (0, 2)]
     assert [(reply["accesses"], reply["miss_ratio"]) for reply in replies] == [(2, 1.0), (4, 0.75)]
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hedgerow.events.decoding import DECLINED, quick_label, quick_question
+from hedgerow.events.decoding import DECLINED, TWINS
 from hedgerow.events.inputs import Kind, Label, Question
 from tests.support.driving import Driver, control, label, question
 
@@ -46,7 +46,7 @@ def test_the_most_experts_fit_and_no_stored_value_is_large():
     assert any(key.startswith(b"+") for key in driver.store.entries)
     assert max(map(len, driver.store.entries.values())) < 512 * 1024
     driver.send(control("delete"))
-    assert set(driver.store.entries) == {b"c", b"f"}
+    assert set(driver.store.entries) == {b"a", b"f", b"y\0\1"}
 
 
 @pytest.mark.parametrize("kind", Kind)
@@ -60,7 +60,8 @@ def test_deep_nesting_is_refused(kind, field, depth, reason):
 
 def test_short_retries_cannot_ask_for_answers_without_end():
     driver, retry = Driver(defaults={"task": "ranking"}), question(1, {"a": ["x"]})
-    ((_, first),) = driver.send(question(1, {"a": [f"{item:0250}" for item in range(3000)]}))
+    driver.send(control("configure", settings={"experts": ["a", "b"]}), retry)
+    ((_, first),) = driver.send(question(1, {"b": [f"{item:0250}" for item in range(3000)]}))
     replies = driver.send(*[retry] * 200)
     assert replies[0] == ("duplicate", first) and replies[-1][1]["reason"] == "limit"
     assert driver.send(retry) == [("duplicate", first)]
@@ -102,7 +103,7 @@ def test_every_input_is_accounted_for(records):
 def test_the_quick_label_decoder_accepts_only_what_the_model_does(event):
     text = json.dumps(event)
     try:
-        quick = quick_label(text)
+        quick = TWINS[Kind.LABEL](text)
     except DECLINED:
         return
     full = Label.model_validate_json(text)
@@ -113,4 +114,4 @@ def test_the_quick_label_decoder_accepts_only_what_the_model_does(event):
 @given(st.dictionaries(st.text(min_size=1, max_size=5), st.none() | st.floats(-1e50, 1e50) | st.integers(-9, 9)))
 def test_the_quick_question_decoder_reads_what_the_model_does(advice):
     text = json.dumps(question(1, advice))
-    assert quick_question(text).advice == Question.model_validate_json(text).advice == advice
+    assert TWINS[Kind.QUESTION](text).advice == Question.model_validate_json(text).advice == advice

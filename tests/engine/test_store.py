@@ -32,15 +32,16 @@ def test_state_of_a_newer_format_is_refused_untouched():
 @given(st.data())
 def test_any_damage_to_a_stored_value_is_noticed(data):
     store = used_driver().store
-    key = data.draw(st.sampled_from(sorted(store.entries)))
+    key = data.draw(st.sampled_from(sorted(store.entries.keys() - {b"macme"})))  # That holds nothing.
     value = store.entries[key]
     start = data.draw(st.integers(0, len(value)))
     damaged = value[:start] + data.draw(st.binary(max_size=16)) + value[start + data.draw(st.integers(0, len(value))) :]
     store.entries[key] = damaged if damaged != value else b""
     with pytest.raises(StateError):
-        driver = Driver(store)
+        driver = Driver(store, restorable=True)
         driver.send(label(2))
         driver.wait(2 * DAY)
+        driver.send(control("delete"))
 
 
 @settings(max_examples=300, derandomize=True, deadline=None)

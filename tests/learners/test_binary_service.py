@@ -21,7 +21,6 @@ def server(tmp_path_factory):
 
 
 def test_the_spam_example(server):
-    """The example of docs/binary.md."""
     command = [sys.executable, ROOT / "examples/spam.py", "--url", server.url]
     output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     print(output)

@@ -12,6 +12,7 @@ from hedgerow import InputError, Predictor
 from hedgerow.engine.core import Engine
 from hedgerow.engine.storage.store import MemoryStore
 from hedgerow.events.batches import Inputs
+from hedgerow.events.codec import decode_batch
 from hedgerow.events.config import EngineConfig, Limits
 from hedgerow.events.inputs import Kind, Label, Question
 from hedgerow.jit import kernel
@@ -59,7 +60,7 @@ def through_the_engine(use, events, batch, restart):
     engine = Engine(store, config)
     for start in range(0, len(events), batch):
         kinds, values = zip(*events[start : start + batch], strict=True)
-        result = engine.process(Inputs(kinds, values, [0] * len(kinds)), 0)
+        result = engine.process(decode_batch(Inputs(kinds, values, [0] * len(kinds)), engine.config.limits), 0)
         assert not result.rejected, use
         store.write(result.changes)
         predictions += [json.loads(value) for _, value in result.predictions]

@@ -71,9 +71,9 @@ async def test_a_failed_write_is_not_acknowledged_and_leaves_nothing(backend, mo
 async def test_a_request_that_breaks_the_engine_fails_alone(backend, monkeypatch):
     process = Engine.process
 
-    def brittle(engine, inputs, *rest):
-        result = process(engine, inputs, *rest)
-        if any(b"poison" in value for value in inputs.values):
+    def brittle(engine, events, *rest, **more):
+        result = process(engine, events, *rest, **more)
+        if any(b"poison" in value for value in events.inputs.values):
             raise ZeroDivisionError
         return result
 

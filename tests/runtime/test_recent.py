@@ -2,7 +2,7 @@ import base64
 import json
 from itertools import pairwise
 
-from hedgerow.runtime.recent import CHARTED, PER_TENANT, POINTS, REJECTIONS, History, Rejections
+from hedgerow.runtime.recent import CHARTED, PER_TENANT, POINTS, REJECTIONS, RecentRecords, Rejections
 
 
 def record(rounds, experts=2, time=None):
@@ -16,7 +16,7 @@ def add(history, tenant, *given, **named):
 
 
 def test_a_long_history_keeps_its_span_evenly():
-    history = History()
+    history = RecentRecords()
     for rounds in range(5000):
         add(history, b"acme", rounds)
     *points, last = (point["rounds"] for point in history.of(b"acme", record(5000)))
@@ -26,7 +26,7 @@ def test_a_long_history_keeps_its_span_evenly():
 
 
 def test_a_reset_starts_the_history_afresh():
-    history = History()
+    history = RecentRecords()
     for time, rounds in enumerate((5, 9)):
         add(history, b"acme", rounds, time=time)
     assert len(history.of(b"acme", record(0, time=2))) == 1
@@ -35,7 +35,7 @@ def test_a_reset_starts_the_history_afresh():
 
 
 def test_many_tenants_fit_the_budget_and_a_watched_one_keeps_its_detail():
-    history, tenants = History(budget=100_000), [b"%d" % n for n in range(200)]
+    history, tenants = RecentRecords(budget=100_000), [b"%d" % n for n in range(200)]
     history.of(b"7", record(0))
     for rounds in range(50):
         for tenant in tenants:
@@ -46,7 +46,7 @@ def test_many_tenants_fit_the_budget_and_a_watched_one_keeps_its_detail():
 
 
 def test_a_point_keeps_the_most_trusted_experts_and_the_best():
-    history = History()
+    history = RecentRecords()
     add(history, b"acme", 1, experts=1000)
     for point in history.of(b"acme", record(2, experts=1000)):
         assert list(point["weights"].values()) == [0, *range(1000 - CHARTED, 1000)]

@@ -51,7 +51,7 @@ class AsyncKafkaClient(EventWriter):
 
     async def send(self, kind: int, events: Iterable[AnyEvent]) -> None:
         """Write any number of events of one ``Kind``. Each tenant's stay in order."""
-        await self._produce(TOPICS[kind], ((repeatable(kind, given), None) for given in events))
+        await self._produce(TOPICS[kind], ((repeatable(kind, given), []) for given in events))
 
     async def send_in_order(self, events: Iterable[tuple[int, AnyEvent]]) -> None:
         """``send`` for (kind, event) pairs of several kinds. They share one topic, and a header names each one's."""

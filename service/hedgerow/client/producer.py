@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError, MessageSizeTooLargeError, RecordListTooLargeError, UnknownTopicOrPartitionError
@@ -14,12 +14,17 @@ from aiokafka.partitioner import DefaultPartitioner
 from hedgerow.errors import InputError
 from hedgerow.events.decoding import address_of
 
-Headers = list[tuple[str, bytes]] | None
-_Record = tuple[bytes | None, bytes, Headers]  # with its key and value
+Headers = list[tuple[str, bytes]]
 
 BATCH_BYTES = 500_000
-BUFFER_BYTES = 16_000_000  # This much of a long stream is sorted by partition and written, before more is read.
+BUFFER_BYTES = 4_000_000  # This much of a long stream is sorted by partition and written, before more is read.
 LARGEST_BYTES = 2**26  # A broker hangs up on a request of 100 MB. Below this size the topic's own limit decides.
+
+
+class _Record(NamedTuple):
+    key: bytes | None
+    value: bytes
+    headers: Headers
 
 
 class Producer:
@@ -37,7 +42,7 @@ class Producer:
         """Put each event on its tenant's partition, in order."""
         async with asyncio.timeout(self._patience):
             _, partitions = await self._connected(topic)
-        refused: list[bytes] = []
+        refused: list[_Record] = []
         for buffers in _by_partition(events, partitions):
             deliveries = (self._deliver(topic, partition, records) for partition, records in buffers.items())
             for outcome in await asyncio.gather(*deliveries, return_exceptions=True):
@@ -45,17 +50,19 @@ class Producer:
                     raise outcome
                 refused += outcome
         if refused:
-            tenant, id = address_of(refused[0])
+            tenant, id = address_of(refused[0].value)
             more = f", and so are {len(refused) - 1} more" if len(refused) > 1 else ""
             raise InputError(
-                f"the event {id!r} of the tenant {tenant!r}, with {len(refused[0])} bytes, is larger than "
+                f"the event {id!r} of the tenant {tenant!r}, with {len(refused[0].value)} bytes, is larger than "
                 f"max.message.bytes of {topic}{more}. Any other events were written.",
                 "limit",
             )
 
-    async def _deliver(self, topic: str, partition: int, records: list[_Record]) -> list[bytes]:
-        """Write one batch at a time, and return the events that are too large even alone."""
-        refused, done, most = [], 0, len(records)
+    async def _deliver(self, topic: str, partition: int, records: list[_Record]) -> list[_Record]:
+        """Write one batch at a time, and return the records that are too large even alone."""
+        refused = [record for record in records if len(record.value) > LARGEST_BYTES]
+        records = [record for record in records if len(record.value) <= LARGEST_BYTES]
+        done, most = 0, len(records)
         async with asyncio.timeout(self._patience) as limit, self._turns[topic, partition]:
             while done < len(records):
                 count, taken = await self._send_batch(topic, partition, records[done : done + most])
@@ -65,7 +72,7 @@ class Producer:
                 elif count > 1:
                     most = count // 2
                 else:
-                    refused.append(records[done][1])
+                    refused.append(records[done])
                     done += 1
         return refused
 
@@ -76,8 +83,6 @@ class Producer:
         for key, value, headers in records:
             if batch.append(timestamp=None, key=key, value=value, headers=headers) is None:
                 break
-        if batch.size() > LARGEST_BYTES:
-            return batch.record_count(), False
         try:
             await (await producer.send_batch(batch, topic, partition=partition))
         except KafkaError as error:
@@ -133,7 +138,7 @@ def _by_partition(events: Iterable[tuple[bytes, Headers]], partitions: int) -> I
     buffers, size = defaultdict[int, list[_Record]](list), 0
     for value, headers in events:
         key, partition = _place(address_of(value)[0], partitions)
-        buffers[partition].append((key, value, headers))
+        buffers[partition].append(_Record(key, value, headers))
         size += len(value) + 100  # and about what a record takes beside its value
         if size > BUFFER_BYTES:
             yield buffers

@@ -1,33 +1,41 @@
 """The engine of one partition."""
 
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hedgerow.engine import join, rows
-from hedgerow.engine.columns import ColumnIntake, Rounds
+from hedgerow.engine import health
+from hedgerow.engine.batch import Batch
 from hedgerow.engine.control import Controller
 from hedgerow.engine.intake import Intake
-from hedgerow.engine.joiner import Joiner
-from hedgerow.engine.outbox import Outbox, encode
-from hedgerow.engine.pages import Pages
-from hedgerow.engine.storage.store import StateStore, Store
-from hedgerow.engine.tenants import EPOCH, Tenants
-from hedgerow.errors import InputError
-from hedgerow.events.batches import Inputs, Result
+from hedgerow.engine.join import operations as ops
+from hedgerow.engine.join import turns
+from hedgerow.engine.outbox import Outbox, waiting_labels
+from hedgerow.engine.partition import Partition
+from hedgerow.engine.pipeline import Pipeline
+from hedgerow.engine.publishing import Publisher
+from hedgerow.engine.regret import encode_within, regret_record
+from hedgerow.engine.storage import rows
+from hedgerow.engine.storage.store import Store
+from hedgerow.engine.tenant import Tenant
+from hedgerow.engine.warming import load_kernels
+from hedgerow.errors import CompilingError, InputError
+from hedgerow.events.batches import Inputs, Origin, Result
+from hedgerow.events.codec import decode_batch
+from hedgerow.events.columns import Events
 from hedgerow.events.config import EngineConfig
 from hedgerow.events.settings import Snapshot
 from hedgerow.learners.draws import question_key
-from hedgerow.model.packing import read_answer
 from hedgerow.model.snapshots import to_snapshot
 
+DUE_AT_ONCE = 2000  # tenants with timers, and gathered questions, that one call sees to when they have no events
 _STATES = {
     rows.PENDING: "pending",
     rows.EARLY: "early_label",
+    rows.HELD: "held",
     rows.LABELLED: "labelled",
+    rows.DEFAULTED: "defaulted",
     rows.EXPIRED: "expired",
     rows.SEEN: "answered",
 }
@@ -39,7 +47,12 @@ class Engine:
     The driver commits each result, and writes its changes to the store, before it calls any method again. If a call
     or a commit fails, the engine is ahead of the store: drop it and open another.
 
-    ``route`` gives the partition of a tenant that belongs elsewhere, and None for one that belongs here.
+    ``route``          gives the partition of a tenant that belongs elsewhere, and None for one that belongs here.
+    ``take_turns``     defers the events of a tenant that is slow, or whose learner must be compiled. Any method that
+                       names such a tenant may then raise ``CompilingError``.
+    ``restorable``     says that the driver has another copy of the state, so that damage is raised, not quarantined.
+    ``record_bytes``   is the size of the largest output that the driver can publish.
+    ``trace``          says of a tenant whether its rounds should be listed in ``Result.learned``.
     """
 
     def __init__(
@@ -49,143 +62,208 @@ class Engine:
         route: Callable[[str], int | None] = lambda _: None,
         *,
         take_turns: bool = False,
+        restorable: bool = False,
         record_bytes: int = 1_000_000,
+        trace: Callable[[str], bool] | None = None,
     ) -> None:
         self.config = config = config or EngineConfig()
-        self._table = table = StateStore(store)
-        self._route = lru_cache(maxsize=2**16)(route)
-        clock, serial, tenants, pending = np.frombuffer(table.get(b"c") or bytes(32), np.int64).tolist()
-        budget = config.cache_mb * 2**20
-        self._pages = Pages(table, budget // 4)
-        self._tenants = Tenants(table, config, tenants, pending, budget - budget // 4)
-        self._joiner = Joiner(self._pages, self._tenants, config.limits.pending)
-        self._controller = Controller(self._tenants, self._pages, config)
-        self._pages.cursor["clock"], self._joiner.tally["serial"] = clock, serial
-        notes = dict(table.scan(b"u"))
-        self._notes = list(notes)
-        self._unpublished = {code for note in notes.values() for code in np.frombuffer(note, np.int64).tolist()}
+        self._partition = partition = Partition(store, config, route, take_turns, restorable, record_bytes, trace)
+        self._controller, self._publisher = Controller(partition), Publisher(partition)
+        self._present, self._no_events = -rows.NEVER, decode_batch(Inputs(), config.limits)
 
-    def process(self, inputs: Inputs, now: int, publish: bool = False) -> Result:
+    def process(
+        self, events: Events, now: int, publish: bool = False, *, present: int | None = None, predictions: bool = True
+    ) -> Result:
         """Take a batch, which may be empty.
 
         All input from before ``now`` must have been given by the end of this batch, as deadlines up to then are
-        applied. With ``publish``, every tenant that has changed since the last such call gets a regret record.
+        applied. Questions stop waiting for advice by ``present``, which may be later, as that risks no label. With
+        ``publish``, every tenant that has changed since the last such call gets a regret record.
         """
-        intake = self._begin(inputs, now)
-        intake.take_all()
-        return self._finish(intake.outbox, now, publish)
-
-    def process_rounds(self, rounds: Rounds, now: int, publish: bool = False) -> tuple[Result, NDArray[Any]]:
-        """``process`` for columns of numbers. In place of predictions it returns a ``work.OUT`` for each event."""
-        intake = self._begin(rounds.inputs(), now)
-        outs = ColumnIntake(rounds, intake).take_all()
-        return self._finish(intake.outbox, now, publish), outs
+        partition = self._partition
+        partition.blocks.trim()
+        partition.tenants.trim()
+        outbox, self._present = Outbox(partition, predictions), max(now, partition.clock, present or now)
+        if len(events.kinds):
+            self._intake(Batch(events), outbox, now)[0].take_all()
+        partition.clock = max(partition.clock, now)
+        if partition.backlog.chunks:
+            self._resume(outbox)
+        self._apply_deadlines(outbox)
+        return self._finish(outbox, publish)
 
     def warm_up(self) -> None:
         """Compile or load the kernels that the default settings need, so that no event waits for that."""
-        self._tenants.warm_up()
-        self._joiner.warm_up()
+        self._partition.tenants.warm_up()
+        load_kernels(self._partition)
 
     @property
     def overdue(self) -> bool:
-        """Whether deadlines were left for the next call, which should then come at once."""
-        return self._joiner.overdue
+        """Whether work was left for the next call, which should then come soon, with or without events."""
+        partition, next_answer = self._partition, self.next_answer
+        if partition.backlog.chunks or self._publisher.round or (next_answer and next_answer <= self._present):
+            return True
+        return partition.timers.any_due(partition.clock) or partition.deadlines.is_overdue(partition.clock)
 
     @property
     def full(self) -> bool:
         """Whether so many events are deferred that the next batch should be empty."""
-        return False
+        return self._partition.backlog.full
+
+    @property
+    def next_answer(self) -> int | None:
+        """The first ``present`` at which a question may stop waiting for advice."""
+        gatherings = self._partition.gatherings
+        due = min(map(gatherings.due, gatherings.open), default=rows.NEVER)
+        return due + 1 if due < rows.NEVER else None
 
     @property
     def clock(self) -> int:
-        """The time up to which deadlines have been applied."""
-        return int(self._pages.cursor["clock"])
+        """The time up to which deadlines are applied."""
+        return self._partition.clock
 
     def rewind(self, now: int) -> None:
-        """Take the clock back to ``now``, after the driver has learned that earlier times were wrong."""
-        self._pages.cursor["clock"] = min(self.clock, now)
+        """Forget the clock if it is past ``now``, as the driver has learned that earlier times were wrong."""
+        if self.clock > now:
+            self._partition.clock = -rows.NEVER
 
     @property
     def tenant_count(self) -> int:
-        return self._tenants.count
+        return self._partition.tenants.count
 
     @property
     def pending_count(self) -> int:
-        return self._tenants.pending
+        return self._partition.tenants.pending
 
     def tenants(self, after: str = "", most: int = 100) -> list[str]:
         """Names in the order of their UTF-8 bytes."""
-        return self._tenants.names(after, most)
+        return self._partition.tenants.names(after, most)
 
     def record(self, name: str) -> dict[str, Any] | None:
-        self._tenants.trim()
-        tenant = self._tenants.find(name)
-        return tenant.record() if tenant else None
+        tenant = self._find(name)
+        return regret_record(tenant, self._partition.gatherings.count(tenant.code)) if tenant else None
 
     def settings(self, name: str) -> dict[str, Any] | None:
-        tenant = self._tenants.find(name)
+        tenant = self._find(name)
         return tenant.settings.given() if tenant else None
 
     def policy(self, name: str) -> dict[str, Any] | None:
-        tenant = self._tenants.find(name)
+        tenant = self._find(name)
         return tenant.policy() if tenant and tenant.feed else None
 
     def export(self, name: str) -> Snapshot | None:
-        tenant = self._tenants.find(name)
+        tenant = self._find(name)
+        if tenant and tenant.quarantine:
+            raise InputError(f"tenant: {health.quarantine_detail(tenant)}", "quarantined")
         if tenant and tenant.feed:
             raise InputError("tenant: a paging tenant cannot be exported; its shadows warm up from the accesses")
         return to_snapshot(tenant.model) if tenant and tenant.model else None
 
     def question(self, name: str, id: str) -> dict[str, Any] | None:
         """What is known of an id: its ``state``, its ``time``, ``until`` when that holds, and its prediction."""
-        tenant = self._tenants.find(name)
+        partition, tenant = self._partition, self._find(name)
         if tenant is None or tenant.model is None:
             return None
-        key = np.frombuffer(question_key(tenant.code, id), np.int64).copy()
-        self._pages.trim()
-        self._pages.fetch(key)
-        state, time, deadline, epoch, answer = join.peek(self._pages.book, key, tenant.code)
-        if state < 0:
+        found, key = {"tenant": name, "id": id}, question_key(tenant.code, id)
+        if partition.gatherings.has(tenant.code, key):
+            time = partition.gatherings.time_of(tenant.code, key)
+            return found | {
+                "state": "gathering",
+                "time": time,
+                "until": time + round(1000 * tenant.settings.advice_wait),
+            }
+        operations = np.zeros(1, ops.OPERATION)
+        operations["head"], operations["key"] = tenant.address, np.frombuffer(key, np.int64)
+        partition.blocks.trim()
+        partition.runner.peek(operations)
+        (op,) = operations
+        if (state := int(op["status"])) < 0:
             return None
-        if state == rows.PENDING and epoch != tenant.head[EPOCH]:
-            state = rows.EXPIRED
-        found = {"tenant": name, "id": id, "state": _STATES[state], "time": time, "until": deadline}
-        extras = tenant.model.plan.learner.extras
-        return found if state == rows.EARLY else found | read_answer(self._pages.words_at(answer), extras)
+        superseded = state in (rows.PENDING, rows.HELD) and op["fault"]
+        found |= {
+            "state": "expired" if superseded else _STATES[state],
+            "time": int(op["time"]),
+            "until": int(op["target"]),
+        }
+        return found | Outbox(partition).answer(tenant, op) if op["answer_size"] else found
 
-    def _begin(self, inputs: Inputs, now: int) -> Intake:
-        self._pages.trim()
-        self._tenants.trim()
-        self._joiner.tally["now"] = now
-        outbox = Outbox(self._table, self._pages, inputs)
-        return Intake(inputs, outbox, self._tenants, self._joiner, self._controller, self._route, self.config.limits)
+    def early_labels(self) -> Iterator[tuple[str | None, Origin]]:
+        """The tenant and the origin of each label that waits for its question."""
+        return waiting_labels(self._partition.store)
 
-    def _finish(self, outbox: Outbox, now: int, publish: bool) -> Result:
-        result, table, cursor, tally = outbox.result, self._table, self._pages.cursor, self._joiner.tally
-        cursor["clock"] = max(cursor["clock"], now)
-        self._joiner.sweep(outbox)
+    def _find(self, name: str) -> Tenant | None:
+        self._partition.tenants.trim()
+        return self._partition.tenants.find(name)
+
+    def _intake(self, batch: Batch, outbox: Outbox, now: int) -> tuple[Intake, Pipeline]:
+        pipeline = Pipeline(self._partition, batch, outbox, now)
+        return Intake(self._partition, pipeline, outbox, self._controller, self._present), pipeline
+
+    def _resume(self, outbox: Outbox) -> None:
+        """Give a turn to some of the tenants that have deferred events."""
+        backlog = self._partition.backlog
+        taken = backlog.take()
+        if events := [event for own in taken.values() for event in own]:
+            kinds, values, times = ([getattr(event, name) for event in events] for name in ("kind", "value", "time"))
+            inputs = Inputs(kinds, values, times, lambda position: events[position].origin, backlog.tokens(events))
+            intake, pipeline = self._intake(Batch(decode_batch(inputs, self.config.limits), events), outbox, self.clock)
+            intake.take_all()
+            for code in taken:
+                backlog.put_back(code, pipeline.left[code])
+                self._partition.timers.schedule(code)
+
+    def _apply_deadlines(self, outbox: Outbox) -> None:
+        """Those of tenants that had no event to meet them: first waits for advice, then timers, then the sweep."""
+        partition, gatherings, timers = self._partition, self._partition.gatherings, self._partition.timers
+        if waiting := [code for code in gatherings.open if gatherings.due(code) < self._present][:DUE_AT_ONCE]:
+            intake, pipeline = self._intake(Batch(self._no_events), outbox, self.clock)
+            for code in waiting:
+                if tenant := self._runnable(code):
+                    intake.end_waits(tenant, 0, self.clock, self._present, DUE_AT_ONCE / len(waiting))
+            pipeline.flush(0)
+        for code in partition.tenants.changed if timers else ():
+            timers.schedule(code)
+        if timers.any_due(self.clock):
+            self._run_timers(timers.take_due(self.clock, DUE_AT_ONCE), outbox)
+        partition.deadlines.sweep(self.clock, turns.nanoseconds() + turns.TURN)
+        outbox.end_labels()
+
+    def _run_timers(self, codes: list[int], outbox: Outbox) -> None:
+        partition = self._partition
+        due = [self._runnable(code) for code in codes if partition.gatherings.due(code) >= self.clock]
+        tenants = list(filter(None, due))
+        operations = np.zeros(len(tenants), ops.OPERATION)
+        operations["kind"], operations["clock"], operations["group"] = ops.TICK, self.clock, range(len(tenants))
+        operations["head"] = [tenant.address for tenant in tenants]
+        partition.runner.begin_run(take_turns=True)  # Even a replay's memory must not grow with what falls due.
+        partition.runner.join(operations, 0, tenants.__getitem__)
+        for code in codes:
+            partition.timers.schedule(code)
+
+    def _runnable(self, code: int) -> Tenant | None:
+        """A tenant whose deadlines may be acted on now. One in quarantine is let be until the next start."""
+        partition = self._partition
+        if code in partition.backlog.chunks:
+            return None
+        try:
+            tenant = partition.tenants.by_code(code)
+        except CompilingError:
+            return None
+        if tenant is None or tenant.quarantine:
+            partition.timers.suspend(code)
+            partition.gatherings.suspend(code)
+            return None
+        return tenant
+
+    def _finish(self, outbox: Outbox, publish: bool) -> Result:
+        partition, result = self._partition, outbox.result
         outbox.save()
-        self._pages.save()
-        changed = self._tenants.save()
-        result.policies += [(tenant.key, encode(tenant.policy())) for tenant in changed.values() if tenant.feed]
-        news = changed.keys() - self._unpublished
-        self._unpublished |= news
-        if publish:
-            self._publish(result)
-        elif news:
-            tally["serial"] += 1
-            self._notes.append(b"u" + int(tally["serial"]).to_bytes(8))
-            table.put(self._notes[-1], np.fromiter(news, np.int64).data)
-        if table.changed:
-            table.put(b"c", np.array([cursor["clock"], tally["serial"], self.tenant_count, self.pending_count]).data)
-        result.changes = table.take_changes()
+        changed = partition.save()
+        for tenant in changed.values():
+            if tenant.feed:
+                result.policies.append((tenant.key, encode_within(tenant.policy(), partition.record_bytes)))
+        news, partition.tenants.quarantined = changed.keys() | partition.tenants.quarantined, set()
+        self._publisher.step(news, publish, result)
+        result.learned, partition.runner.learned = partition.runner.learned, []
+        result.changes = partition.take_changes()
         return result
-
-    def _publish(self, result: Result) -> None:
-        for code in self._unpublished:
-            if tenant := self._tenants.by_code(code):
-                result.regret.append((tenant.key, encode(tenant.record())))
-                self._tenants.trim()
-        for key in self._notes:
-            self._table.delete(key)
-        self._unpublished, self._notes = set(), []

@@ -1,187 +1,275 @@
-"""Turns a batch of events into operations for the join, and carries them out in order."""
+"""The general path: makes the operation of each event that is not plain, or that changes more than the join."""
 
-import struct
-from collections.abc import Callable
+import logging
+from collections import Counter
+from functools import cached_property
 from typing import Any
 
+import msgspec
 import numpy as np
+from xxhash import xxh32_intdigest
 
-from hedgerow.engine import work
+from hedgerow.engine import health
 from hedgerow.engine.control import Controller
 from hedgerow.engine.feeds import pack_accesses
-from hedgerow.engine.joiner import Joiner
-from hedgerow.engine.outbox import Outbox
-from hedgerow.engine.tenants import Tenant, Tenants
-from hedgerow.engine.work import ASK, TELL
-from hedgerow.errors import InputError
-from hedgerow.events.batches import Inputs
-from hedgerow.events.config import Limits
-from hedgerow.events.decoding import DECLINED, decode, quick_label, quick_question
-from hedgerow.events.inputs import Kind
-from hedgerow.learners.draws import question_key
-from hedgerow.model.layout import VALUE
+from hedgerow.engine.gathering import Gathered
+from hedgerow.engine.join import operations as ops
+from hedgerow.engine.join import turns
+from hedgerow.engine.outbox import Outbox, check_answer_fits
+from hedgerow.engine.partition import Partition
+from hedgerow.engine.pipeline import Pipeline
+from hedgerow.engine.storage.rows import EARLY
+from hedgerow.engine.tenant import Tenant
+from hedgerow.errors import CompilingError, HedgerowError, InputError
+from hedgerow.events.columns import NUMERIC_LABEL
+from hedgerow.events.inputs import Control, Kind
+from hedgerow.learners.draws import question_key, tenant_code
+from hedgerow.model.experts import check_names
 from hedgerow.model.model import Model
-from hedgerow.model.packing import pack_label, pack_value
+from hedgerow.model.packing import pack_label
 
-CONTROL, QUESTION, LABEL, ACCESSES = map(int, Kind)
-_NOT_QUICK = (*DECLINED, KeyError, TypeError, struct.error)
-_REFUSED = np.array((0, 0, 0, -1, work.REFUSED, 0, 0), work.OUT)
-
-# An operation is six items of one flat list, which spares the garbage collector: its kind, the position of its
-# event, its tenant, the id, the id's key, and its data.
-OP = 6
+log = logging.getLogger(__name__)
+_canonical = msgspec.json.Encoder(order="sorted").encode
 
 
 class Intake:
-    """Operations queue up, for all tenants together, until the batch ends or an event depends on their outcome."""
+    """``present`` is the time up to which advice has been read; see ``Engine.process``."""
 
     def __init__(
-        self,
-        inputs: Inputs,
-        outbox: Outbox,
-        tenants: Tenants,
-        joiner: Joiner,
-        controller: Controller,
-        route: Callable[[str], int | None],
-        limits: Limits,
+        self, partition: Partition, pipeline: Pipeline, outbox: Outbox, controller: Controller, present: int
     ) -> None:
-        self.inputs, self.outbox, self.tenants, self.joiner, self.limits = inputs, outbox, tenants, joiner, limits
-        self._controller, self._route = controller, route
-        self._times = np.asarray(inputs.times, np.int64)
-        self._queue: list[Any] = []
-        self._outs = np.zeros(0, work.OUT)  # of the last flush
-        self._accesses: dict[int, Any] = {}  # page ids by place in the queue
+        self._partition, self._pipeline, self._outbox, self._controller = partition, pipeline, outbox, controller
+        self._batch, self._events, self._present = pipeline.batch, pipeline.batch.events, present
+        self._merged: set[bytes] = set()  # the keys of the gathered questions that have been asked in this batch
 
     def take_all(self) -> None:
-        """The usual events are packed here, as ``take`` would pack them, to spare a call for each."""
-        resident, most, add = self.tenants.resident.get, self.limits.event_bytes, self._queue.extend
-        values: Any = self.inputs.values
-        for position, (kind, value) in enumerate(zip(self.inputs.kinds, values, strict=True)):
-            event = None
+        pipeline, count = self._pipeline, len(self._batch.operations)
+        position, spent, total = pipeline.next_general(0), Counter[str | None](), 0
+        while position < count:
+            name = self._batch.names[self._events.group[position]]
+            if self._partition.take_turns and name and turns.is_over(total, spent[name]) and self._is_here(name):
+                pipeline.defer(name)
+            began = turns.nanoseconds() - pipeline.flushing
+            self._take(position, name)
+            took = turns.nanoseconds() - pipeline.flushing - began
+            spent[name], total = spent[name] + took, total + took
+            position = pipeline.next_general(position + 1)
+        pipeline.flush(count)
+
+    def end_waits(self, tenant: Tenant, position: int, clock: int, until: int, most: float = np.inf) -> None:
+        """Ask the tenant's gathered questions whose wait ended before ``until``, ahead of ``position``."""
+        while most > 0 and (due := self._partition.gatherings.take_due(tenant, until)):
+            key, gathered, deadline = due
+            op, most = self._pipeline.insert(position), most - 1
+            op["source"], op["group"] = self._batch.add_source(tenant, gathered.id)
+            op["key"], op["time"], op["clock"] = np.frombuffer(key, np.int64), deadline, min(deadline, clock)
             try:
-                if (kind == QUESTION or kind == LABEL) and len(value) <= most:  # noqa: SIM109
-                    event = quick_label(value) if kind == LABEL else quick_question(value)
-                    tenant = resident(event.tenant)
-                    if tenant is not None and tenant.model is not None:
-                        id = str(event.id)
-                        key = question_key(tenant.code, id)
-                        if kind == LABEL:
-                            add((TELL, position, tenant, id, key, pack_value(VALUE, event.label + 0.0)))
-                            continue
-            except _NOT_QUICK:
-                pass
-            self.take(position, event)
-        self.flush()
+                self._ask_merged(op, tenant, key, gathered, position)
+            except Exception as error:
+                self._refuse(op, tenant, error)
 
-    def take(self, position: int, event: Any = None) -> None:
-        """Any event. If it is refused, nothing has changed."""
-        kind = self.inputs.kinds[position]
+    def _is_here(self, name: str) -> bool:
+        return name in self._partition.tenants.resident or self._partition.route(name) is None
+
+    def _take(self, position: int, name: str | None) -> None:
+        """If the event is refused, nothing has changed."""
+        op, event, tenant = self._batch.operations[position], self._events.objects.get(position), None
         try:
-            event = event or decode(kind, self.inputs.values[position], self.limits)
-            if event.tenant not in self.tenants.resident and (partition := self._route(event.tenant)) is not None:
-                self.outbox.result.forwards.append((position, event.tenant, partition))
-            elif kind == CONTROL:
-                self._take_control(position, event)
-            elif kind == ACCESSES:
-                self._take_accesses(position, event)
+            if name in self._pipeline.waiting:
+                op["status"] = ops.DEFERRED
+            elif name and not self._is_here(name) and getattr(event, "reason", "") != "limit":
+                op["status"] = ops.FORWARDED
             else:
-                self._take_round(position, kind, event)
-        except InputError as error:
-            self.outbox.reject(position, error.reason, str(error))
+                tenant = self._partition.tenants.find(name) if name and self._is_here(name) else None
+                if tenant and not tenant.quarantine:
+                    clock = int(op["clock"])
+                    self.end_waits(tenant, position, clock, max(clock, min(int(op["time"]), self._present)))
+                if isinstance(event, InputError):
+                    raise event
+                if self._events.kinds[position] == Kind.CONTROL:
+                    self._take_control(position, tenant, event)
+                else:
+                    tenant = self._batch.tenants[op["group"]] = tenant or self._partition.tenants.open(name or "")
+                    self._take_for(position, tenant, event)
+        except CompilingError as error:
+            self._partition.backlog.block(tenant_code(name or ""), error.job)
+            self._defer(position, name)
+        except Exception as error:
+            self._refuse(op, tenant, error)
+            self._pipeline.run_again(position)
 
-    def _take_round(self, position: int, kind: int, event: Any) -> None:
-        tenant, id = self.tenants.open(event.tenant), str(event.id)
-        model, key = tenant.model, question_key(tenant.code, id)
+    def _take_for(self, position: int, tenant: Tenant, event: Any) -> None:
+        op, kind = self._batch.operations[position], self._events.kinds[position]
+        if tenant.quarantine:
+            raise InputError(f"tenant: {health.quarantine_detail(tenant)}", "quarantined")
+        op["head"] = tenant.address
+        if kind == Kind.ACCESSES:
+            self._take_accesses(position, tenant, event)
+        elif tenant.model is None:
+            raise InputError("tenant: its task is paging, so it takes accesses only")
+        elif kind == Kind.QUESTION:
+            self._take_question(position, tenant, tenant.model)
+        elif self._events.groups[op["group"]][1] is NUMERIC_LABEL:
+            op["columns"] = 1
+        else:
+            self._pipeline.point(op, pack_label(event))
+
+    def _take_question(self, position: int, tenant: Tenant, model: Model) -> None:
+        op, question = self._batch.operations[position], self._events.question(position)
+        parts = self._batch.resumed[position].parts if self._batch.resumed else []
+        if self._events.groups[op["group"]][1] is None:
+            advice = {name: value for name, value in (question.advice or {}).items() if value is not None}
+            op["digest"] = xxh32_intdigest(_canonical((advice, question.features, question.instance)))
+        key = op["key"].tobytes()
+        if not parts and (tenant.settings.experts or self._partition.gatherings.has(tenant.code, key)):
+            self._gather(position, tenant, key, question)
+        # A question that turns out to be a repeat must not bring in new experts.
+        elif not (model.names and model.would_grow(question)) or self._is_fresh(position):
+            self._ask(op, tenant, model, question, parts)
+
+    def _ask(self, op: Any, tenant: Tenant, model: Model, question: Any, parts: list[int]) -> None:
+        version = model.version
+        check_answer_fits(model, question, self._partition.record_bytes)
+        try:
+            inputs = model.pack(question, self._partition.limits)
+        finally:
+            if model.version != version:
+                self._partition.tenants.equip(tenant, tenant.settings, model)
+                self._partition.tenants.touch(tenant)
+                self._pipeline.reroute(tenant.name)
+        self._pipeline.point(op, np.array(parts, float).tobytes() + inputs if parts else inputs)
+        op["kind"], op["head"], op["parts"] = ops.ASK, tenant.address, len(parts)
+
+    def _gather(self, position: int, tenant: Tenant, key: bytes, question: Any) -> None:
+        op, gatherings, limits = self._batch.operations[position], self._partition.gatherings, self._partition.limits
+        if gatherings.has(tenant.code, key):
+            gathered = gatherings.get(tenant.code, key)
+        elif (self._known[position] or key in self._merged) and not self._is_fresh(position):
+            return
+        elif gatherings.count(tenant.code) >= limits.pending:
+            raise InputError("the tenant already has as many questions that wait for advice as limits.pending", "limit")
+        else:
+            gathered = gatherings.begin(
+                self._batch.ids[position], int(op["time"]), self._events.inputs.origin(position)
+            )
+        check_names(list(question.advice or ()))  # A bad record must not spoil the others.
+        size = len(self._events.inputs.values[position] or b"")
+        if gathered.size + size > limits.event_bytes:
+            raise InputError("the records with this id together are larger than limits.event_bytes", "limit")
+        if "weight" in self._events.optional and position not in self._events.objects:
+            gathered.weight = float(op["weight"])
+        added = gathered.add(question, int(op["digest"]), size, int(op["target"]), self._batch.echoes.get(position, {}))
+        if gathered.advice.keys() >= set(tenant.settings.experts or ()):
+            gatherings.end(tenant.code, key)
+            self._ask_merged(op, tenant, key, gathered, position)
+        else:
+            gatherings.keep(tenant.code, key, gathered)
+            op["kind"], op["status"] = ops.NOTE, ops.GATHERING if added else ops.DUPLICATE
+
+    def _ask_merged(self, op: Any, tenant: Tenant, key: bytes, gathered: Gathered, position: int) -> None:
+        source, model = int(op["source"]), tenant.model
+        self._batch.merged[source], self._batch.echoes[source] = (tenant.name, gathered), gathered.echoed()
+        self._merged.add(key)
+        op["digest"], op["target"] = sum(gathered.parts) % 2**32, gathered.target
+        op["weight"] = 1.0 if gathered.weight is None else gathered.weight
         if model is None:
             raise InputError("tenant: its task is paging, so it takes accesses only")
-        if kind == LABEL:
-            self._queue.extend((TELL, position, tenant, id, key, pack_label(event)))
-            return
-        # A question that turns out to be a duplicate must not bring in new experts.
-        if model.names and model.would_grow(event) and not self._is_fresh(position, tenant, id, key):
-            return
-        self._queue.extend((ASK, position, tenant, id, key, self._pack(position, tenant, model, event)))
+        if model.names and model.would_grow(gathered):  # A new expert may take over the column of an absent one.
+            self._pipeline.flush_before(op, position)
+            if tenant.name in self._pipeline.waiting:
+                op["head"], op["status"] = 0, ops.DEFERRED
+                return
+        self._ask(op, tenant, model, gathered, gathered.parts if len(gathered.parts) > 1 else [])
 
-    def _pack(self, position: int, tenant: Tenant, model: Model, question: Any) -> bytes:
-        state, by_features = model.state, model.by_features
-        inputs = model.pack(question, self.limits)
-        if state is not model.state or by_features != model.by_features:
-            tenant.equip(tenant.settings, model)
-            self.tenants.touch(tenant, self.inputs.times[position])
-        return inputs
+    @cached_property
+    def _known(self) -> list[bool]:
+        """By position: whether the join may know the id as a question's."""
+        operations = self._batch.operations.copy()
+        heads = [tenant.address if tenant else 0 for tenant in self._batch.tenants]
+        operations["head"] = np.array(heads)[operations["group"]]
+        self._partition.runner.peek(operations)
+        return ((operations["status"] >= 0) & (operations["status"] != EARLY)).tolist()
 
-    def introduce(self, position: int) -> bool:
-        """Give a question's experts their columns, and no more. Returns False if the question would be refused."""
-        try:
-            question = decode(QUESTION, self.inputs.values[position], self.limits)
-            tenant = self.tenants.open(question.tenant)
-            return bool(tenant.model and self._pack(position, tenant, tenant.model, question))
-        except InputError:
+    def _is_fresh(self, position: int) -> bool:
+        """Whether a question's id is new. If not, the event has been dealt with."""
+        self._batch.operations[position]["kind"] = ops.PROBE
+        if self._pipeline.flush(position + 1) != ops.FRESH:
             return False
+        self._pipeline.run_again(position)
+        return True
 
-    def take_alone(self, position: int) -> Any:
-        """Take an event at once, and return its outcome."""
-        self._outs = np.zeros(0, work.OUT)
-        self.take(position)
-        self.flush()
-        if len(self._outs) == 0 or self._outs[-1]["status"] == work.FRESH:
-            return _REFUSED
-        return self._outs[-1]
-
-    def _take_accesses(self, position: int, event: Any) -> None:
-        pages, tenant, id = pack_accesses(event), self.tenants.open(event.tenant), str(event.id)
+    def _take_accesses(self, position: int, tenant: Tenant, event: Any) -> None:
+        op, accesses = self._batch.operations[position], pack_accesses(event)
         if tenant.feed is None:
-            if tenant.exists or tenant in self._queue[2::OP]:
-                self.flush()
+            op["kind"] = ops.TICK
+            if self._pipeline.flush(position + 1) == ops.DEFERRED:
+                return
             self._controller.turn_to_paging(tenant)
-        self._accesses[len(self._queue) // OP] = pages
-        self._queue.extend((work.REMEMBER, position, tenant, id, question_key(tenant.code ^ Kind.ACCESSES, id), b""))
+            self._pipeline.run_again(position)
+            self._pipeline.reroute(tenant.name)
+        assert tenant.feed
+        key = question_key(tenant.code ^ Kind.ACCESSES, self._batch.ids[position])
+        op["kind"], op["key"], op["size"] = ops.REMEMBER, np.frombuffer(key, np.int64), 0
+        self._batch.accesses[position] = accesses
 
-    def _take_control(self, position: int, event: Any) -> None:
-        """Its id belongs to no tenant, so that a repeated delete is known for one after the tenant has gone."""
-        self.flush()
-        self.joiner.catch_up(self.inputs.times[position], self.outbox)
-        nobody, key = self._controller.nobody, question_key(Kind.CONTROL, f"{event.tenant}\0{event.id}")
-        fresh = event.id is None or self._is_fresh(position, nobody, event.id, key)
-        if fresh:
-            self._controller.carry_out(event, self.inputs.times[position], self.outbox)
-            if event.id is None:
-                self.outbox.result.statuses["applied"] += 1
-            else:
-                self._queue.extend((work.REMEMBER, position, nobody, event.id, key, b""))
-                self.flush()
-        tenant = self.tenants.find(event.tenant)
-        body = {"tenant": event.tenant, "settings": tenant.settings.given() if tenant else None}
-        self.outbox.reply(position, "applied" if fresh else "duplicate", body)
-
-    def _is_fresh(self, position: int, tenant: Tenant, id: str, key: bytes) -> bool:
-        """If not, the event has been dealt with."""
-        self._queue.extend((work.PROBE, position, tenant, id, key, b""))
-        self.flush()
-        return bool(self._outs[-1]["status"] == work.FRESH)
-
-    def flush(self) -> None:
-        """Carry out the queue."""
-        if not self._queue:
+    def _take_control(self, position: int, tenant: Tenant | None, event: Control) -> None:
+        """It sees the tenant as it is at the event's time, with all earlier events and deadlines applied."""
+        op, pipeline = self._batch.operations[position], self._pipeline
+        running = tenant is not None and not tenant.quarantine
+        self._batch.tenants[op["group"]] = tenant
+        op["kind"], op["head"] = ops.TICK, tenant.address if tenant and running else 0
+        if pipeline.flush(position + 1) == ops.DEFERRED:
             return
-        kinds, positions, tenants, ids, keys, data = (self._queue[item::OP] for item in range(OP))
-        self._queue.clear()
-        count, starts = len(kinds), np.zeros(len(kinds) + 1, np.int64)
-        np.cumsum(np.fromiter(map(len, data), np.int64, count) >> 3, out=starts[1:])
-        ops = work.Ops(
-            kinds=np.fromiter(kinds, np.int64, count),
-            heads=np.array([tenant.address for tenant in tenants], np.int64),
-            times=self._times[np.fromiter(positions, np.int64, count)],
-            keys=np.frombuffer(bytearray().join(keys), np.int64),
-            starts=starts,
-            data=np.frombuffer(bytearray().join(data), np.float64),
-        )
-        outs = self._outs = self.joiner.run(ops, positions, self.outbox)
-        self.outbox.deliver(outs, positions, tenants, ids)
-        for i, pages in self._accesses.items():
-            tenant, fresh = tenants[i], outs[i]["status"] == work.APPLIED
-            if fresh:
-                tenant.feed.apply(pages)
-            if positions[i] in self.inputs.replies:
-                self.outbox.reply(positions[i], "applied" if fresh else "duplicate", tenant.policy())
-        self._accesses.clear()
+        op["head"] = 0
+        if tenant and running and (tenant["pending"] or tenant["early_labels"]):  # noqa: SIM102
+            if not pipeline.catch_up(tenant, int(op["clock"])):
+                pipeline.defer(event.tenant)
+        if event.tenant in pipeline.waiting:
+            self._defer(position, event.tenant)
+            return
+        fresh = self._control_id(op, event, ops.PROBE) != ops.DUPLICATE
+        try:
+            if fresh and not self._controller.carry_out(event, int(op["time"]), self._outbox):
+                self._defer(position, event.tenant)
+                return
+        finally:
+            pipeline.reroute(event.tenant)
+            self.__dict__.pop("_known", None)  # Until now, the tenant's questions may have been plain.
+        if fresh:
+            self._control_id(op, event, ops.REMEMBER)
+        tenant = self._partition.tenants.find(event.tenant)
+        body = {"tenant": event.tenant, "settings": tenant.settings.given() if tenant else None}
+        self._outbox.reply(self._batch, position, "applied" if fresh else "duplicate", body)
+        self._outbox.result.statuses["applied" if fresh else "duplicate"] += 1
+
+    def _control_id(self, op: Any, event: Control, kind: int) -> int:
+        """Its id belongs to no tenant, so that a repeated delete is known for one after the tenant has gone."""
+        if event.id is None:
+            return ops.FRESH
+        operations, runner, nobody = np.zeros(1, ops.OPERATION), self._partition.runner, self._partition.nobody
+        key = np.frombuffer(question_key(Kind.CONTROL, f"{event.tenant}\0{event.id}"), np.int64)
+        operations["kind"], operations["head"], operations["key"] = kind, nobody.address, key
+        operations["time"], operations["clock"] = op["time"], op["clock"]
+        runner.tally["takes_turns"] = False
+        runner.join(operations, 0, lambda _: nobody)
+        runner.tally["takes_turns"] = self._partition.take_turns
+        return int(operations["status"][0])
+
+    def _defer(self, position: int, name: str | None) -> None:
+        op = self._batch.operations[position]
+        op["head"], op["status"] = 0, ops.DEFERRED
+        self._pipeline.run_again(position)
+        self._pipeline.defer(name)
+
+    def _refuse(self, op: Any, tenant: Tenant | None, error: Exception) -> None:
+        """Whatever fails while one event is handled fails that event alone. A store that fails is another matter."""
+        if isinstance(error, HedgerowError) and not isinstance(error, InputError):
+            raise error
+        if not isinstance(error, InputError):
+            log.error("an event of the tenant %r raised an error", tenant and tenant.name, exc_info=error)
+            error = InputError(f"the event raised {type(error).__name__}; the service's log has more", "internal")
+        source = int(op["source"])
+        is_control = source < len(self._events.kinds) and self._events.kinds[source] == Kind.CONTROL
+        self._batch.errors[source], self._batch.tenants[op["group"]] = error.with_traceback(None), tenant
+        op["kind"], op["status"], op["exists"] = ops.REJECT, ops.REJECTED, 0
+        op["head"] = tenant.address if tenant and not (tenant.quarantine or is_control) else 0

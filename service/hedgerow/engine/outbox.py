@@ -1,43 +1,76 @@
 """Writes a batch's outputs and replies."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow.engine import work
-from hedgerow.engine.pages import Pages
+from hedgerow.engine import health
+from hedgerow.engine.batch import Batch
+from hedgerow.engine.join import operations as ops
+from hedgerow.engine.partition import Partition
 from hedgerow.engine.storage.store import StateStore
-from hedgerow.engine.tenants import Tenant
-from hedgerow.errors import DamagedStateError
-from hedgerow.events.batches import Inputs, Reply, Result, Status
+from hedgerow.engine.tenant import Tenant
+from hedgerow.errors import DamagedStateError, InputError
+from hedgerow.events.batches import Origin, Reply, Result, Status
 from hedgerow.events.decoding import address_of
-from hedgerow.model.layout import FAULTS, TICKET, TICKET_WORDS
+from hedgerow.model.layout import FAULTS
+from hedgerow.model.model import Model
 from hedgerow.model.packing import read_answer
 
 ORIGINAL_BYTES = 600_000  # In base64 it still fits the default size of a Kafka record.
+FRAME_BYTES = 16_000  # the most that an output takes besides its options or its original
 LONG_ANSWER, REPEATED_BYTES = 4000, 32_000_000
 encode = msgspec.json.Encoder().encode
 
 STATUSES: dict[int, Status] = {
-    work.ANSWERED: "answered",
-    work.APPLIED: "applied",
-    work.WAITING: "waiting",
-    work.DUPLICATE: "duplicate",
+    ops.ANSWERED: "answered",
+    ops.APPLIED: "applied",
+    ops.KEPT: "held",
+    ops.WAITING: "waiting",
+    ops.GATHERING: "waiting",
+    ops.DUPLICATE: "duplicate",
 }
 _REFUSALS = {
-    work.ORPHAN: ("orphan", "id: no question with this id was open within label_timeout of the label"),
-    work.SUPERSEDED: ("superseded", "id: the tenant's learner was replaced after this question, so it is not scored"),
-    work.CONFLICT: ("conflicting_label", "label: this id already has another label, and the first one stands"),
-    work.FULL: ("limit", "the tenant already has as many waiting questions or labels as limits.pending allows"),
+    ops.ORPHAN: ("orphan", "id: no question with this id was open within label_timeout of the label"),
+    ops.SUPERSEDED: ("superseded", "id: the tenant's learner was discarded after this question, so it is not scored"),
+    ops.OTHER_QUESTION: (
+        "conflicting_question",
+        "advice: this id was answered on other advice, and the first answer stands. To merge records from several "
+        "models, name them in the setting experts, with an advice_wait that is long enough",
+    ),
+    ops.OTHER_LABEL: (
+        "conflicting_label",
+        "label: this id already has another label, which stands. A higher revision replaces one within label_hold",
+    ),
+    ops.FULL: ("limit", "the tenant already has as many waiting questions or labels as limits.pending allows"),
 }
 
 
 def refusal(status: int, fault: int) -> tuple[str, str]:
     """The reason and the detail for a status of the join."""
-    return ("invalid", FAULTS[fault]) if status == work.REFUSED else _REFUSALS[status]
+    if status != ops.REFUSED:
+        return _REFUSALS[status]
+    if fault == ops.FAILED:
+        return (
+            "internal",
+            "the tenant's learner raised an error on this event; a Predictor with its settings shows which",
+        )
+    return "invalid", FAULTS[fault]
+
+
+def check_answer_fits(model: Model, question: Any, most_bytes: int) -> None:
+    """A prediction names each option of its question, with a chance. Raises ``InputError`` if that is too much."""
+    if model.plan.task != "number":
+        options = {*model.names, *question.advice} if model.plan.task == "choice" and question.advice else set()
+        for advice in (question.advice or {}).values():
+            options.update(advice if isinstance(advice, dict | list) else [advice])
+        if (size := len(encode(list(options))) + 26 * len(options) + FRAME_BYTES) > most_bytes:
+            raise InputError(
+                f"advice: the prediction could take {size} bytes, and its topic takes {most_bytes}", "limit"
+            )
 
 
 class _Plain(msgspec.Struct, gc=False):
@@ -59,105 +92,177 @@ class _Source(NamedTuple):
 _decode_source = msgspec.msgpack.Decoder(_Source).decode
 
 
+def waiting_labels(store: StateStore) -> Iterator[tuple[str | None, Origin]]:
+    """The tenant and the origin of each committed label that waits for its question."""
+    for _, note in store.scan(b"o"):
+        topic, partition, offset, value = _decode_source(note)
+        yield address_of(value)[0], (topic, partition, offset)
+
+
 class Outbox:
-    def __init__(self, table: StateStore, pages: Pages, inputs: Inputs) -> None:
-        self._table, self._pages, self._inputs = table, pages, inputs
-        self._early: dict[int, int] = {}  # positions by serial number
+    """Without ``predictions`` it writes none, for a caller who wants only the accounts."""
+
+    def __init__(self, partition: Partition, predictions: bool = True) -> None:
+        self._partition, self._predictions = partition, predictions
+        self._early: dict[int, tuple[Batch, int]] = {}  # the sources of this batch's early labels, by origin number
         self._repeated = 0
         self.result = Result()
 
-    def deliver(
-        self, outs: NDArray[Any], positions: Sequence[int], tenants: Sequence[Tenant], ids: Sequence[str]
-    ) -> None:
-        """Publish the predictions among the join's outcomes, and answer those who wait."""
-        answered = np.flatnonzero(outs["status"] == work.ANSWERED)
-        picked, places = outs[answered], answered.tolist()
-        published = [
-            (tenants[i].key, encode(_Plain(tenants[i].name, ids[i], prediction, rounds)))
-            if plain
-            else (tenants[i].key, self._prediction(tenants[i], ids[i], outs[i]))
-            for i, prediction, rounds, plain in zip(
-                places, picked["prediction"].tolist(), picked["rounds"].tolist(), picked["plain"].tolist(), strict=True
-            )
-        ]
-        self.result.predictions += published
-        if waiting := self._inputs.replies:
-            bodies = dict(zip(places, published, strict=True))
-            for i, (position, status) in enumerate(zip(positions, outs["status"].tolist(), strict=True)):
-                if position in waiting and status in STATUSES:
-                    if i in bodies:
-                        body = bodies[i][1]
-                    elif status == work.DUPLICATE and outs[i]["answer"] >= 0:
-                        self.result.replies[self._inputs.replies[position]] = self._repeat(tenants[i], ids[i], outs[i])
-                        continue
-                    else:
-                        body = encode({"tenant": tenants[i].name, "id": ids[i], "status": STATUSES[status]})
-                    self.result.replies[self._inputs.replies[position]] = Reply(STATUSES[status], body)
-
-    def account(self, outs: NDArray[Any], positions: Sequence[int]) -> None:
-        """Count the join's outcomes, reject its refusals, and note where its early labels came from."""
-        counts = np.bincount(outs["status"], minlength=work.FRESH + 1).tolist()
+    def deliver(self, batch: Batch, operations: NDArray[Any]) -> list[int]:
+        """Deal with the join's outcomes, but for deferrals. Returns how many there are of each status."""
+        statuses = np.ascontiguousarray(operations["status"])
+        counts, result = np.bincount(statuses, minlength=ops.DONE + 1).tolist(), self.result
         for status, name in STATUSES.items():
-            self.result.statuses[name] += counts[status]
-        if counts[work.WAITING] or any(counts[work.ORPHAN : work.FRESH]):
-            places = np.flatnonzero((outs["status"] >= work.WAITING) & (outs["status"] < work.FRESH))
-            for i, (_, _, _, serial, status, _, fault) in zip(places.tolist(), outs[places].tolist(), strict=True):
-                if status == work.WAITING:
-                    self._early[serial] = positions[i]
-                elif status != work.DUPLICATE:
-                    self.reject(positions[i], *refusal(status, fault))
+            if counts[status]:
+                result.statuses[name] += counts[status]
+        if counts[ops.ANSWERED] and self._predictions:
+            self._publish(batch, operations, np.flatnonzero(statuses == ops.ANSWERED))
+        if counts[ops.WAITING]:
+            for source, origin in operations[["source", "answer"]][statuses == ops.WAITING].tolist():
+                self._early[origin] = batch, source
+        if counts[ops.FORWARDED]:
+            for source, group in operations[["source", "group"]][statuses == ops.FORWARDED].tolist():
+                name = batch.names[group] or ""
+                result.forwards.append((source, name, self._partition.route(name) or 0))
+        if any(counts[ops.ORPHAN : ops.REJECTED + 1]):
+            for op in operations[(statuses >= ops.ORPHAN) & (statuses <= ops.REJECTED)]:
+                self._reject(batch, op)
+        if batch.accesses or batch.events.inputs.replies:
+            self._acknowledge(batch, operations, statuses)
+        if batch.ignoring:
+            self._note_ignored(batch, operations[statuses <= ops.DUPLICATE])
+        self.end_labels()
+        return counts
 
-    def reply(self, position: int, status: Status, body: Any) -> None:
-        if position in self._inputs.replies:
-            self.result.replies[self._inputs.replies[position]] = Reply(status, encode(body))
+    def reply(self, batch: Batch, source: int, status: Status, body: Any) -> None:
+        if source in (replies := batch.events.inputs.replies):
+            self.result.replies[replies[source]] = Reply(status, encode(body))
 
-    def reject(self, position: int, reason: str, detail: str) -> None:
-        record = self._publish_rejection(self._source(position), reason, detail, self._inputs.times[position])
-        self.reply(position, "rejected", record)
+    def answer(self, tenant: Tenant, op: Any) -> dict[str, Any]:
+        """The fields of the answer that an operation points to."""
+        words = self._partition.blocks.read(op["answer"], op["answer_size"])
+        words = self._partition.schemas.upgrade_ticket(words, int(op["schema"]), tenant.model, answer_only=True)
+        return read_answer(words)
 
-    def end_early_label(self, serial: int, status: int, fault: int, time: int) -> None:
-        """Drop the note of where an early label came from, and reject the label unless it was applied."""
-        position = self._early.pop(serial, None)
-        if position is None:
-            note = self._table.get(_source_key(serial))
-            if note is None:
-                raise DamagedStateError("the origin of a stored label is missing")
-            self._table.delete(_source_key(serial))
-        if status != work.APPLIED:
-            source = self._source(position) if position is not None else _decode_source(note or b"")
-            self._publish_rejection(source, *refusal(status, fault), time)
+    def end_labels(self) -> None:
+        """Deal with the labels that have ended outside the view of their own events."""
+        runner = self._partition.runner
+        for code, time, origin, status, fault in runner.endings:
+            source = self.forget_origin(origin) if origin else None
+            if status != ops.APPLIED:
+                tenant = self._partition.tenants.by_code(code)
+                assert tenant
+                unknown = _Source("", 0, 0, None)  # that of a held label, or of the default
+                self._publish_rejection(source or unknown, *refusal(status, fault), time, tenant.name)
+        runner.endings.clear()
+
+    def forget_origin(self, origin: int) -> _Source:
+        """Drop the note of where an early label came from, and return it."""
+        if origin in self._early:
+            return _source(*self._early.pop(origin))
+        note = self._partition.store.get(_origin_key(origin))
+        if note is None:
+            raise DamagedStateError("the origin of a stored label is missing")
+        self._partition.store.delete(_origin_key(origin))
+        return _decode_source(note)
 
     def save(self) -> None:
         """Note where the labels came from that still wait at the end of the batch."""
-        for serial, position in self._early.items():
-            self._table.put(_source_key(serial), msgspec.msgpack.encode(self._source(position)))
+        for origin, place in self._early.items():
+            self._partition.store.put(_origin_key(origin), msgspec.msgpack.encode(_source(*place)))
 
-    def _source(self, position: int) -> _Source:
-        return _Source(*self._inputs.origin(position), self._inputs.values[position])
+    def _publish(self, batch: Batch, operations: NDArray[Any], places: NDArray[Any]) -> None:
+        fields = ("source", "group", "prediction", "rounds", "plain")
+        sources, groups, values, counts, plains = (operations[field][places].tolist() for field in fields)
+        tenants, ids, echoes = map(batch.tenants.__getitem__, groups), batch.ids, batch.echoes
+        published = [
+            (tenant.key, encode(_Plain(tenant.name, ids[source], value, rounds)))
+            if plain and source not in echoes
+            else (tenant.key, encode(self._prediction(batch, operations[place])))
+            for place, source, tenant, value, rounds, plain in zip(
+                places.tolist(), sources, tenants, values, counts, plains, strict=True
+            )
+        ]
+        self.result.predictions += published
+        if replies := batch.events.inputs.replies:
+            for source, (_, body) in zip(sources, published, strict=True):
+                if source in replies:
+                    self.result.replies[replies[source]] = Reply("answered", body)
 
-    def _prediction(self, tenant: Tenant, id: str, out: Any) -> bytes:
-        extras = tenant.model.plan.learner.extras if tenant.model else ()
-        return encode({"tenant": tenant.name, "id": id} | read_answer(self._pages.words_at(out["answer"]), extras))
+    def _prediction(self, batch: Batch, op: Any) -> dict[str, Any]:
+        tenant, source = batch.tenants[op["group"]], int(op["source"])
+        plain = op["plain"] and {"prediction": float(op["prediction"]), "rounds": int(op["rounds"])}
+        answer = plain or self.answer(tenant, op)
+        return {"tenant": tenant.name, "id": batch.ids[source], **answer, **batch.echoes.get(source, {})}
 
-    def _repeat(self, tenant: Tenant, id: str, out: Any) -> Reply:
+    def _acknowledge(self, batch: Batch, operations: NDArray[Any], statuses: NDArray[Any]) -> None:
+        """Take the fresh accesses, and reply to those who wait for anything but a new prediction or a rejection."""
+        replies = batch.events.inputs.replies
+        for place, (source, status) in enumerate(zip(operations["source"].tolist(), statuses.tolist(), strict=True)):
+            if not ops.ANSWERED < status <= ops.DUPLICATE or not (source in replies or source in batch.accesses):
+                continue
+            op = operations[place]
+            tenant = batch.tenants[op["group"]]
+            if source in batch.accesses:
+                if status == ops.APPLIED:
+                    tenant.feed.apply(batch.accesses[source])
+                if source in replies:
+                    self.reply(batch, source, STATUSES[status], tenant.policy())
+            elif status == ops.DUPLICATE and op["answer_size"]:
+                if first := self._repeat(batch, op):
+                    self.reply(batch, source, "duplicate", first)
+                else:
+                    detail = f"id: it was answered, but a batch repeats at most {REPEATED_BYTES} bytes of answers"
+                    body = {"reason": "limit", "detail": f"{detail}; ask again", "tenant": tenant.name}
+                    self.reply(batch, source, "rejected", body | {"id": batch.ids[source]})
+            else:
+                body = {"tenant": tenant.name, "id": batch.ids[source], "status": STATUSES[status]}
+                self.reply(batch, source, STATUSES[status], body)
+
+    def _repeat(self, batch: Batch, op: Any) -> dict[str, Any]:
         """The first answer again. A short retry can ask for a long answer, so a batch repeats only so much of those."""
-        size = 8 * int(self._pages.words_at(out["answer"])[:TICKET_WORDS].view(TICKET)["answer"][0])
+        size = 0 if op["plain"] else 8 * int(op["answer_size"])
         self._repeated += size if size > LONG_ANSWER else 0
-        if size > LONG_ANSWER and self._repeated > REPEATED_BYTES:
-            detail = f"id: it was answered, but a batch repeats at most {REPEATED_BYTES} bytes of answers; ask again"
-            return Reply("rejected", encode({"reason": "limit", "detail": detail, "tenant": tenant.name, "id": id}))
-        return Reply("duplicate", self._prediction(tenant, id, out))
+        return {} if size > LONG_ANSWER and self._repeated > REPEATED_BYTES else self._prediction(batch, op)
 
-    def _publish_rejection(self, source: _Source, reason: str, detail: str, time: int) -> dict[str, Any]:
+    def _reject(self, batch: Batch, op: Any) -> None:
+        source, status, time = int(op["source"]), int(op["status"]), int(op["time"])
+        error = batch.errors.get(source) if status == ops.REJECTED else None
+        reason, detail = (error.reason, str(error)) if error else refusal(status, int(op["fault"]))
+        record = self._publish_rejection(_source(batch, source), reason, detail, time)
+        if status == ops.OTHER_QUESTION and source in batch.events.inputs.replies:
+            batch.echoes.pop(source, None)  # They are this event's, and not the first question's.
+            record |= self._repeat(batch, op)
+        self.reply(batch, source, "rejected", record)
+        if op["exists"] and status != ops.ORPHAN:  # Orphans have a finding of their own.
+            health.note_rejection(batch.tenants[op["group"]], reason, time)
+            self._partition.tenants.touch(batch.tenants[op["group"]], time)
+
+    def _note_ignored(self, batch: Batch, taken: NDArray[Any]) -> None:
+        latest = np.full(len(batch.names), -1)
+        np.maximum.at(latest, taken["group"], taken["time"])
+        for group in np.flatnonzero(latest[: len(batch.events.groups)] >= 0).tolist():
+            if ignored := batch.events.groups[group][2]:
+                health.note_ignored(batch.tenants[group], ignored, latest.item(group))
+
+    def _publish_rejection(
+        self, source: _Source, reason: str, detail: str, time: int, tenant: str | None = None
+    ) -> dict[str, Any]:
         topic, partition, offset, value = source
-        tenant, id = address_of(value)
-        record = {"reason": reason, "detail": detail[:1000], "tenant": tenant, "id": id, "time": int(time)}
+        tenant, id = address_of(value) if value else (tenant, None)
+        record = {"reason": reason, "detail": detail[:1000], "tenant": tenant, "id": id, "time": time}
         record |= {"topic": topic, "partition": partition, "offset": offset}
-        original = {"original": value and value[:ORIGINAL_BYTES], "truncated": len(value or b"") > ORIGINAL_BYTES}
+        most = min(ORIGINAL_BYTES, max(self._partition.record_bytes - FRAME_BYTES, 0) * 3 // 4)
+        original = {"original": value and value[:most], "truncated": len(value or b"") > most}
         self.result.rejected.append((tenant.encode() if tenant else None, encode(record | original)))
         self.result.reasons[reason] += 1
         return record
 
 
-def _source_key(serial: int) -> bytes:
-    return b"o" + serial.to_bytes(8)
+def _source(batch: Batch, source: int) -> _Source:
+    record = batch.record(source, 0)
+    return _Source(*record.origin, record.value)
+
+
+def _origin_key(origin: int) -> bytes:
+    return b"o" + origin.to_bytes(8)

@@ -3,9 +3,20 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import cache, lru_cache
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictInt,
+    TypeAdapter,
+    ValidationError,
+)
 
 from hedgerow.errors import InputError
 
@@ -45,6 +56,33 @@ Duration = Annotated[
         _seconds, json_schema_input_type=Annotated[float, Field(ge=0)] | Annotated[str, Field(pattern=_DURATION)]
     ),
 ]
+
+
+@cache
+def _times() -> TypeAdapter[datetime]:
+    return TypeAdapter(datetime)
+
+
+@lru_cache(maxsize=4096)
+def milliseconds(time: str | float) -> int:
+    """A time since 1970. One with no zone is in UTC, and a number is in seconds or, from 2e10 on, in milliseconds.
+
+    >>> milliseconds("1970-01-02"), milliseconds("1970-01-01T01:00:01+01:00"), milliseconds(2e9), milliseconds(2e12)
+    (86400000, 1000, 2000000000000, 2000000000000)
+    """
+    try:
+        moment = _times().validate_python(time)
+    except ValidationError:
+        raise ValueError("must be a time such as 2026-03-01T12:00Z, or seconds or milliseconds since 1970") from None
+    return round(1000 * moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
+
+
+def _is_a_time(time: str | float) -> str | float:
+    milliseconds(time)
+    return time
+
+
+Time = Annotated[Name | StrictInt | Number, AfterValidator(_is_a_time)]
 
 
 class Settings(BaseModel):

@@ -12,7 +12,7 @@ UNPACKED_BYTES = 64_000_000
 UNREAD = b"\0unread batch"
 """The value that stands for a compressed batch of records which would unpack to more than ``UNPACKED_BYTES``."""
 
-Status = Literal["answered", "applied", "waiting", "duplicate", "rejected"]
+Status = Literal["answered", "applied", "held", "waiting", "duplicate", "rejected"]
 Keyed = tuple[bytes, bytes]
 
 
@@ -36,6 +36,14 @@ class Reply(NamedTuple):
     the status."""
 
 
+class Learned(NamedTuple):
+    """Rounds that a tenant with numeric advice has learned from, in order."""
+
+    tenant: str
+    experts: Sequence[str]
+    rounds: Any  # an array with a row for each: the label, the weight, the prediction, then advice (NaN if asleep)
+
+
 @dataclass
 class Result:
     """The outputs are (key, value) pairs. All of them and ``changes`` must be committed together."""
@@ -47,5 +55,6 @@ class Result:
     forwards: list[tuple[int, str, int]] = field(default_factory=list)  # a position, its tenant and their partition
     changes: dict[bytes, bytes | None] = field(default_factory=dict)
     replies: dict[Any, Reply] = field(default_factory=dict)  # by token; a deferred event's comes in a later result
+    learned: list[Learned] = field(default_factory=list)  # only of the tenants that the engine was told to trace
     statuses: Counter[str] = field(default_factory=Counter)  # inputs by what became of them, but for rejections
     reasons: Counter[str] = field(default_factory=Counter)  # rejections

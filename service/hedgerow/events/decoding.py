@@ -1,60 +1,80 @@
-"""Bytes to events.
+"""The JSON of one event, as an object.
 
 The pydantic models define the events and word every error. The commonest shapes are first tried with msgspec, which
 is several times as fast, through narrower twins of the models: whatever a twin accepts, its model accepts.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Annotated, Any
 
 import msgspec
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
+from pydantic_core import from_json
 
 from hedgerow.errors import InputError
 from hedgerow.events.base import LARGEST, NAME_LENGTH, Event, explained
-from hedgerow.events.batches import UNPACKED_BYTES, UNREAD, Inputs
+from hedgerow.events.batches import UNPACKED_BYTES, UNREAD
 from hedgerow.events.config import Limits
-from hedgerow.events.inputs import MODELS, Accesses, Kind, Label, Question
+from hedgerow.events.inputs import META_BYTES, MODELS, Kind
 from hedgerow.events.paging import QUICK_ACCESSES
 
 _Name = Annotated[str, msgspec.Meta(min_length=1, max_length=NAME_LENGTH)]
 _Number = Annotated[float, msgspec.Meta(ge=-LARGEST, le=LARGEST)]
+_Advice = Annotated[dict[str, float], msgspec.Meta(min_length=1)]
 _Id = _Name | Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 
 MOST_VALUES = 300_000  # in an event that pydantic reads, where each takes a few hundred bytes
+MOST_IGNORED = 32  # unknown fields that are named for one event
+SURE_DEPTH = 100  # of nesting, which pydantic is sure to read
+Decoder = Callable[[bytes], Any]
 DECLINED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
-def _twin(model: type[BaseModel], required: tuple[str, ...] = (), **narrow: Any) -> Callable[[bytes], Any]:
-    """A decoder of the model's fields with these types. A field that is given none must be absent or null."""
-    types = {"tenant": _Name, "id": _Id} | narrow
-    members = [
+def _twin(kind: int, types: Mapping[str, Any], required: Container[str] = (), ignored: Sequence[str] = ()) -> Decoder:
+    """A decoder of the model's fields with these types, and of exactly these ``ignored`` fields beside them.
+
+    A field of the model that is given no type must be absent or null.
+    """
+    model, types = MODELS[kind], {"tenant": _Name, "id": _Id, **types}
+    members: list[Any] = [
         (name, types[name]) if field.is_required() or name in required else (name, types.get(name), None)
         for name, field in model.model_fields.items()
     ]
-    return msgspec.json.Decoder(msgspec.defstruct(model.__name__, members, kw_only=True, gc=False)).decode
+    names = {f"ignored_{number}": name for number, name in enumerate(ignored)}
+    members += [(member, msgspec.Raw) for member in names]
+    twin = msgspec.defstruct(model.__name__, members, kw_only=True, gc=False, forbid_unknown_fields=True, rename=names)
+    return msgspec.json.Decoder(twin).decode
+
+
+def plain_decoder(kind: int, ignored: tuple[str, ...]) -> tuple[Decoder, tuple[str, ...]]:
+    """A decoder of questions with only numeric advice, or labels with only a number, and the fields that it ignores."""
+    field, narrow = ("advice", _Advice) if kind == Kind.QUESTION else ("label", _Number)
+    try:
+        return _twin(kind, {field: narrow}, [field], ignored), ignored
+    except ValueError:  # msgspec takes no name that JSON must escape.
+        return plain_decoder(kind, ())
 
 
 # The range of advice is checked by the kernels, the names of experts and features when they get their columns, and
 # page ids when they are packed.
-quick_question = _twin(
-    Question, advice=dict[str, float | None] | None, features=dict[str, _Number] | None, instance=_Name | _Number | None
-)
-quick_label = _twin(Label, required=("label",), label=_Number)
-_QUICK: dict[int, Callable[[bytes], Any]] = {
-    Kind.QUESTION: quick_question,
-    Kind.LABEL: quick_label,
-    Kind.ACCESSES: _twin(Accesses, **QUICK_ACCESSES),
+_QUESTION_TYPES = {
+    "advice": dict[str, float | None] | None,
+    "features": dict[str, _Number] | None,
+    "instance": _Name | _Number | None,
+    "weight": Annotated[float, msgspec.Meta(ge=0, le=LARGEST)] | None,
+    "meta": Any,
 }
+_LABEL_TYPES = {"label": _Number | bool | _Name, "revision": Annotated[int, msgspec.Meta(ge=0, lt=2**53)] | None}
+TWINS: dict[int, Decoder] = {
+    Kind.QUESTION: _twin(Kind.QUESTION, _QUESTION_TYPES),
+    Kind.LABEL: _twin(Kind.LABEL, _LABEL_TYPES, ["label"]),
+    Kind.ACCESSES: _twin(Kind.ACCESSES, QUICK_ACCESSES),
+}
+_decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
-def decode_batch(inputs: Inputs, limits: Limits) -> Inputs:
-    """A batch as the engine takes it."""
-    return inputs
-
-
-def decode(kind: int, value: bytes | None, limits: Limits) -> Any:
-    """An event with the fields of its model. Its id may still be an integer."""
+def decode(kind: int, value: bytes | None, limits: Limits) -> tuple[Any, bool]:
+    """An event with the fields of its model, and whether it surely had no others. Its id may still be an integer."""
     if not value:
         raise InputError("the record has no value", "malformed")
     if value == UNREAD:
@@ -63,15 +83,33 @@ def decode(kind: int, value: bytes | None, limits: Limits) -> Any:
     limit = "control_bytes" if kind == Kind.CONTROL else "event_bytes"
     if len(value) > getattr(limits, limit):
         raise InputError(f"the event has {len(value)} bytes, and limits.{limit} is {getattr(limits, limit)}", "limit")
-    if kind in _QUICK:
-        try:
-            return _QUICK[kind](value)
-        except DECLINED:
-            pass
+    if kind in TWINS and (event := _by_twin(kind, value)):
+        return event, True
     if len(value) > MOST_VALUES and sum(map(value.count, b",[{")) > MOST_VALUES:
         raise InputError(f"the event holds more than {MOST_VALUES} values", "limit")
     with explained():
-        return MODELS[kind].model_validate_json(value)
+        return MODELS[kind].model_validate_json(value), False
+
+
+def _by_twin(kind: int, value: bytes) -> Any:
+    try:
+        event = TWINS[kind](value)
+        if kind == Kind.QUESTION and event.meta is not None:
+            meta = msgspec.json.encode(event.meta)
+            if len(meta) > META_BYTES or meta.count(b"[") + meta.count(b"{") > SURE_DEPTH:
+                return None
+    except DECLINED:
+        return None
+    return event
+
+
+def unknown_fields(kind: int, value: bytes) -> tuple[str, ...]:
+    """The first few fields of a valid event that its model ignores."""
+    try:
+        names = _decode_fields(value).keys()
+    except DECLINED:  # It has NaN or Infinity, which only pydantic reads.
+        names = from_json(value).keys()
+    return tuple(name[:NAME_LENGTH] for name in sorted(names - MODELS[kind].model_fields.keys())[:MOST_IGNORED])
 
 
 class _Address(msgspec.Struct):

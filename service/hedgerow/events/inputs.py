@@ -8,7 +8,7 @@ from pydantic import Field, JsonValue, StrictBool, field_validator, model_valida
 from pydantic_core import to_json
 
 from hedgerow.errors import InputError
-from hedgerow.events.base import ByName, Event, Id, ListOf, Name, Number
+from hedgerow.events.base import ByName, Event, Id, ListOf, Name, Number, Time
 from hedgerow.events.paging import Accesses as Accesses
 from hedgerow.events.settings import Snapshot, TenantSettings
 
@@ -32,6 +32,9 @@ class Question(Event):
     instance: Name | Number | None = Field(None, description="A point or row of the tenant's hypothesis class.")
     weight: Annotated[Number, Field(ge=0)] | None = Field(
         None, description="Scales the round's loss, in learning and in every account. By default 1."
+    )
+    target_time: Time | None = Field(
+        None, description="When the truth is due. `label_timeout` counts from it, and it is copied to the prediction."
     )
     meta: JsonValue = Field(
         None,

@@ -50,6 +50,7 @@ class Prediction(Event):
     rounds: int = Field(description="The number of labels that the learner had seen.")
     probability: float | None = Field(None, description="With the zero-one loss: the chance of predicting 1.")
     probabilities: dict[str, float] | None = Field(None, description="For each class or action.")
+    target_time: str | int | float | None = Field(None, description="That of the question, if it had one.")
     meta: JsonValue = Field(None, description="That of the question, if it had one.")
 
 
@@ -77,15 +78,28 @@ class Regret(Event):
     estimated: bool = Field(False, description="True if experts' losses, and so the regret, are estimates.")
     questions: int = Field(description="Questions answered.")
     pending: int = Field(description="Questions that wait for their label.")
+    held: int = Field(0, description="Those of the pending questions whose label has come, and is not yet learned.")
+    defaulted: int = Field(0, description="Questions that were learned with `default_label`.")
+    gathering: int = Field(0, description="Questions that wait for more of `experts` to speak.")
     early_labels: int = Field(description="Labels that wait for their question.")
     expired: int = Field(description="Questions that got no label in time, or before a reset.")
     orphaned: int = Field(description="Labels that met no open question.")
     duplicates: int = Field(description="Repeated events, which were not counted again.")
     label_delay: float | None = Field(description="The mean time from a question to its label, in seconds.")
+    total_weight: float | None = Field(None, description="The sum of the rounds' weights, if that is not `rounds`.")
+    on_trial: list[str] | None = Field(None, description="Newcomers that have little say until labels support them.")
+    shadow: dict[str, dict[str, float]] | None = Field(
+        None, description="The rounds, loss and regret of each in shadow."
+    )
+    absent_experts: int | None = Field(None, description="How many are left out, for having long given no advice.")
+    unusable_advice: dict[str, int] | None = Field(
+        None, description="By expert: how often its advice could not be used."
+    )
     loss_name: str | None = Field(None, description="The loss that the sums are in.")
     last_question_time: int | None = Field(None, description="When the last question was answered.")
     last_label_time: int | None = Field(None, description="When the last label came that met its question.")
     health: list[Finding] = Field(default_factory=list, description="What needs attention. Empty when all is well.")
+    truncated: bool = Field(False, description="True if experts or fields were left out, to fit the topic.")
 
 
 class Rejection(BaseModel):

@@ -58,8 +58,8 @@ class QuestionState(Event):
     model_config = ConfigDict(extra="allow")
 
     id: str
-    state: Literal["pending", "labelled", "expired", "early_label", "answered"] = Field(
-        description="It is early_label if only its label has come, and answered if its learner takes no labels."
+    state: Literal["gathering", "pending", "held", "labelled", "defaulted", "expired", "early_label", "answered"] = (
+        Field(description="It is early_label if only its label has come, and answered if its learner takes no labels.")
     )
     time: int = Field(description="When it came, in milliseconds since 1970.")
     until: int = Field(description="When it expires, or else when its id is forgotten.")

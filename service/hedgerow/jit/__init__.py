@@ -7,6 +7,7 @@ State is stored as flat float64 arrays of *words*, so that it is saved and loade
 # mypy: allow-untyped-decorators
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numba
@@ -146,6 +147,7 @@ def address_of(array: NDArray[Any]) -> int:
     return array.ctypes.data
 
 
+@lru_cache(maxsize=1024)  # Asking numba again would wait for whatever it is compiling.
 def entry_point(function: Any, *argument_types: Any) -> int:
     """Compile a kernel that returns a float or nothing, and give the address at which ``call`` reaches it."""
     function.compile(argument_types)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from hedgerow.engine.columns import Rounds
 from hedgerow.events.batches import Inputs
+from hedgerow.events.rounds import Rounds
 from hedgerow.events.settings import TenantSettings
 from hedgerow.jit import Ints
 from hedgerow.tables.notes import Notes

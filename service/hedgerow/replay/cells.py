@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow.engine.columns import numbers_by_name
 from hedgerow.events.decoding import DECLINED
+from hedgerow.events.rounds import numbers_by_name
 from hedgerow.jit import Words
 from hedgerow.replay.roles import ROLES, Roles
 from hedgerow.tables import Chunk

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.engine.intake import LABEL
+from hedgerow.events.inputs import Kind
 from hedgerow.replay.batches import Batch
 from hedgerow.replay.trial import Trial
 
@@ -30,7 +30,7 @@ class Curves:
 
     def cut(self, batch: Batch) -> Iterator[Batch]:
         """The batch in parts, each of which must have been run before the next is asked for."""
-        labels = np.flatnonzero(batch.kinds == LABEL)
+        labels = np.flatnonzero(batch.kinds == Kind.LABEL)
         tenants = np.array(batch.tenants, object)[labels]
         for tenant in filter(None, dict.fromkeys(tenants.tolist())):
             wanted = tenant in self._named if self._named else len(self.by_tenant) < CHARTED

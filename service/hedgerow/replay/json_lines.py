@@ -11,11 +11,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from hedgerow.engine.intake import LABEL, QUESTION
 from hedgerow.errors import InputError
 from hedgerow.events.batches import Inputs
 from hedgerow.events.decoding import DECLINED
-from hedgerow.events.inputs import kind_of
+from hedgerow.events.inputs import Kind, kind_of
 from hedgerow.jit import Ints
 from hedgerow.replay.batches import Reading, Source
 from hedgerow.tables.files import open_bytes, translated
@@ -114,7 +113,7 @@ class JsonLines(Source):
         tells = np.array([bool(it.label or it.losses or it.loss) for it in events], bool)
         if (asks & tells).any():
             return None
-        kinds, tenants = np.where(tells, LABEL, QUESTION), [it.tenant for it in events]
+        kinds, tenants = np.where(tells, Kind.LABEL, Kind.QUESTION), [it.tenant for it in events]
         numbers = np.arange(first, first + len(lines))
         return EventBatch(self.path.name, kinds, lines, tenants, numbers, np.full(len(lines), self._time))
 
@@ -128,7 +127,7 @@ class JsonLines(Source):
             try:
                 fields = _outline(value)
             except DECLINED:
-                events.append((QUESTION, value, "", line, self._time))
+                events.append((Kind.QUESTION, value, "", line, self._time))
                 continue
             try:
                 if (kind := self._kinds.get(keys := tuple(fields))) is None:
@@ -169,11 +168,11 @@ class JsonLines(Source):
     def _delayed(self, events: list[Event], delay: int) -> list[Event]:
         order = []
         for event in events:
-            if event[0] == LABEL:
+            if event[0] == Kind.LABEL:
                 self._held.append((self._asked + delay, event))
                 continue
             order.append(event)
-            self._asked += event[0] == QUESTION
+            self._asked += event[0] == Kind.QUESTION
             while self._held and self._held[0][0] <= self._asked:
                 order.append((*self._held.popleft()[1][:4], event[4]))
         return order

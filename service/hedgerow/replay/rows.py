@@ -6,12 +6,12 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.json import encode
 from numpy.typing import NDArray
 
-from hedgerow.engine.columns import Rounds
-from hedgerow.engine.intake import QUESTION
-from hedgerow.engine.outbox import encode
 from hedgerow.events.batches import Inputs, Origin
+from hedgerow.events.inputs import Kind
+from hedgerow.events.rounds import Rounds
 from hedgerow.jit import Ints, Words
 
 
@@ -80,7 +80,7 @@ class RowBatch:
             return self.rounds.inputs()
         ids, rows, kinds = self._ids(), self.rows, self.kinds.tolist()
         values = [
-            encode({"tenant": tenant, "id": ids[row]} | (rows.questions if kind == QUESTION else rows.labels)[row])
+            encode({"tenant": tenant, "id": ids[row]} | (rows.questions if kind == Kind.QUESTION else rows.labels)[row])
             for kind, row, tenant in zip(kinds, self.row.tolist(), self.tenants, strict=True)
         ]
         return Inputs(kinds, values, self.times.tolist(), self._origin)

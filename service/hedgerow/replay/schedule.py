@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from hedgerow.engine.intake import LABEL, QUESTION
+from hedgerow.events.inputs import Kind
 from hedgerow.jit import Words
 from hedgerow.replay.rows import Names, RowBatch, Rows, join_rows
 
@@ -44,8 +44,8 @@ def in_arrival_order(chunks: Iterable[Rows], names: Names, delay: int | None) ->
         joined = join_rows([rows, *(old for _, old in landing)])
         every = np.concatenate([turns, *(run for run, _ in landing), due[soon]])
         order = every.argsort(kind="stable")
-        kinds = np.where(order < rows.size, QUESTION, LABEL)
-        times = every[order] if delay is None else asked[np.maximum((kinds == QUESTION).cumsum() - 1, 0)]
+        kinds = np.where(order < rows.size, Kind.QUESTION, Kind.LABEL)
+        times = every[order] if delay is None else asked[np.maximum((kinds == Kind.QUESTION).cumsum() - 1, 0)]
         yield RowBatch(
             names, joined, kinds, np.concatenate([np.arange(joined.size), soon])[order], _milliseconds(times)
         )
@@ -60,7 +60,7 @@ def _the_rest(waiting: list[tuple[Words, Rows]], names: Names, clock: float, tim
     times[np.isinf(times)] = times[np.isfinite(times)].max(initial=clock)
     for start in range(0, len(order), BATCH):
         some, part = rows.take(order[start : start + BATCH]), times[start : start + BATCH]
-        yield RowBatch(names, some, np.full(some.size, LABEL), np.arange(some.size), _milliseconds(part))
+        yield RowBatch(names, some, np.full(some.size, Kind.LABEL), np.arange(some.size), _milliseconds(part))
 
 
 def _milliseconds(times: Words) -> np.ndarray:

@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 
 from hedgerow.engine.core import Engine
-from hedgerow.engine.storage.store import StateStore
 from hedgerow.errors import InputError
 from hedgerow.events.batches import Inputs, Result
+from hedgerow.events.codec import decode_batch
 from hedgerow.events.inputs import Kind
 from hedgerow.events.settings import Snapshot, TenantSettings
 from hedgerow.replay.batches import Batch, Source
@@ -30,7 +30,8 @@ class Trial:
         if "cache_mb" not in config.model_fields_set:
             changes["cache_mb"] = ONE_TENANT_MB if source.one_tenant else CACHE_MB
         self._store = ScratchStore()
-        self.engine = Engine(self._store, config.model_copy(update=changes))
+        self.engine = Engine(self._store, config.model_copy(update=changes), trace=self._is_traced)
+        self._history: History | None = None
         self.statuses: Counter[str] = Counter()
         self.starts: dict[str, dict[str, Any] | None] = {}  # the records of warm tenants, before the file
         self._orphans: Counter[str] = Counter()
@@ -41,33 +42,32 @@ class Trial:
 
     def take(self, batch: Batch, answers: bool, history: History | None) -> Result:
         """With ``answers`` the result is sure to hold the predictions."""
+        self._history = history
         if self._warm:
             self._warm_up(
                 [name for name in dict.fromkeys(batch.tenants) if name not in self.starts], int(batch.times[0])
             )
         self._now = max(self._now, int(batch.times.max()))
-        if batch.rounds:
-            result, outs = self.engine.process_rounds(batch.rounds._replace(answers=answers), self._now)
-            if history:
-                history.add_rounds(batch.rounds, outs)
-        else:
-            inputs = batch.inputs()._replace(replies=range(len(batch.kinds)) if history else ())
-            result = self.engine.process(inputs, self._now)
-            if history:
-                history.add_events(inputs, result)
+        limits = self.engine.config.limits
+        events = batch.rounds.events(limits) if batch.rounds else decode_batch(batch.inputs(), limits)
+        result = self.engine.process(events, self._now, predictions=answers)
         self._store.write(result.changes)
         while self.engine.overdue:
-            more = self.engine.process(Inputs(), self._now)
+            more = self.engine.process(decode_batch(Inputs(), limits), self._now, predictions=answers)
             self._store.write(more.changes)
+            result.predictions += more.predictions
             result.rejected += more.rejected
+            result.learned += more.learned
+            result.statuses += more.statuses
+        if history:
+            history.add(result.learned)
         self.statuses += result.statuses
         return result
 
     def finish(self) -> Iterator[int]:
         """The lines of the labels that still wait for a question. None can come now, so they count as orphans."""
-        for _, note in StateStore(self._store).scan(b"o"):
-            _, _, line, value = msgspec.msgpack.decode(note)
-            self._orphans[msgspec.json.decode(value)["tenant"]] += 1
+        for tenant, (_, _, line) in self.engine.early_labels():
+            self._orphans[tenant or ""] += 1
             yield line
 
     def tenants(self) -> list[str]:
@@ -90,6 +90,9 @@ class Trial:
             waits["label_timeout"] = min(2 * longest_delay, FOREVER)
         return snapshot.model_copy(update={"settings": snapshot.settings.model_copy(update=waits)})
 
+    def _is_traced(self, tenant: str) -> bool:
+        return self._history is not None and self._history.follows(tenant)
+
     def _patient(self, settings: TenantSettings) -> TenantSettings:
         return patient(settings, self._distinct, settings.model_fields_set)
 
@@ -110,7 +113,8 @@ class Trial:
             if snapshot := self._start_of(tenant):
                 settings = patient(self._overridden(snapshot.settings), self._distinct, self.contender.given)
                 events.append(import_event(tenant, snapshot.model_copy(update={"settings": settings})))
-        result = self.engine.process(Inputs([Kind.CONTROL] * len(events), events, [time] * len(events)), self._now)
+        inputs = Inputs([Kind.CONTROL] * len(events), events, [time] * len(events))
+        result = self.engine.process(decode_batch(inputs, self.engine.config.limits), self._now)
         if result.rejected:
             raise InputError(f"the warm start failed: {msgspec.json.decode(result.rejected[0][1])['detail']}")
         self._store.write(result.changes)

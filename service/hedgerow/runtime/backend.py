@@ -10,7 +10,7 @@ from hedgerow.events.batches import Reply, Result
 from hedgerow.runtime.queries import Query
 
 PUBLISH_EVERY = 1.0  # seconds, at the least, between a tenant's regret records
-BREATH = 0.002  # Seconds between long stretches of work, as a request needs several turns of the loop to get through.
+YIELD_SECONDS = 0.002  # Between long stretches of work, as a request needs several turns of the loop to get through.
 
 
 def publishing_pause(result: Result) -> float:

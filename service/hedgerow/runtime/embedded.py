@@ -1,37 +1,45 @@
 """The embedded runner: one engine on one RocksDB, with no broker.
 
 Requests queue while a commit is under way, and the next commit takes them together. Each commit is one synced write,
-and replies are handed over only after it.
+and replies are handed over only after it. The reply to an event that the engine defers comes with a later commit.
 """
 
 import asyncio
 import logging
+import math
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from hedgerow.engine.core import Engine
-from hedgerow.errors import HedgerowError
+from hedgerow.errors import CompilingError, HedgerowError
 from hedgerow.events.batches import Inputs, Reply, Result
+from hedgerow.events.codec import decode_batch
 from hedgerow.events.config import EngineConfig
 from hedgerow.events.inputs import TOPICS
-from hedgerow.runtime.backend import BREATH, Observer, Stats, UnavailableError, publishing_pause
+from hedgerow.runtime.backend import YIELD_SECONDS, Observer, Stats, UnavailableError, publishing_pause
+from hedgerow.runtime.clock import SLACK, SteadyClock
 from hedgerow.runtime.queries import Query, Reader
 from hedgerow.runtime.rocks import RocksStore, StorageError
 
 log = logging.getLogger(__name__)
 
-BATCH_EVENTS = 2000  # A commit takes no further request once it has this many events.
+BATCH_EVENTS, BATCH_BYTES = 2000, 4_000_000  # A commit takes no further request once it has this much.
+POLL = 0.01  # seconds between looks at a learner that is compiling
+STOP_WITHIN = 2.0  # seconds for deferred events at a stop. Those left are stored, and the next start takes them.
 TICK = 0.25  # seconds between looks at the deadlines, when idle
 
 
-class _Job(NamedTuple):
-    kinds: Sequence[int]
-    events: Sequence[tuple[str, bytes]]
-    done: asyncio.Future[list[Reply]]
+class _Job:
+    """One request."""
+
+    def __init__(self, kinds: Sequence[int], events: Sequence[tuple[str, bytes]]) -> None:
+        self.kinds, self.events, self.tenant = kinds, events, events[0][0]
+        self.replies: dict[int, Reply] = {}
+        self.done: asyncio.Future[list[Reply]] = asyncio.get_running_loop().create_future()
 
 
 class Embedded:
@@ -41,9 +49,10 @@ class Embedded:
         self.stats, self.observers = Stats(), list[Observer]()
         self._path, self._config = data / "embedded", config or EngineConfig()
         self._queues: dict[str, deque[_Job]] = {}  # by tenant, in the order of their turns
+        self._deferred: set[_Job] = set()  # those that are committed, and lack some replies
         self._wake = asyncio.Event()
         self._trouble: str | None = "the service has not started"
-        self._stopping = self._failing = False
+        self._stopping = self._failing = self._progressed = False
         self._taken = 0
         self._publish_at = 0.0
 
@@ -51,6 +60,7 @@ class Embedded:
         self._open()
         self._reader = Reader(self._engine)
         self._engine.warm_up()
+        self._clock = SteadyClock(self._engine.clock if self._engine.clock > 0 else None)
         self._task = asyncio.create_task(self._run())
         return self
 
@@ -61,6 +71,7 @@ class Embedded:
         try:
             await self._task
         finally:
+            self._abandon("the service is stopping")
             if self.ready:
                 self._trouble = "the service has stopped"
                 self._close()
@@ -81,14 +92,18 @@ class Embedded:
         if not events:
             return []
         kinds = [kind] * len(events) if isinstance(kind, int) else kind
-        job = _Job(kinds, events, asyncio.get_running_loop().create_future())
-        self._queues.setdefault(events[0][0], deque()).append(job)
+        job = _Job(kinds, events)
+        self._queues.setdefault(job.tenant, deque()).append(job)
         self._wake.set()
         return await job.done
 
     async def query(self, query: Query) -> list[Any]:
-        self._require_ready()
-        return [self._reader.answer(query)]
+        while True:
+            self._require_ready()
+            try:
+                return [self._reader.answer(query)]
+            except CompilingError:
+                await asyncio.sleep(10 * POLL)
 
     def _require_ready(self) -> None:
         if self._trouble or self._stopping:
@@ -97,7 +112,7 @@ class Embedded:
     def _open(self) -> None:
         self._store = RocksStore(self._path)
         try:
-            self._engine = Engine(self._store, self._config)
+            self._engine = Engine(self._store, self._config, take_turns=True)
         except BaseException:
             self._store.close()
             raise
@@ -112,13 +127,14 @@ class Embedded:
         self.stats.tenants[0], self.stats.pending[0] = self._engine.tenant_count, self._engine.pending_count
 
     async def _run(self) -> None:
-        loop, took = asyncio.get_running_loop(), 0.0
-        while self._queues or not self._stopping:
-            if self._queues or (not self._failing and self._engine.overdue):
-                await asyncio.sleep(BREATH if took > 10 * BREATH else 0)
+        loop, took, stop_by = asyncio.get_running_loop(), 0.0, None
+        while self._queues or not self._stopping or (self._deferred and loop.time() < (stop_by or math.inf)):
+            stop_by = stop_by or (loop.time() + STOP_WITHIN if self._stopping else None)
+            if self._has_work():
+                await asyncio.sleep(YIELD_SECONDS if took > 10 * YIELD_SECONDS else 0)
             else:
                 self._wake.clear()
-                timer = loop.call_later(TICK, self._wake.set)
+                timer = loop.call_later(self._pause(), self._wake.set)
                 await self._wake.wait()
                 timer.cancel()
             if not self.ready:
@@ -127,16 +143,32 @@ class Embedded:
             self._serve(self._next_jobs())
             took = loop.time() - began
 
+    def _has_work(self) -> bool:
+        return any(self._tenants_in_turn()) or (self._progressed and not self._failing and self._engine.overdue)
+
+    def _pause(self) -> float:
+        """Seconds until the engine next has something to do, if no request comes."""
+        if self._failing:
+            return TICK
+        due = self._engine.next_answer
+        return POLL if self._engine.overdue else min(TICK, (due - self._clock.read()[0]) / 1000) if due else TICK
+
+    def _tenants_in_turn(self) -> Iterator[deque[_Job]]:
+        """The queues that may be served. A tenant's requests wait here while its earlier ones are deferred."""
+        if self._stopping or not self._deferred:
+            return iter(self._queues.values())
+        behind = {job.tenant for job in self._deferred}
+        return (queue for tenant, queue in self._queues.items() if tenant not in behind and not self._engine.full)
+
     def _next_jobs(self) -> list[_Job]:
         """Tenants take turns, so that a long queue delays only its own."""
-        jobs, size = [], 0
-        while self._queues and size < BATCH_EVENTS:
-            tenant = next(iter(self._queues))
-            queue = self._queues.pop(tenant)
-            jobs.append(queue.popleft())
-            size += len(jobs[-1].events)
+        jobs, count, size = [], 0, 0
+        while count < BATCH_EVENTS and size < BATCH_BYTES and (queue := next(self._tenants_in_turn(), None)):
+            jobs.append(job := queue.popleft())
+            count, size = count + len(job.events), size + sum(len(value) for _, value in job.events)
+            del self._queues[job.tenant]
             if queue:
-                self._queues[tenant] = queue
+                self._queues[job.tenant] = queue
         return jobs
 
     def _serve(self, jobs: list[_Job]) -> None:
@@ -148,6 +180,7 @@ class Embedded:
         except Exception as error:
             self._failing = True
             log.error("a commit failed: %s", error, exc_info=not isinstance(error, HedgerowError))
+            self._abandon("the service started over from its last commit; the service's log says why")
             self._close()
             self._reopen()
             if isinstance(error, StorageError):
@@ -158,12 +191,18 @@ class Embedded:
             else:
                 _fail(jobs, error)
             return
-        start = 0
-        for job in jobs:
-            end = start + len(job.events)
-            if not job.done.cancelled():
-                job.done.set_result([replies[position] for position in range(start, end)])
-            start = end
+        self._deferred.update(jobs)
+        for (job, position), reply in replies.items():
+            job.replies[position] = reply
+            if len(job.replies) == len(job.events):
+                self._deferred.discard(job)
+                if not job.done.done():
+                    job.done.set_result([job.replies[position] for position in range(len(job.events))])
+
+    def _abandon(self, why: str) -> None:
+        """Deferred events are stored, but only this engine knows who waits for them."""
+        _fail(self._deferred, UnavailableError(why))
+        self._deferred = set()
 
     def _reopen(self) -> None:
         """After a failure the engine is ahead of the store, so it is replaced."""
@@ -177,25 +216,21 @@ class Embedded:
             self._reader.engine = self._engine
             log.info("reopened the data folder")
 
-    def _commit(self, jobs: list[_Job]) -> dict[int, Reply]:
+    def _commit(self, jobs: list[_Job]) -> dict[tuple[_Job, int], Reply]:
         kinds = [kind for job in jobs for kind in job.kinds]
         values = [value for job in jobs for _, value in job.events]
-        now, first, started = time.time_ns() // 1_000_000, self._taken, time.monotonic()
+        tokens = dict(enumerate((job, position) for job in jobs for position in range(len(job.events))))
+        (now, settled), first, started = self._clock.read(), self._taken, time.monotonic()
         publish = started >= self._publish_at
-        inputs = Inputs(
-            kinds,
-            values,
-            [now] * len(kinds),
-            lambda i: (TOPICS[kinds[i]], 0, first + i),
-            {i: i for i in range(len(kinds))},
-        )
-        result = self._engine.process(inputs, now, publish)
+        inputs = Inputs(kinds, values, [now] * len(kinds), lambda i: (TOPICS[kinds[i]], 0, first + i), tokens)
+        self._engine.rewind(now + SLACK)
+        result = self._engine.process(decode_batch(inputs, self._config.limits), settled, publish, present=now)
         if publish:
             self._publish_at = started + publishing_pause(result)
         if result.changes:
             self._store.write(result.changes, sync=True)
-        self._taken += len(kinds)
-        if kinds or result.changes:
+        self._taken, self._progressed = self._taken + len(kinds), bool(result.changes)
+        if kinds or result.changes or result.regret:
             self._announce(result, inputs.times)
         return result.replies
 
@@ -210,7 +245,7 @@ class Embedded:
             log.exception("an observer failed")
 
 
-def _fail(jobs: list[_Job], error: Exception) -> None:
+def _fail(jobs: Iterable[_Job], error: Exception) -> None:
     for job in jobs:
-        if not job.done.cancelled():
+        if not job.done.done():
             job.done.set_exception(error)

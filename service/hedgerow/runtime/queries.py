@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import msgspec
 
 from hedgerow.events.batches import Result
-from hedgerow.runtime.recent import History, Rejections
+from hedgerow.runtime.recent import RecentRecords, Rejections
 
 if TYPE_CHECKING:  # Clients import this module, and have no need of numba.
     from hedgerow.engine.core import Engine
@@ -38,7 +38,7 @@ class Reader:
 
     def __init__(self, engine: "Engine") -> None:
         self.engine = engine
-        self._history, self._rejections = History(), Rejections()
+        self._history, self._rejections = RecentRecords(), Rejections()
 
     def committed(self, result: Result) -> None:
         """See a committed result, for the recent rejections and history."""

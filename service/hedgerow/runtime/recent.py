@@ -34,7 +34,7 @@ class _Track:
     seen: int = 0
 
 
-class History:
+class RecentRecords:
     """Each tenant's regret records since its learner began. A long history is thinned evenly, so it keeps its span."""
 
     def __init__(self, budget: int = HISTORY_BYTES) -> None:

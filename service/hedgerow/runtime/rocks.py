@@ -28,12 +28,12 @@ from rocksdict import (
     WriteOptions,
 )
 
-from hedgerow.engine.storage.store import PAGE_PREFIX, TENANT_PREFIX
+from hedgerow.engine.storage.store import BLOCK_PREFIX, TENANT_PREFIX
 from hedgerow.errors import DamagedStateError, HedgerowError
 from hedgerow.runtime.scrubbing import OWED, Scrubber
 
 MB = 2**20
-SHRINK_PAGES = 2000  # about 16 MB
+SHRINK_BLOCKS = 2000  # about 16 MB
 WATERMARK = "WATERMARK"
 _SEQUENCES = struct.Struct("<QQ")
 _LOG_BLOCK, _LOG_HEADER, _RECYCLED_TYPES = 32768, struct.Struct("<4xHB"), {5, 6, 7, 8, 11}
@@ -49,7 +49,7 @@ def _block_cache() -> Cache:
 
 
 def options() -> Options:
-    """Most of the bytes are pages of floats that are written once and soon deleted, so nothing is compressed."""
+    """Most of the bytes are blocks of floats that are written once and soon deleted, so nothing is compressed."""
     blocks = BlockBasedOptions()
     blocks.set_block_cache(_block_cache())
     blocks.set_bloom_filter(10, False)
@@ -152,7 +152,7 @@ class RocksStore:
 
     def __init__(self, path: Path, log: bool = True, *, accept_loss: bool = False) -> None:
         self.path, self._log, self._translated = path, log, _Translation(path, _RESTORE if log else "")
-        self._shrunk = 0  # pages deleted, less pages written, since the store was last at its largest
+        self._shrunk = 0  # blocks deleted, less blocks written, since the store was last at its largest
         path.mkdir(parents=True, exist_ok=True, mode=0o700)
         if log and not accept_loss and not _is_whole(path):
             raise DamagedStateError(
@@ -193,8 +193,8 @@ class RocksStore:
                 erased |= key.startswith(TENANT_PREFIX)
             else:
                 batch.put(key, value)
-        pages = [value is None for key, value in changes.items() if key.startswith(PAGE_PREFIX)]
-        self._shrunk = max(0, self._shrunk + 2 * sum(pages) - len(pages))
+        blocks = [value is None for key, value in changes.items() if key.startswith(BLOCK_PREFIX)]
+        self._shrunk = max(0, self._shrunk + 2 * sum(blocks) - len(blocks))
         how.sync, how.disable_wal = sync, not self._log  # type: ignore[method-assign, assignment]
         if erased:
             batch.put(OWED, b"")
@@ -205,7 +205,7 @@ class RocksStore:
             if erased:
                 self._scrubber.owe()
             # Deletions take no room in the memtable, so without a flush their space would never be given back.
-            if self._shrunk > SHRINK_PAGES:
+            if self._shrunk > SHRINK_BLOCKS:
                 self.db.flush(wait=False)
                 self._shrunk = 0
 

@@ -12,7 +12,7 @@ from aiohttp.http import HttpProcessingError
 from hedgerow.errors import InputError
 from hedgerow.events.decoding import DECLINED
 from hedgerow.events.inputs import MODELS, Kind, kind_of
-from hedgerow.runtime.backend import BREATH
+from hedgerow.runtime.backend import YIELD_SECONDS
 from hedgerow.web.access import CALLER, Caller
 
 SMALL = 2**16  # bytes
@@ -50,7 +50,7 @@ class BodyReader:
             async with self._turns[request[CALLER]]:
                 await _fill(body, request, most)
                 async with self._pace:  # Large bodies go on one at a time, with small requests between them.
-                    await asyncio.sleep(BREATH)
+                    await asyncio.sleep(YIELD_SECONDS)
         return bytes(body)
 
 

@@ -32,7 +32,6 @@ def stored(request):
     )
 
 
-@pytest.mark.xfail(reason="the engine does not yet migrate a store of format 1")
 def test_stored_state_opens_and_goes_on(stored, tmp_path):
     store = RocksStore(tmp_path)
     store.write(dict(stored.entries))

@@ -1,20 +1,27 @@
 """The engine's stored form: checked values under short keys.
 
-====  =====================  =========================================================
-key   followed by            holds
-====  =====================  =========================================================
-f                            the format version, as plain digits
-c                            the partition's clock and totals
-m     a tenant's name        its settings and the names of its columns
-s     a tenant's code        its counters, its learner's state and its name
-p     a page number          rows: pending questions, early labels and remembered ids
-l     a group of pages       which of their rows are live
-o     a serial number        where an early label came from, should it end as an orphan
-u     a serial number        tenants whose last change is not yet on the regret topic
-g     a tenant's code        its page-replacement feed
-+     a key and a count      the further parts of a large value
-d, !                         left to the driver
-====  =====================  =========================================================
+====  =========================  ==========================================================================
+key   followed by                holds
+====  =========================  ==========================================================================
+f                                the format version, as plain digits
+a                                the partition's clock and totals, by name
+y     a number                   a schema: the fields of rows and tickets, as one release writes them
+e     a digest                   a description that tenants share: settings, and the names of all fields
+n     a digest                   how many tenants share it
+m     a tenant's name            its description if that is too large to share; otherwise nothing
+t     a tenant's code, a slot    its counters, with its learner's state in slot 0 and a journal in the others
+r     a tenant's code            a note that its deadlines have changed since some of its rows were written
+g     a tenant's code            its page-replacement feed
+w     a tenant's code, an id     a question that waits for more advice
+b     a tenant's code, a number  events that wait for the tenant's turn
+p     a block number             rows: pending questions, labels that wait, and remembered ids
+l     a group of blocks          which of their rows are live
+o     a number                   where an early label came from, should it end as an orphan
+u     a number                   tenants whose last change is not yet on the regret topic
+c, s                             format 1's totals and tenants, until they are next written
++     a key and a count          the further parts of a large value
+d, !                             left to the driver
+====  =========================  ==========================================================================
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,12 +31,12 @@ from typing import Any, Protocol
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from hedgerow.errors import DamagedStateError, StateError
-from hedgerow.events.settings import STATE_FORMAT
 
+STORE_FORMAT = 2
 WHOLE_BYTES = 100_000  # A larger value is split.
 PART_BYTES = 16_384
 MOST_PARTS = 2**20
-FORMAT_KEY, TENANT_PREFIX, PAGE_PREFIX = b"f", b"m", b"p"
+FORMAT_KEY, TENANT_PREFIX, BLOCK_PREFIX = b"f", b"m", b"p"
 _WHOLE = bytes(4)  # Each value ends with its number of further parts.
 
 
@@ -67,10 +74,10 @@ class MemoryStore:
 
 
 def check_format(stored: bytes | None) -> None:
-    if stored not in (None, b"%d" % STATE_FORMAT):
+    if stored not in (None, *(b"%d" % known for known in range(1, STORE_FORMAT + 1))):
         raise StateError(
             f"the stored state has format {(stored or b'')[:10].decode('ascii', 'replace')}, and this release reads "
-            f"format {STATE_FORMAT}: run the release that wrote it, or a later one. Nothing was changed."
+            f"up to format {STORE_FORMAT}: run the release that wrote it, or a later one. Nothing was changed."
         )
 
 
@@ -87,7 +94,7 @@ class StateStore:
         self._parts: dict[bytes, list[int]] = {}  # the digests of each large value's further parts
         stored = store.get(FORMAT_KEY)
         check_format(stored)
-        self._marked = stored is not None
+        self._marked = stored == b"%d" % STORE_FORMAT
 
     def get(self, key: bytes) -> memoryview | None:
         stored = self._raw(key)
@@ -100,6 +107,10 @@ class StateStore:
     def scan(self, prefix: bytes, after: bytes = b"") -> Iterator[tuple[bytes, memoryview]]:
         """Committed entries only."""
         return ((key, self._open(key, value)) for key, value in self._store.scan(prefix, after))
+
+    def keys(self, prefix: bytes, after: bytes = b"") -> Iterator[bytes]:
+        """Committed keys only. Their values are not checked."""
+        return (key for key, _ in self._store.scan(prefix, after))
 
     def put(self, key: bytes, value: Any) -> None:
         """Store bytes, or a contiguous array."""
@@ -117,10 +128,18 @@ class StateStore:
             self._replace_parts(key, [])
         self._changes[key] = None
 
+    def delete_all(self, prefix: bytes) -> None:
+        """Delete every key with this prefix, even one whose value is damaged."""
+        prefixes = prefix, b"+" + prefix
+        unwritten = [key for key in self._changes if key.startswith(prefixes)]
+        for key in (*self.keys(prefixes[0]), *self.keys(prefixes[1]), *unwritten):
+            self._changes[key] = None
+            self._parts.pop(key, None)
+
     def take_changes(self) -> dict[bytes, bytes | None]:
         changes, self._changes = self._changes, {}
         if changes and not self._marked:
-            changes, self._marked = {FORMAT_KEY: b"%d" % STATE_FORMAT} | changes, True
+            changes, self._marked = {FORMAT_KEY: b"%d" % STORE_FORMAT} | changes, True
         return changes
 
     @property

@@ -18,7 +18,7 @@ from hedgerow.learners.auto.bernstein import TINY
 from hedgerow.learners.auto.state import EXPERT, MEMO, STATE
 from hedgerow.learners.exponential import normalise, weighted_mean
 from hedgerow.learners.interface import Memory, Round, Setup, starting_shares
-from hedgerow.learners.losses import LINEAR, LOG, loss_of
+from hedgerow.learners.losses import LOG, loss_of
 
 MOST_DOUBT = 7.0  # The weight is then about a thousandth of what the members give.
 SHORTEST, LONGEST = 50, 1000  # Labels that clear the most doubt with no evidence: as many as the tenant has learned.
@@ -59,8 +59,8 @@ def learn(r: Round, regrets: Words, label: float) -> None:
     loss, blend, least = members.working_loss(r), fields(r.memo, MEMO).blend, members.least_deficit(r)
     nat = state.mean_weight if loss == LOG else 2 * state.mean_loss  # The weighted loss that counts as one nat.
     step = MOST_DOUBT / min(max(guard.learned(r), SHORTEST), LONGEST)
-    if loss != LINEAR and label * (1 - label) == 0 and 0 < blend < 1:  # Where one outcome is rare, a label says little.
-        step *= min(8 * blend * (1 - blend), 1.0)
+    if loss == LOG:  # Where one outcome is rare, a label says little.
+        step *= min(2 * state.mean_loss / nat, 1.0)
     state.settled, has_new_leader = r.dropped, False
     for i in range(len(experts)):
         expert = experts[i]

@@ -1,0 +1,114 @@
+"""A batch on its way through the engine: an operation for each event, and what the outputs need to know of it."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hedgerow.engine.backlog import Deferred
+from hedgerow.engine.gathering import Gathered
+from hedgerow.engine.join.operations import ASK, DONE, OPERATION, TELL
+from hedgerow.engine.tenant import Tenant
+from hedgerow.errors import InputError
+from hedgerow.events.columns import Events
+from hedgerow.events.inputs import Kind
+from hedgerow.jit import Ints, Words, kernel, record, rows, span, words_at
+from hedgerow.learners.draws import question_keys, scramble
+from hedgerow.model.layout import INT
+
+# How the events of a group are handled: a final status, or one of these.
+PLAIN, GENERAL = -1, -2
+NUMERIC = 1  # in place of the columns of a label
+ROUTE = record(route=int, head=int, columns=int, hashes=int, size=int)  # ``hashes`` is the address of Experts.hashes.
+
+
+class Batch:
+    """A *source* is an event's position, or a later number for a gathered question whose wait ended in this batch."""
+
+    def __init__(self, events: Events, resumed: Sequence[Deferred] | None = None) -> None:
+        self.events, self.resumed = events, resumed
+        self.ids, self.echoes = list(events.ids), dict(events.echoes)  # by source
+        self.errors: dict[int, InputError] = {}
+        self.merged: dict[int, tuple[str, Gathered]] = {}  # by source: the tenant's name, and the question
+        self.accesses: dict[int, Any] = {}
+        self.names = [group[0] for group in events.groups]  # by group, like the next
+        self.tenants: list[Any] = [None] * len(self.names)
+        self.ignoring = any(group[2] for group in events.groups)
+        self.operations = np.zeros(len(self.ids), OPERATION)
+
+    def fill(self, routes: NDArray[Any], codes: list[int], clock: int, now: int) -> None:
+        """Give each operation what does not depend on its tenant's state. ``codes`` are the tenants', by group."""
+        events, operations = self.events, self.operations
+        keys = np.frombuffer(question_keys(np.array(codes, np.int64)[events.group].tolist(), self.ids), np.int64)
+        _fill(operations, routes, events.group, events.times, events.starts, events.numbers, keys, clock, now)
+        for name, column in events.optional.items():
+            operations[name] = column
+        if self.resumed:
+            operations["clock"] = [min(event.clock, clock) for event in self.resumed]
+
+    def add_source(self, tenant: Tenant, id: str) -> tuple[int, int]:
+        """A new source and a group for it."""
+        self.ids.append(id)
+        self.names.append(tenant.name)
+        self.tenants.append(tenant)
+        return len(self.ids) - 1, len(self.names) - 1
+
+    def record(self, source: int, time: int, clock: int = 0) -> Deferred:
+        """A source as it came, or as it was merged."""
+        inputs, is_event = self.events.inputs, source < len(self.operations)
+        if source in self.merged:
+            name, gathered = self.merged[source]
+            origin = inputs.origin(source) if is_event else gathered.origin
+            return Deferred(int(Kind.QUESTION), gathered.as_json(name), time, clock, origin, gathered.parts)
+        parts = self.resumed[source].parts if self.resumed else []
+        return Deferred(int(inputs.kinds[source]), inputs.values[source], time, clock, inputs.origin(source), parts)
+
+
+@kernel
+def _fill(
+    operations: NDArray[Any],
+    routes: NDArray[Any],
+    group: Ints,
+    times: Ints,
+    starts: Ints,
+    numbers: Words,
+    keys: Ints,
+    clock: int,
+    now: int,
+) -> None:
+    """The digest of numeric advice is a sum over the experts, so that neither order nor merging changes it."""
+    value = np.empty(1)
+    for i in range(len(operations)):
+        op, route = operations[i], routes[group[i]]
+        clock = max(clock, min(times[i], now))
+        op.source, op.group, op.time, op.clock, op.weight, op.status = i, group[i], times[i], clock, 1.0, DONE
+        op.key[0], op.key[1] = keys[2 * i], keys[2 * i + 1]
+        op.data, op.size, op.kind = numbers.ctypes.data + 8 * starts[i], route.size, ASK if route.hashes else TELL
+        if route.hashes:
+            digest, hashes = 0, rows(words_at(route.hashes, route.size), INT)
+            for expert in range(route.size):
+                value[0] = numbers[starts[i] + expert] + 0.0
+                if not math.isnan(value[0]):
+                    digest += scramble(hashes[expert] ^ rows(span(value, 0, 1), INT)[0], 0)
+            op.digest = digest % 2**32
+
+
+@kernel
+def route_plain(operations: NDArray[Any], routes: NDArray[Any], start: int) -> int:
+    """Make operations ready from ``start``. Returns where it stopped, at one that needs the general path."""
+    for i in range(start, len(operations)):
+        op, route = operations[i], routes[operations[i].group]
+        if route.route == GENERAL:
+            return i
+        if route.route != PLAIN:
+            op.status = route.route
+            continue
+        if route.hashes:
+            columns, values = rows(words_at(route.columns, route.size), INT), words_at(op.data, route.size)
+            for expert in range(route.size):
+                if columns[expert] < 0 and not math.isnan(values[expert]):  # A new expert needs a column.
+                    return i
+        op.head, op.columns = route.head, route.columns
+    return len(operations)

@@ -1,0 +1,61 @@
+"""A tenant's head: its counters and settings as the join's kernels see them. Every field is a whole number."""
+
+from typing import Any
+
+from hedgerow.jit import Words, fields, inner, record, words, words_at
+
+COUNTS = ("questions", "pending", "held", "defaulted", "early_labels", "expired", "orphaned", "duplicates")
+"""These are in the regret record, under the same names."""
+
+STORED = (
+    *COUNTS,
+    "labels",  # that met their question
+    "delays",  # the sum of their delays, in ms
+    "epoch",  # It goes up when the learner is discarded. Pending questions of an earlier epoch are never learned.
+    "serial",  # the last number given to a question, which orders equal deadlines
+    "time",  # of the last change
+    "configured",  # the time of the last control event
+    "last_question",
+    "last_label",
+    "silent_since",  # the time of the first question after the last label
+    "silent_questions",  # since the last label
+    "unmatched",  # the recent share of labels that met no question, in parts per million
+    "generation",  # of the stored state, which its journal repeats; see ``storage.journal``
+)
+"""They are stored by name, so a new one can be added anywhere. In older state it starts at 0."""
+
+_PASSING = (
+    "exists",  # 0 while all its events have been refused
+    "touched",  # It has changed since it was last stored.
+    *("whole", "slot", "journal_words", "journal_time", "journal_first", "journal_last"),  # see ``storage.journal``
+    *("run", "spent", "deferred"),  # see ``join.turns``
+    "swept",  # Its counts are exact for this time.
+    "traced",  # Its learned rounds go into the result.
+    "timers",  # an address, or 0; see ``join.timers``
+)
+WIRING = (
+    "code",
+    *("timeout", "window", "hold"),  # label_timeout, dedupe_window and label_hold, in ms
+    *("default", "default_kind", "default_value"),  # whether it has a default label, and that label's outcome
+    *("plan", "plan_size", "state", "state_size"),  # the addresses and lengths of its model's arrays, or 0
+)
+FIELDS = (*STORED, *_PASSING, *WIRING)
+HEAD = record(**dict.fromkeys(FIELDS, int))
+HEAD_WORDS, STORED_WORDS, DEFAULT_AT = words(HEAD), len(STORED), FIELDS.index("default_kind")
+AT = {name: place for place, name in enumerate(FIELDS)}
+"""Where Python finds each field in ``Tenant.head``."""
+
+
+@inner
+def head_at(address: int) -> Any:
+    return fields(words_at(address, HEAD_WORDS), HEAD)
+
+
+@inner
+def plan_of(head: Any) -> Words:
+    return words_at(head.plan, head.plan_size)
+
+
+@inner
+def state_of(head: Any) -> Words:
+    return words_at(head.state, head.state_size)

@@ -1,0 +1,95 @@
+"""What the join's rules call on: the learner's two steps with their journal and trace, and notes for Python."""
+
+from typing import Any
+
+from hedgerow.engine.head import plan_of, state_of
+from hedgerow.engine.join.operations import FAILED, TALLY, TRACE_HEAD, Workspace
+from hedgerow.engine.storage import journal
+from hedgerow.engine.storage.rows import CURSOR, LABEL_WORDS, RowSet, row_at, ticket_at, ticket_start
+from hedgerow.jit import Words, fields, inner, rows, span
+from hedgerow.model import steps
+from hedgerow.model.layout import INT, OUTCOME, TICKET
+
+
+@inner
+def ask(work: Workspace, head: Any, op: Any, inputs: Words, ticket: Words) -> int:
+    """Write a question's ticket. Returns its length, or minus a fault."""
+    try:
+        size = steps.ask(plan_of(head), state_of(head), inputs, op.weight, ticket, work.scratch, head.code, op.key[0])
+    except Exception:
+        size = -FAILED
+    if size >= 0:
+        journal.append(work.journal, head, op.key[0], op.weight, inputs, span(inputs, 0, 0))
+    elif size == -FAILED:
+        note_failure(work, head)
+    return size
+
+
+@inner
+def tell(work: Workspace, rowset: RowSet, head: Any, place: int, outcome: Words) -> int:
+    """Learn the outcome of a row's question. Returns a fault, or 0."""
+    tally, ticket, key = fields(work.tally, TALLY), ticket_at(rowset, place), row_at(rowset, place).key[0]
+    at_once, tally.asked = tally.asked == place, 0
+    try:
+        fault = steps.tell(plan_of(head), state_of(head), ticket, outcome, work.scratch, head.code, key, at_once)
+    except Exception:
+        fault = FAILED
+    if not fault:
+        journal.append(work.journal, head, key, 0.0, ticket, outcome)
+        if head.traced:
+            trace(work, head, ticket, outcome)
+    elif fault == FAILED:
+        note_failure(work, head)
+    return fault
+
+
+@inner
+def trace(work: Workspace, head: Any, ticket: Words, outcome: Words) -> None:
+    """``head.traced`` is the number of the tenant's columns."""
+    tally = fields(work.tally, TALLY)
+    entry = span(work.trace, tally.traced, TRACE_HEAD + head.traced)
+    advice = span(entry, TRACE_HEAD, head.traced)
+    advice[:] = float("nan")
+    rows(entry, INT)[0], rows(entry, INT)[1] = head.code, head.traced
+    entry[2], entry[4] = fields(outcome, OUTCOME).value, fields(ticket, TICKET).mean
+    entry[3] = steps.read_advice(plan_of(head), state_of(head), ticket, advice)
+    tally.traced += len(entry)
+
+
+@inner
+def note_failure(work: Workspace, head: Any) -> None:
+    """A learner that raised may have changed its state in a way that no journal repeats."""
+    head.whole = 1
+    if head.exists:
+        touch(work, head, head.time)
+
+
+@inner
+def touch(work: Workspace, head: Any, time: int) -> None:
+    head.time, head.exists = max(head.time, time) if head.exists else time, 1
+    if not head.touched:
+        tally = fields(work.tally, TALLY)
+        head.touched, work.touched[tally.touched] = 1, head.code
+        tally.touched += 1
+
+
+@inner
+def note_ending(work: Workspace, head: Any, origin: int, status: int, fault: int, time: int) -> None:
+    tally = fields(work.tally, TALLY)
+    ending = work.endings[tally.endings]
+    ending.tenant, ending.time, ending.origin, ending.status, ending.fault = head.code, time, origin, status, fault
+    tally.endings += 1
+
+
+@inner
+def point_to_answer(rowset: RowSet, place: int, op: Any) -> None:
+    row, ticket = row_at(rowset, place), ticket_at(rowset, place)
+    op.answer, op.answer_size, op.schema = ticket_start(rowset, place), len(ticket), row.schema
+    if len(ticket) and row.schema == fields(rowset.cursor, CURSOR).schema:
+        op.prediction, op.rounds = fields(ticket, TICKET).prediction, fields(ticket, TICKET).rounds
+        op.plain = steps.is_plain(ticket)
+
+
+@inner
+def outcome_of(label: Words) -> Words:
+    return span(label, LABEL_WORDS, len(label) - LABEL_WORDS)

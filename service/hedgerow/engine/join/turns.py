@@ -1,0 +1,67 @@
+"""Turns: how long one tenant may keep the others waiting.
+
+The time of each operation is charged to its tenant. When a tenant has had its turn, the rest of its events in this
+run are deferred; see ``engine.backlog``. That changes when they are carried out, and never their results.
+"""
+
+# mypy: allow-untyped-decorators
+
+import time
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from hedgerow.jit import inner, kernel
+
+# In nanoseconds. Once a run has taken CROWDED, turns are SHORT, and after LONGEST there are none.
+TURN, SHORT, CROWDED, LONGEST = 100_000_000, 1_000_000, 200_000_000, 300_000_000
+MONOTONIC = time.CLOCK_MONOTONIC
+
+
+def nanoseconds() -> int:
+    return time.clock_gettime_ns(MONOTONIC)
+
+
+@intrinsic
+def _nanoseconds(_: Any) -> Any:
+    """In kernels: ``nanoseconds()``."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word, small = ir.IntType(64), ir.IntType(32)
+        reading = cgutils.alloca_once(builder, word, 2)
+        shape = ir.FunctionType(small, [small, word.as_pointer()])
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, shape, "clock_gettime"), [small(MONOTONIC), reading]
+        )
+        seconds, fraction = builder.load(reading), builder.load(builder.gep(reading, [word(1)]))
+        return builder.add(builder.mul(seconds, word(10**9)), fraction)
+
+    return types.int64(), build
+
+
+@kernel
+def is_over(total: int, own: int) -> bool:
+    """Whether a tenant has had its turn, given the time of the whole run and its own share."""
+    return total > LONGEST or own > (TURN if total < CROWDED else SHORT)
+
+
+@inner
+def has_turn(tally: Any, head: Any) -> bool:
+    if head.run != tally.run:
+        head.run, head.spent, head.deferred = tally.run, 0, 0
+    if is_over(tally.spent, head.spent):
+        head.deferred = 1
+    return not (tally.takes_turns and head.deferred)
+
+
+@inner
+def charge(tally: Any, head: Any) -> int:
+    """Charge a tenant for the time since the last charge, and return that time."""
+    if not tally.takes_turns:
+        return 0
+    last, tally.last = tally.last, _nanoseconds()
+    tally.spent += tally.last - last
+    head.spent += tally.last - last
+    return tally.last - last

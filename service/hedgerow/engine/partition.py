@@ -1,0 +1,97 @@
+"""The parts of one partition's engine, put together."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import msgspec
+import numpy as np
+
+from hedgerow.engine.backlog import Backlog
+from hedgerow.engine.deadlines import Deadlines
+from hedgerow.engine.gathering import Gatherings
+from hedgerow.engine.join.runner import Runner
+from hedgerow.engine.join.timers import Timers
+from hedgerow.engine.storage.blocks import Blocks
+from hedgerow.engine.storage.rows import NEVER
+from hedgerow.engine.storage.schemas import Schemas
+from hedgerow.engine.storage.store import StateStore, Store
+from hedgerow.engine.storage.tenants import Tenants
+from hedgerow.engine.tenant import Tenant
+from hedgerow.events.config import EngineConfig
+
+
+class _Totals(msgspec.Struct):
+    clock: int = -NEVER
+    origins: int = 0
+    tenants: int = 0
+    pending: int = 0
+    format_1_tenants: int = 0
+
+
+class Partition:
+    """See ``Engine`` for the arguments."""
+
+    def __init__(
+        self,
+        store: Store,
+        config: EngineConfig,
+        route: Callable[[str], int | None],
+        take_turns: bool,
+        restorable: bool,
+        record_bytes: int,
+        trace: Callable[[str], bool] | None,
+    ) -> None:
+        self.limits, self.take_turns, self.record_bytes = config.limits, take_turns, record_bytes
+        self.route = lru_cache(maxsize=2**16)(route)
+        self.store = StateStore(store)
+        budget, totals = config.cache_mb * 2**20, self._read_totals()
+        self.schemas, self.timers = Schemas(self.store), Timers()
+        self.blocks = Blocks(self.store, self.schemas, budget // 4)
+        self.tenants = tenants = Tenants(
+            self.store,
+            self.schemas,
+            self.timers,
+            config,
+            budget - budget // 4,
+            block=not take_turns,
+            restorable=restorable,
+            trace=trace,
+        )
+        self.runner = Runner(self.blocks, self.schemas, tenants, self.timers, config.limits.pending)
+        self.backlog, self.gatherings = Backlog(self.store), Gatherings(self.store)
+        self.deadlines = Deadlines(
+            self.store, self.blocks, tenants, self.timers, self.runner, self.backlog, self.gatherings
+        )
+        self.clock, self.runner.tally["origins"] = totals.clock, totals.origins
+        tenants.count, tenants.pending, tenants.slots.format_1 = totals.tenants, totals.pending, totals.format_1_tenants
+        self.nobody = Tenant("")  # It owns the ids of control events, which outlive the tenants that they name.
+        self.nobody.equip(config.defaults, None)
+
+    def save(self) -> dict[int, Tenant]:
+        """Put all that has changed in the store, but for the totals. Returns the tenants that have changed."""
+        self.blocks.save()
+        self.backlog.save()
+        self.gatherings.save()
+        changed = self.tenants.save(self.runner.work.journal)
+        self.deadlines.save(changed)
+        return changed
+
+    def take_changes(self) -> dict[bytes, bytes | None]:
+        if self.store.changed:
+            tenants, origins = self.tenants, int(self.runner.tally["origins"])
+            totals = _Totals(self.clock, origins, tenants.count, tenants.pending, tenants.slots.format_1)
+            self.store.put(b"a", msgspec.msgpack.encode(totals))
+            self.schemas.save()
+            if self._has_format_1_totals:
+                self.store.delete(b"c")
+                self._has_format_1_totals = False
+        return self.store.take_changes()
+
+    def _read_totals(self) -> _Totals:
+        old = self.store.get(b"c")
+        self._has_format_1_totals = old is not None
+        if old is not None:
+            clock, origins, tenants, pending = np.frombuffer(old, np.int64).tolist()
+            return _Totals(clock, origins, tenants, pending, tenants)
+        stored = self.store.get(b"a")
+        return msgspec.msgpack.decode(stored, type=_Totals) if stored else _Totals()

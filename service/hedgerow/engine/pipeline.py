@@ -1,0 +1,176 @@
+"""Takes a batch's operations through the join, in order, and hands their outcomes to the outbox.
+
+Each group of events is looked up once, and given a route. Plain events, which hold only numbers, then need no Python.
+``engine.intake`` makes the operation of any other event. Operations run together, for all tenants, when the batch ends
+or an event depends on their outcome.
+"""
+
+from collections import defaultdict
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hedgerow.engine.backlog import Deferred
+from hedgerow.engine.batch import GENERAL, NUMERIC, PLAIN, ROUTE, Batch, route_plain
+from hedgerow.engine.join import turns
+from hedgerow.engine.join.operations import DEFERRED, FORWARDED, OPERATION
+from hedgerow.engine.outbox import Outbox
+from hedgerow.engine.partition import Partition
+from hedgerow.engine.tenant import Tenant
+from hedgerow.errors import CompilingError, InputError
+from hedgerow.events.columns import NUMERIC_LABEL, Experts
+from hedgerow.jit import address_of
+from hedgerow.learners.draws import tenant_code
+
+LOADING = 400_000_000  # nanoseconds for which a batch may load tenants, before it defers the events of the rest
+LOADED_BYTES = 256 * 2**20  # likewise, unless the cache is larger
+
+
+class Pipeline:
+    def __init__(self, partition: Partition, batch: Batch, outbox: Outbox, now: int) -> None:
+        self._partition, self.batch, self._outbox = partition, batch, outbox
+        self.waiting: set[str | None] = set()  # the tenants whose events are deferred from here on
+        self.left: dict[int, list[Deferred]] = defaultdict(list)  # of a resumed batch, by tenant code
+        self.flushing = 0  # nanoseconds so far
+        self._done = 0
+        self._inserted: list[tuple[int, NDArray[Any]]] = []
+        self._alive: list[Any] = []  # arrays whose addresses are in operations
+        self._stop_loading = turns.nanoseconds() + LOADING
+        self._most_bytes = partition.tenants.bytes + max(partition.tenants.budget, LOADED_BYTES)
+        partition.runner.begin_run(partition.take_turns)
+        if backlog := partition.backlog.chunks if batch.resumed is None else ():
+            self.waiting = {name for name in batch.names if name and tenant_code(name) in backlog}
+        routes = [cell for group in range(len(batch.names)) for cell in self._route(group)]
+        self._routes = np.array(routes, np.int64).view(ROUTE)
+        codes = [
+            it.code if it else tenant_code(name or "") for it, name in zip(batch.tenants, batch.names, strict=True)
+        ]
+        if codes:
+            batch.fill(self._routes, codes, partition.clock, now)
+
+    def next_general(self, start: int) -> int:
+        """The position of the next event that needs the general path, or the batch's length."""
+        return route_plain(self.batch.operations, self._routes, start)
+
+    def reroute(self, name: str | None) -> None:
+        """Look a tenant's groups up again, after a change to it."""
+        for group in self._groups.get(name, ()):
+            self._routes[group] = self._route(group)
+
+    def defer(self, name: str | None) -> None:
+        """Defer a tenant's events that have not been made ready yet."""
+        if name not in self.waiting:
+            self.waiting.add(name)
+            self.reroute(name)
+
+    def point(self, op: Any, data: bytes) -> None:
+        """Give an operation its data."""
+        self._alive.append(words := np.frombuffer(data))
+        op["data"], op["size"], op["columns"] = address_of(words), len(words), 0
+
+    def insert(self, position: int) -> Any:
+        """A new operation, to run before the one at ``position``."""
+        self._inserted.append((position, operation := np.zeros(1, OPERATION)))
+        return operation[0]
+
+    def run_again(self, position: int) -> None:
+        """The operation at ``position`` has changed, and must run even if it has."""
+        self._done = min(self._done, position)
+
+    def flush(self, end: int) -> int:
+        """Carry out the operations before ``end``. Returns the status of the last, if there is one."""
+        operations, began = self.batch.operations[self._done : end], turns.nanoseconds()
+        if self._inserted:
+            places, more = zip(*self._inserted, strict=True)
+            operations = np.insert(operations, np.array(places) - self._done, np.concatenate(more))
+        self._done, self._inserted, start = end, [], 0
+        while start < len(operations):
+            stop = self._partition.runner.join(operations, start, self.batch.tenants.__getitem__)
+            self._deliver(operations[start:stop])
+            if (start := stop) < len(operations):
+                self._sweep_for(operations[stop])
+        self.flushing += turns.nanoseconds() - began
+        return int(operations[-1]["status"]) if len(operations) else -1
+
+    def flush_before(self, op: Any, position: int) -> None:
+        """Carry out all that comes before ``op``, which is the operation at ``position`` or the last to be inserted."""
+        last = [self._inserted.pop()] if op["source"] >= len(self.batch.operations) else []
+        self.flush(position)
+        self._inserted = last
+
+    def catch_up(self, tenant: Tenant, clock: int) -> bool:
+        """Make a tenant's counts exact for a time, and say whether that could be done within its turn."""
+        stop = turns.nanoseconds() + turns.TURN if self._partition.take_turns else np.inf
+        done = self._partition.deadlines.sweep(clock, stop, tenant)
+        self._outbox.end_labels()
+        return done
+
+    def _sweep_for(self, op: Any) -> None:
+        tenant = self.batch.tenants[op["group"]]
+        if self.catch_up(tenant, int(op["clock"])):
+            tenant["swept"] = op["clock"]
+        else:
+            tenant["deferred"] = 1
+
+    def _deliver(self, operations: NDArray[Any]) -> None:
+        batch, backlog = self.batch, self._partition.backlog
+        if not self._outbox.deliver(batch, operations)[DEFERRED]:
+            return
+        deferred, replies = operations[operations["status"] == DEFERRED], batch.events.inputs.replies
+        for source, group, time, clock in deferred[["source", "group", "time", "clock"]].tolist():
+            name, event = batch.names[group] or "", batch.record(source, time, clock)
+            if source in replies:
+                event.caller = backlog.remember(replies[source])
+            if batch.resumed is None:
+                backlog.append(tenant_code(name), event)
+            else:
+                self.left[tenant_code(name)].append(event)
+            self.defer(name)
+
+    @cached_property
+    def _groups(self) -> dict[str | None, list[int]]:
+        groups = defaultdict(list)
+        for group, (name, _, _) in enumerate(self.batch.events.groups):
+            groups[name].append(group)
+        return groups
+
+    def _route(self, group: int) -> tuple[int, int, int, int, int]:
+        """The fields of a group's ROUTE."""
+        name, experts, _ = self.batch.events.groups[group]
+        tenant = self._partition.tenants.resident.get(name) or self._find(name, experts)  # type: ignore[arg-type]
+        self.batch.tenants[group] = tenant
+        hashes, size = (0, 1) if experts is None or experts is NUMERIC_LABEL else (experts.address, len(experts.names))
+        if name in self.waiting:
+            return DEFERRED, 0, 0, hashes, size
+        if tenant is None:
+            elsewhere = experts and name and self._partition.route(name) is not None
+            return FORWARDED if elsewhere else GENERAL, 0, 0, hashes, size
+        if not (experts and tenant.model) or tenant.settings.experts or tenant.code in self._partition.gatherings.open:
+            return GENERAL, 0, 0, hashes, size
+        if not hashes:
+            return PLAIN, tenant.address, NUMERIC, 0, 1
+        if tenant.experts is not experts:
+            tenant.find_columns(experts)
+        self._alive.append(tenant.columns)
+        return PLAIN if tenant.columns_address else GENERAL, tenant.address, tenant.columns_address, hashes, size
+
+    def _find(self, name: str | None, experts: Experts | None) -> Tenant | None:
+        """A tenant that is not in memory. Only a plain event makes a new one here."""
+        partition = self._partition
+        if name is None or name in self.waiting or partition.route(name) is not None:
+            return None
+        if partition.take_turns and (
+            turns.nanoseconds() > self._stop_loading or partition.tenants.bytes > self._most_bytes
+        ):
+            self.waiting.add(name)
+            return None
+        try:
+            return partition.tenants.open(name) if experts else partition.tenants.find(name)
+        except CompilingError as error:
+            partition.backlog.block(tenant_code(name), error.job)
+            self.waiting.add(name)
+        except InputError:
+            pass  # The general path meets it again, and rejects the event.
+        return None

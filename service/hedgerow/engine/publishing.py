@@ -1,0 +1,64 @@
+"""Publishes the regret record of each tenant that has changed, when the driver asks. A crash loses none."""
+
+import numpy as np
+
+from hedgerow.engine.join import turns
+from hedgerow.engine.partition import Partition
+from hedgerow.engine.regret import encode_within, regret_record
+from hedgerow.errors import CompilingError
+from hedgerow.events.batches import Result
+
+ROUND_TIME, ROUND_BYTES = 3 * turns.TURN, 32_000_000  # in one batch. The rest of a round goes out with the next.
+
+
+class Publisher:
+    """Until a tenant's record is out, a stored note names it."""
+
+    def __init__(self, partition: Partition) -> None:
+        self._partition = partition
+        notes = dict(partition.store.scan(b"u"))
+        self._notes, self._round_notes = list(notes), list[bytes]()
+        self._number = max((int.from_bytes(key[1:]) for key in notes), default=0)
+        self._unpublished = {code for note in notes.values() for code in np.frombuffer(note, np.int64).tolist()}
+        self.round: set[int] = set()  # the tenants that are still to be published in the present round
+
+    def step(self, changed: set[int], publish: bool, result: Result) -> None:
+        """With ``publish`` a round begins, unless one is under way."""
+        news = changed - self._unpublished
+        self._unpublished |= news
+        if publish and not self.round:
+            self.round, self._round_notes, self._unpublished, self._notes = self._unpublished, self._notes, set(), []
+            news = self._go_on(news, result)
+            if news:
+                self._round_notes.append(self._note(news))
+        else:
+            self._go_on(set(), result)
+            if news:
+                self._notes.append(self._note(news))
+        if not self.round:
+            for key in self._round_notes:
+                self._partition.store.delete(key)
+            self._round_notes = []
+
+    def _go_on(self, unnoted: set[int], result: Result) -> set[int]:
+        """Publish some of the round. Returns those of ``unnoted`` that are left in it."""
+        partition, stop, size = self._partition, turns.nanoseconds() + ROUND_TIME, 0
+        while self.round and size < ROUND_BYTES and not (partition.take_turns and turns.nanoseconds() > stop):
+            code = self.round.pop()
+            try:
+                tenant = partition.tenants.by_code(code)
+            except CompilingError:
+                self._unpublished.add(code)
+                self._notes.append(self._note({code}))
+                continue
+            if tenant:
+                record = regret_record(tenant, partition.gatherings.count(code))
+                result.regret.append((tenant.key, text := encode_within(record, partition.record_bytes)))
+                size += len(text)
+                partition.tenants.trim()
+        return unnoted & self.round
+
+    def _note(self, codes: set[int]) -> bytes:
+        self._number += 1
+        self._partition.store.put(key := b"u" + self._number.to_bytes(8), np.fromiter(codes, np.int64).data)
+        return key

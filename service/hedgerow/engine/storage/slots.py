@@ -1,0 +1,156 @@
+"""One tenant's stored values: writing its slots, and reading it back from them. See ``storage.journal``.
+
+slot 0        the digest of its description, its name, its troubles, its stored head, its learner's state
+other slots   its stored head, entries of the journal
+format 1      one value: its name, the digest of its description, its stored head, its learner's state
+"""
+
+import struct
+from collections.abc import Callable
+from functools import cache
+
+import msgspec
+import numpy as np
+
+from hedgerow.engine.feeds import Feed
+from hedgerow.engine.head import AT, STORED, STORED_WORDS
+from hedgerow.engine.storage import journal
+from hedgerow.engine.storage.descriptions import DIGEST, UNWRITTEN, Description, Descriptions
+from hedgerow.engine.storage.schemas import Schemas
+from hedgerow.engine.storage.store import StateStore
+from hedgerow.engine.tenant import Tenant, Troubles
+from hedgerow.events.config import Limits
+from hedgerow.events.settings import TenantSettings
+from hedgerow.model.model import Model
+from hedgerow.model.plan import Plan
+
+_SIZES = struct.Struct(f"<{DIGEST}sHI")  # the digest, then the bytes of the name and of the troubles
+_SLOT_KEY = struct.Struct(">cqB").pack
+_EXISTS, _WHOLE, _SLOT, _WORDS = (AT[name] for name in ("exists", "whole", "slot", "journal_words"))
+
+
+class Slots:
+    """``prepare`` gives the compiled plan of some settings."""
+
+    def __init__(
+        self, store: StateStore, schemas: Schemas, limits: Limits, prepare: Callable[[TenantSettings], Plan | None]
+    ) -> None:
+        self._store, self._schemas, self._limits, self._prepare = store, schemas, limits, prepare
+        self._descriptions = Descriptions(store, schemas.current)
+        self._plans: dict[int, tuple[Description, Plan | None]] = {}  # by the identity of the description
+        self.format_1 = 0  # how many tenants are still stored in format 1
+
+    def write(self, tenant: Tenant, slot: int, words: memoryview) -> None:
+        """``words`` are the tenant's share of ``journal.collect``."""
+        if slot:
+            self._store.put(_SLOT_KEY(b"t", tenant.code, slot), words)
+            return
+        if not tenant.described:
+            self._leave_format_1(tenant)
+            self._descriptions.describe(tenant)
+        troubles = msgspec.msgpack.encode(tenant.troubles, order="sorted") if tenant.troubles else b""
+        sizes = _SIZES.pack(tenant.description, len(tenant.key), len(troubles))
+        state = tenant.model.state.data if tenant.model else b""
+        self._store.put(_SLOT_KEY(b"t", tenant.code, 0), b"".join((sizes, tenant.key, troubles, words, state)))
+
+    def delete(self, tenant: Tenant) -> None:
+        self._leave_format_1(tenant)
+        self._descriptions.release(tenant)
+        for prefix in (b"s", b"t", b"g"):
+            self._store.delete_all(prefix + tenant.code.to_bytes(8))
+
+    def save(self) -> None:
+        self._descriptions.save()
+
+    def find(self, code: int) -> tuple[Tenant, memoryview] | None:
+        """A stored tenant with only its name, and what ``restore`` needs to give it the rest."""
+        if (stored := self._store.get(_SLOT_KEY(b"t", code, 0))) is not None:
+            digest, name, troubles = _SIZES.unpack_from(stored)
+            name, troubles = _SIZES.size + name, _SIZES.size + name + troubles
+            tenant = Tenant(str(stored[_SIZES.size : name], "utf-8"))
+            if name < troubles:
+                tenant.troubles = msgspec.msgpack.decode(stored[name:troubles], type=Troubles)
+            tenant.description, rest = digest, stored[troubles:]
+        elif self.format_1 and (stored := self._store.get(b"s" + code.to_bytes(8))) is not None:
+            name = 2 + int.from_bytes(stored[:2])
+            tenant, rest = Tenant(str(stored[2:name], "utf-8")), stored[name:]
+            tenant.description = UNWRITTEN
+        else:
+            return None
+        tenant.head[_EXISTS] = 1
+        return tenant, rest
+
+    def restore(self, tenant: Tenant, stored: memoryview) -> None:
+        """If this raises, the tenant has as much of its settings and counters as could be read."""
+        if tenant.description:
+            description = self._descriptions.read(tenant.description, tenant.key)
+        else:
+            description = self._descriptions.read_format_1(bytes(stored[:DIGEST]), tenant.key)
+            stored = stored[DIGEST:]
+        tenant.settings, cut = description.settings, 8 * len(description.head)
+        head, entries = self._read_journal(tenant, description, stored[:cut])
+        _set_head(tenant, description.head, head)
+        plan, current = (
+            self._plan(description),
+            description.head == STORED and description.schema == self._schemas.current,
+        )
+        if plan is None:
+            tenant.equip(tenant.settings, None, Feed.load(self._store, tenant.code, tenant.settings, self._limits))
+        else:
+            schema = description.model(plan)
+            model = Model.load(plan, schema, np.frombuffer(stored, np.float64, offset=cut).copy())
+            tenant.equip(tenant.settings, model)
+            if steps := bytearray().join(entries):
+                words = np.frombuffer(steps)
+                if description.schema != self._schemas.current:
+                    upgrade = self._schemas.upgrade_ticket
+                    words = journal.with_tickets(words, lambda ticket: upgrade(ticket, description.schema, model))
+                journal.replay(tenant.address, words)
+            current = current and model.schema() == schema
+        if current:
+            tenant.described, tenant.head[_WHOLE] = True, 0
+
+    def _read_journal(
+        self, tenant: Tenant, description: Description, head: memoryview
+    ) -> tuple[memoryview, list[memoryview]]:
+        """The latest stored head, and the entries since slot 0 was written."""
+        entries = list[memoryview]()
+        if tenant.description:
+            at = 8 * description.head.index("generation")
+            for slot in range(1, journal.SLOTS):
+                stored = self._store.get(_SLOT_KEY(b"t", tenant.code, slot))
+                if stored is None or stored[at : at + 8] != head[at : at + 8]:
+                    break
+                head = stored[: len(head)]
+                entries.append(stored[len(head) :])
+            if entries:
+                tenant.head[_SLOT] = len(entries)
+                tenant.head[_WORDS] = sum(map(len, entries)) // 8 + STORED_WORDS * len(entries)
+        return head, entries
+
+    def _plan(self, description: Description) -> Plan | None:
+        if id(description) not in self._plans:
+            if len(self._plans) >= 64:
+                self._plans.clear()
+            self._plans[id(description)] = description, self._prepare(description.settings)
+        return self._plans[id(description)][1]
+
+    def _leave_format_1(self, tenant: Tenant) -> None:
+        if tenant.description == UNWRITTEN:
+            self._store.delete(b"s" + tenant.code.to_bytes(8))
+            self.format_1 -= 1
+
+
+def _set_head(tenant: Tenant, names: tuple[str, ...], stored: memoryview) -> None:
+    values = np.frombuffer(stored, np.int64)
+    if names == STORED:
+        tenant.head[:STORED_WORDS] = values
+    else:
+        ours, theirs = _places(names)
+        tenant.head[ours] = values[theirs]
+
+
+@cache
+def _places(names: tuple[str, ...]) -> tuple[list[int], list[int]]:
+    shared = [name for name in names if name in STORED]
+    return [AT[name] for name in shared], [names.index(name) for name in shared]

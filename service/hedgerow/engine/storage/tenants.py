@@ -1,0 +1,217 @@
+"""A partition's tenants: those in memory, within a budget, and the way to and from the store."""
+
+import logging
+from collections.abc import Callable, Iterable
+from functools import cache
+from itertools import islice
+
+import numpy as np
+
+from hedgerow.engine import compiler
+from hedgerow.engine.feeds import Feed
+from hedgerow.engine.head import AT
+from hedgerow.engine.join.timers import Timers
+from hedgerow.engine.storage import journal
+from hedgerow.engine.storage.schemas import Schemas
+from hedgerow.engine.storage.slots import Slots
+from hedgerow.engine.storage.store import TENANT_PREFIX, StateStore
+from hedgerow.engine.tenant import Tenant
+from hedgerow.errors import CompilingError, DamagedStateError, HedgerowError, InputError, StateError
+from hedgerow.events.config import EngineConfig
+from hedgerow.events.settings import TenantSettings
+from hedgerow.jit import Words
+from hedgerow.learners.draws import tenant_code
+from hedgerow.model.model import Model
+from hedgerow.model.plan import Plan
+
+log = logging.getLogger(__name__)
+
+OVERHEAD = 1400  # bytes of Python objects for one tenant
+_PENDING = AT["pending"]
+
+
+class Tenants:
+    """Finding a tenant raises ``CompilingError`` if its learner is not ready, unless the engine may ``block``.
+
+    A tenant that cannot be loaded is quarantined. If its state is damaged and ``restorable``, the error is raised.
+    """
+
+    def __init__(
+        self,
+        store: StateStore,
+        schemas: Schemas,
+        timers: Timers,
+        config: EngineConfig,
+        budget: int,
+        *,
+        block: bool,
+        restorable: bool,
+        trace: Callable[[str], bool] | None,
+    ) -> None:
+        self._store, self._timers, self._config, self.budget = store, timers, config, budget
+        self._block, self._restorable, self._trace = block, restorable, trace
+        self.slots = Slots(store, schemas, config.limits, self.prepare)
+        self.count = self.pending = self.bytes = 0  # ``pending`` is the sum of the tenants' ``counted``.
+        self.resident: dict[str, Tenant] = {}
+        self.changed: dict[int, Tenant] = {}
+        self.quarantined: set[int] = set()  # those found since this was last emptied
+        self._by_code: dict[int, Tenant] = {}
+        self._created: list[Tenant] = []
+        self._recent: set[int] = set()
+        self._defaults = cache(config.settings_for)
+        self._blank = cache(lambda pattern: self._new_model(self._defaults(pattern)))
+
+    def warm_up(self) -> None:
+        for pattern in (None, *self._config.tenants):
+            compiler.prepare(self._defaults(pattern), self._config.limits, block=True)
+
+    def prepare(self, settings: TenantSettings) -> Plan | None:
+        return compiler.prepare(settings, self._config.limits, self._block)
+
+    def defaults_for(self, name: str) -> TenantSettings:
+        return self._defaults(self._config.pattern_for(name))
+
+    def find(self, name: str) -> Tenant | None:
+        tenant = self.resident.get(name) or self.by_code(tenant_code(name), name)
+        return tenant if tenant and tenant.name == name else None
+
+    def by_code(self, code: int, name: str | None = None) -> Tenant | None:
+        return self._by_code.get(code) or self._load(code, name)
+
+    def open(self, name: str) -> Tenant:
+        """A tenant, new if need be. A new one is kept only if some event changes it."""
+        tenant = self.resident.get(name) or self.by_code(tenant_code(name), name)
+        if tenant:
+            if tenant.name != name:
+                raise InputError("tenant: this name has the same hash as another tenant's; choose another")
+            return tenant
+        if self.count >= (limit := self._config.limits.tenants):
+            raise InputError(f"tenant: the partition already holds {limit}, which is limits.tenants", "limit")
+        tenant, pattern = Tenant(name), self._config.pattern_for(name)
+        if blank := self._blank(pattern):
+            self.equip(tenant, blank.plan.settings, blank.copy())
+        else:
+            self.equip(tenant, self._defaults(pattern), None, self.new_feed(tenant, self._defaults(pattern)))
+        self.count += 1
+        self._created.append(tenant)
+        return self._admit(tenant)
+
+    def new_feed(self, tenant: Tenant, settings: TenantSettings) -> Feed:
+        return Feed.new(self._store, tenant.code, settings, self._config.limits)
+
+    def equip(self, tenant: Tenant, settings: TenantSettings, model: Model | None, feed: Feed | None = None) -> None:
+        tenant.equip(settings, model, feed)
+        self._start_trace(tenant)
+
+    def touch(self, tenant: Tenant, time: int | None = None) -> None:
+        """Have a tenant stored. With a time, that is the time of a change, which makes a new tenant exist."""
+        if time is not None:
+            tenant["time"], tenant["exists"] = max(time, tenant["time"]) if tenant.exists else time, 1
+        if tenant.exists:
+            self.changed[tenant.code] = tenant
+
+    def note_changed(self, codes: Iterable[int]) -> None:
+        self.changed.update({code: self._by_code[code] for code in codes if code in self._by_code})
+
+    def delete(self, tenant: Tenant) -> None:
+        if tenant.feed:
+            tenant.feed.drop()
+        self.slots.delete(tenant)
+        self.changed.pop(tenant.code, None)
+        self._evict(tenant)
+        self._timers.drop(tenant.code)
+        self.count, self.pending = self.count - 1, self.pending - tenant.counted
+
+    def save(self, entries: Words) -> dict[int, Tenant]:
+        """Put the changed tenants in the store, given the batch's journal buffer, and return them."""
+        for tenant in self._created:
+            if not tenant.exists and self._by_code.get(tenant.code) is tenant:
+                self._evict(tenant)
+                self.count -= 1
+        changed, write, start = self.changed, self.slots.write, 0
+        if changed:
+            heads = np.array([tenant.address for tenant in changed.values()])
+            words, ends, slots, counts = journal.collect(entries, heads)
+            shares = words.data
+            for tenant, end, slot, pending in zip(
+                changed.values(), ends.tolist(), slots.tolist(), counts.tolist(), strict=True
+            ):
+                if tenant.feed:
+                    tenant.feed.save()
+                if not tenant.described:
+                    self._weigh(tenant)
+                write(tenant, slot, shares[start:end])
+                start, self.pending, tenant.counted = end, self.pending + pending - tenant.counted, pending
+            if self._timers:
+                for code in changed:
+                    self._timers.schedule(code)
+        self.slots.save()
+        self.changed, self._created = {}, []
+        self._recent = set(changed) or self._recent
+        return changed
+
+    def trim(self) -> None:
+        """If the cache is over its budget, drop the longest resident, but none that the last batch changed."""
+        if self.bytes > self.budget:
+            for tenant in [tenant for tenant in self.resident.values() if tenant.code not in self._recent]:
+                if self.bytes < 0.75 * self.budget:
+                    break
+                self._evict(tenant)
+
+    def names(self, after: str, most: int) -> list[str]:
+        keys = self._store.keys(TENANT_PREFIX, TENANT_PREFIX + after.encode())
+        return [key[1:].decode() for key in islice(keys, most)]
+
+    def _new_model(self, settings: TenantSettings) -> Model | None:
+        plan = self.prepare(settings)
+        return plan and Model.new(plan, self._config.limits)
+
+    def _load(self, code: int, name: str | None) -> Tenant | None:
+        tenant = None
+        try:
+            if (found := self.slots.find(code)) is None:
+                return None
+            tenant = found[0]
+            self.slots.restore(*found)
+        except Exception as error:
+            is_ours = isinstance(error, StateError | InputError) or not isinstance(error, HedgerowError)
+            if not is_ours or (self._restorable and isinstance(error, DamagedStateError)):
+                raise
+            if tenant is None and name is None:  # Not even its name can be read, so its rows are left alone.
+                return None
+            tenant = self._quarantine(tenant or Tenant(name or ""), error)
+        tenant.counted = tenant.head.item(_PENDING)
+        if self._timers:
+            tenant["timers"] = self._timers.address(code)
+        self._start_trace(tenant)
+        return self._admit(tenant)
+
+    def _quarantine(self, tenant: Tenant, error: Exception) -> Tenant:
+        assert not isinstance(error, CompilingError)
+        log.error("the tenant %r is quarantined: %s", tenant.name, error, exc_info=not isinstance(error, HedgerowError))
+        tenant.equip(getattr(tenant, "settings", None) or self.defaults_for(tenant.name), None)
+        tenant.quarantine, tenant["exists"] = str(error)[:500].rstrip("."), 1
+        self.quarantined.add(tenant.code)
+        return tenant
+
+    def _start_trace(self, tenant: Tenant) -> None:
+        if self._trace:
+            model = tenant.model
+            traced = model and model.plan.plain and not model.by_features and self._trace(tenant.name)
+            tenant["traced"] = len(model.names) if model and traced else 0
+
+    def _admit(self, tenant: Tenant) -> Tenant:
+        self.resident[tenant.name] = self._by_code[tenant.code] = tenant
+        self._weigh(tenant)
+        return tenant
+
+    def _weigh(self, tenant: Tenant) -> None:
+        source = tenant.model or tenant.feed
+        size = OVERHEAD + (source.nbytes if source else 0)
+        self.bytes, tenant.size = self.bytes + size - tenant.size, size
+
+    def _evict(self, tenant: Tenant) -> None:
+        del self.resident[tenant.name], self._by_code[tenant.code]
+        self.bytes -= tenant.size
+        if self._timers:
+            self._timers.drop(tenant.code, only_if_empty=True)

@@ -1,0 +1,100 @@
+"""A tenant in memory."""
+
+import struct
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from hedgerow.engine.feeds import Feed
+from hedgerow.engine.head import AT, HEAD_WORDS, WIRING
+from hedgerow.events.columns import Experts
+from hedgerow.events.settings import TenantSettings
+from hedgerow.jit import Ints, address_of
+from hedgerow.learners.draws import tenant_code
+from hedgerow.model.model import Model
+from hedgerow.model.packing import pack_truth
+
+_WIRING, _WIRING_AT, _WHOLE, _EXISTS = struct.Struct(f"={len(WIRING)}q"), 8 * AT[WIRING[0]], AT["whole"], AT["exists"]
+
+
+class Troubles(msgspec.Struct, omit_defaults=True):
+    """What ``engine.health`` remembers of a tenant's events, besides its counters."""
+
+    rejections: dict[str, tuple[int, int]] = {}  # by reason: how many, and the time of the last
+    ignored: dict[str, int] = {}  # by unknown field: the hour in which it last came
+
+
+class Tenant:
+    """A tenant of the paging task has a ``feed``, any other has a ``model``, and one in quarantine has neither."""
+
+    __slots__ = (
+        "address",
+        "code",
+        "columns",
+        "columns_address",
+        "counted",
+        "described",
+        "description",
+        "experts",
+        "feed",
+        "head",
+        "key",
+        "model",
+        "name",
+        "quarantine",
+        "settings",
+        "size",
+        "troubles",
+    )
+
+    model: Model | None
+    feed: Feed | None
+    settings: TenantSettings
+    described: bool  # whether ``description`` is up to date
+    experts: Experts | None  # those of the last plain question, whose columns are kept for the next
+    columns: Ints | None
+    columns_address: int
+
+    def __init__(self, name: str) -> None:
+        self.name, self.key, self.code = name, name.encode(), tenant_code(name)
+        self.head = np.zeros(HEAD_WORDS, np.int64)
+        self.address: int = address_of(self.head)
+        self.description: bytes | None = None  # the digest of its stored description; None until it has one
+        self.troubles: Troubles | None = None
+        self.quarantine: str | None = None  # why its state cannot be loaded
+        self.size = self.counted = 0  # its bytes and its pending questions, as the partition's totals have them
+
+    def equip(self, settings: TenantSettings, model: Model | None, feed: Feed | None = None) -> None:
+        """Show the kernels these settings and this model. Call it again whenever ``model.version`` has changed."""
+        self.settings, self.model, self.feed = settings, model, feed
+        self.described, self.experts, self.head[_WHOLE] = False, None, 1
+        default, learner = (0, 0, 0), (0, 0, 0, 0)
+        if model:
+            plan = model.plan
+            learner = (plan.address, len(plan.words), address_of(model.state), len(model.state))
+            if settings.default_label is not None:
+                default = (1, *struct.unpack("=qq", pack_truth(settings.default_label)))
+        waits = round(1000 * settings.label_timeout), round(1000 * settings.dedupe_window)
+        hold = round(1000 * settings.label_hold)
+        _WIRING.pack_into(self.head.data, _WIRING_AT, self.code, *waits, hold, *default, *learner)
+
+    def find_columns(self, experts: Experts) -> None:
+        """Set ``columns`` for plain questions with these experts. It is None if the tenant takes no such questions."""
+        self.experts, self.columns = experts, self.model.columns_of(experts.names) if self.model else None
+        self.columns_address = 0 if self.columns is None else address_of(self.columns)
+
+    @property
+    def exists(self) -> bool:
+        """False while all its events have been refused."""
+        return bool(self.head[_EXISTS])
+
+    def __getitem__(self, field: str) -> int:
+        return self.head.item(AT[field])
+
+    def __setitem__(self, field: str, value: int) -> None:
+        self.head[AT[field]] = value
+
+    def policy(self) -> dict[str, Any]:
+        assert self.feed
+        return {"tenant": self.name, "time": self["time"], **self.feed.policy()}

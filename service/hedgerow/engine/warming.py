@@ -1,0 +1,45 @@
+"""Loads every kernel that the engine calls from Python.
+
+A kernel's first call takes the compiler's lock, and so would wait for any learner that is compiling in the background.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from hedgerow.engine.batch import ROUTE, Batch, route_plain
+from hedgerow.engine.join import kernels, turns
+from hedgerow.engine.join.operations import OPERATION
+from hedgerow.engine.join.timers import find_stored
+from hedgerow.engine.partition import Partition
+from hedgerow.engine.storage import journal, rows, schemas
+from hedgerow.events.batches import Inputs
+from hedgerow.events.codec import decode_batch
+from hedgerow.jit import address_of
+
+
+def load_kernels(partition: Partition) -> None:
+    rowset, work = partition.blocks.rowset, partition.runner.work
+    none, words, operations, routes = np.empty(0, np.int64), np.empty(0), np.empty(0, OPERATION), np.empty(0, ROUTE)
+    Batch(decode_batch(Inputs(), partition.limits)).fill(routes, [], 0, 0)
+    route_plain(operations, routes, 0)
+    partition.runner.peek(operations)
+    kernels.join(work, rowset, operations, 0)
+    kernels.sweep(work, rowset, none, 0, 0, kernels.owners(rowset, none, 0, none), none)
+    find_stored(rowset, none, none, none)
+    journal.collect(np.zeros(1), none)
+    rows.erase(rowset, none, 0)
+    rows.enter_blocks(rowset, none)
+    rows.rehash(none, none)
+    turns.is_over(0, 0)
+    for array in (none, words, np.frombuffer(b"", np.int64), np.frombuffer(b"")):
+        address_of(array)
+    # These have no arguments with which they would do nothing.
+    _load(journal.replay, 0, words)
+    _load(schemas.convert, words, 0, none, False, words, 0)
+    _load(rows.stored_ticket, rowset, 0)
+    _load(kernels.replace_ticket, rowset, 0, 0, words)
+
+
+def _load(kernel: Any, *examples: Any) -> None:
+    kernel.compile(tuple(map(kernel.typeof_pyval, examples)))

@@ -64,13 +64,18 @@ class Shard:
 
     def trouble(self, patience: float) -> str | None:
         """Why the shard is not serving, or has been held up for more than `patience` seconds."""
+        markers = "waits for its coordinator to end the last transaction, which a silent broker can delay"
         if self._reader is None or self._fetcher is None:
+            if self._state.producer.awaits_markers:
+                return markers
             if left := self._shared.stats.restoring.get(self.number):
                 return f"is restoring its state, with {left} records to go"
             return f"is starting over: {self._last_failure}" if self._last_failure else "is starting"
         waits = [(since, cause) for cause, since in self._waits.items()]
         since, cause = min([*waits, self._fetcher.longest_wait() or (time.monotonic(), "")])
-        return cause if time.monotonic() - since > patience else None
+        if time.monotonic() - since <= patience:
+            return None
+        return markers if self._state.producer.awaits_markers else cause
 
     def wake(self) -> None:
         self._wake.set()
@@ -95,14 +100,14 @@ class Shard:
             await asyncio.wait([self.task], timeout=0.1)
 
     async def _run(self) -> None:
-        rebuilt, quiet_until = False, 0.0
+        rebuilt, quiet_until = False, time.monotonic() + 3  # A new cluster takes a moment to set up its coordinators.
         while not self._stopping:
             damaged, pause = False, 0.0
             try:
                 await self._serve()
             except RETRIABLE as error:
                 self._last_failure, code = describe(error), getattr(error, "name", None)
-                if self._reader or self._fetcher or time.monotonic() > quiet_until:  # An outage is not news each time.
+                if self._fetcher or time.monotonic() > quiet_until:  # An outage is not news each time.
                     log.warning("shard %d starts over from its last commit: %s", self.number, self._last_failure)
                     quiet_until = time.monotonic() + 30
                 if code == "MESSAGE_SIZE_TOO_LARGE":

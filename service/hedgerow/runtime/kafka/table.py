@@ -17,6 +17,7 @@ import msgspec
 
 from hedgerow.engine.storage.store import FORMAT_KEY, check_format
 from hedgerow.errors import DamagedStateError, StateError
+from hedgerow.events.batches import UNREAD
 from hedgerow.runtime.kafka.clocks import TOLERANCE
 from hedgerow.runtime.kafka.internals.records import Chunk
 from hedgerow.runtime.kafka.internals.transactions import TransactionalProducer
@@ -175,6 +176,8 @@ class TablePartition:
             chunk = (await self._cluster.fetch({partition: offset}, 0.1, partition.topic))[partition]
             if chunk is None:
                 raise _Unusable("the changelog was cut short while it was read")
+            if UNREAD in chunk.values:
+                raise StateError(f"{partition.topic} has a batch that cannot be read, after offset {offset}")
             offset = chunk.end
             yield chunk
 

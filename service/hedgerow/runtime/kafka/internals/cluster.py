@@ -168,13 +168,14 @@ class Cluster:
     async def _ask_any(self, request: Any) -> Any:
         """Try the informant, the other brokers, and the bootstrap addresses, behind which there may be new ones."""
         addresses = list(dict.fromkeys([self.informant, *self.addresses, *self._bootstrap]))
+        failures = []
         for patience in _PATIENCE:
             for address in addresses:
                 try:
                     response = await self.connections.send(address, request, patience)
                 except RETRIABLE as error:
-                    failure = error
+                    failures.append(error)
                 else:
                     self.informant = address
                     return response
-        raise failure
+        raise failures[0]

@@ -1,19 +1,14 @@
-"""Kafka's record batches, read and written whole by aiokafka's compiled codec."""
+"""A fetched partition as parallel lists, and records as whole batches for a write."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
 
-import cramjam
-import numpy as np
-from aiokafka.errors import CorruptRecordException
-from aiokafka.record import MemoryRecords
-from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 
-from hedgerow.events.batches import UNPACKED_BYTES, UNREAD
-from hedgerow.runtime.kafka.internals.lenient import parse_records
+from hedgerow.events.batches import UNREAD
+from hedgerow.runtime.kafka.internals.batch_format import Header, split_batches, unpack
 
 Record = tuple[bytes | None, bytes | None, *tuple[tuple[str, bytes], ...]]
 """A key, a value, and any headers."""
@@ -24,9 +19,7 @@ BATCH_BYTES = 1_000_000  # What a topic with Kafka's default limit takes.
 _MOST_UNPACKED = 16 << 20  # Compressed batches can hold far more than their size suggests.
 _RECORD_BYTES = 100  # What a record costs in memory beside its value.
 _headers = attrgetter("headers")
-_LENGTH, _RECORDS = slice(8, 12), 61  # In a batch: the count of the bytes that follow it, and where records start.
-_MOST_RECORDS = 1_000_000
-_CODECS: dict[int, Any] = {1: cramjam.gzip, 3: cramjam.lz4, 4: cramjam.zstd}  # Snappy gains at most 22 times.
+_ABORT = bytes(4)  # The key of the marker that ends an aborted transaction.
 
 
 @dataclass(slots=True)
@@ -55,79 +48,70 @@ def read_chunk(data: bytes, start: int, aborted: Iterable[tuple[int, int]], *, k
     chunk = Chunk(start, start)
     coming = sorted(aborted, key=lambda transaction: -transaction[1])
     aborting: set[int] = set()
-    batches, rest = MemoryRecords(data), memoryview(data)
-    while batches.has_next() and chunk.size < _MOST_UNPACKED:
-        batch, size = batches.next_batch(), _LENGTH.stop + int.from_bytes(rest[_LENGTH])
-        packed, rest = rest[_RECORDS:size], rest[size:]
-        if not batch.validate_crc():
-            raise CorruptRecordException(f"the batch after offset {chunk.end} fails its checksum")
-        while coming and coming[-1][1] <= batch.base_offset:
+    for header, batch in split_batches(data):
+        while coming and coming[-1][1] <= header.base_offset:
             aborting.add(coming.pop()[0])
-        if batch.is_control_batch:
-            if aborting and any(ControlRecord.parse(record.key) == ABORT_MARKER for record in batch):
-                aborting.discard(batch.producer_id)
-        elif not (aborting and batch.is_transactional and batch.producer_id in aborting):
-            before = len(chunk.values)
-            if (records := _records_of(batch, packed)) is None:
-                _add_unread(chunk, batch, keys)
-            else:
-                _add_batch(chunk, batch, records, keys)
-            if batch.compression_type:
-                size = sum(len(value or b"") + _RECORD_BYTES for value in chunk.values[before:])
-            chunk.size += size
-        chunk.end = max(chunk.end, batch.next_offset)
+        is_aborted = header.is_transactional and header.producer_id in aborting
+        if header.is_control:
+            if is_aborted and any(record.key == _ABORT for record in _read(chunk, header, batch) or ()):
+                aborting.discard(header.producer_id)
+        elif not is_aborted and header.next_offset > chunk.end:
+            records = _read(chunk, header, batch)
+            if records is None or not _add_records(chunk, header, records, keys):
+                _add_unread(chunk, header, keys)
+        chunk.end = max(chunk.end, header.next_offset)
+        if chunk.size >= _MOST_UNPACKED:
+            break
     return chunk
 
 
-def _records_of(batch: Any, packed: memoryview) -> list[Any] | None:
-    """None if the batch cannot be read."""
-    if not _fits(batch, packed):
+def _read(chunk: Chunk, header: Header, batch: bytes) -> list[Any] | None:
+    """None if the batch is too large or ill-formed. Its checksum is right, so fetching it again would not help."""
+    try:
+        records, size = unpack(header, batch)
+    except Exception:
         return None
-    try:
-        return list(batch)
-    except UnicodeDecodeError:  # aiokafka insists on UTF-8 in a header's name, and brokers do not.
-        return parse_records(batch, bytes(packed))
+    chunk.size += size + _RECORD_BYTES * len(records)
+    return records
 
 
-def _fits(batch: Any, packed: memoryview) -> bool:
-    """aiokafka unpacks a batch whole, so one small batch could exhaust the memory of every worker that tried it."""
-    if batch.compression_type not in _CODECS:
-        return True
-    try:
-        _CODECS[batch.compression_type].decompress_into(packed, np.empty(UNPACKED_BYTES, np.uint8))
-    except cramjam.DecompressionError:
-        return False
-    return batch.last_offset_delta < _MOST_RECORDS
-
-
-def _add_unread(chunk: Chunk, batch: Any, keys: bool) -> None:
-    chunk.offsets.append(batch.next_offset - 1)
-    chunk.times.append(batch.max_timestamp)
+def _add_unread(chunk: Chunk, header: Header, keys: bool) -> None:
+    chunk.offsets.append(header.next_offset - 1)
+    chunk.times.append(header.max_timestamp)
     chunk.values.append(UNREAD)
     chunk.keys += [b""] * keys
-    chunk.client_clock |= not batch.timestamp_type
+    chunk.client_clock |= not header.has_append_time
 
 
-def _add_batch(chunk: Chunk, batch: Any, records: list[Any], keys: bool) -> None:
-    if batch.base_offset < chunk.start:
-        records = [record for record in records if record.offset >= chunk.start]
+def _add_records(chunk: Chunk, header: Header, records: list[Any], keys: bool) -> bool:
+    """Adds nothing and returns False if the offsets do not rise within the batch's own."""
+    if header.base_offset < chunk.end:
+        records = [record for record in records if record.offset >= chunk.end]
     if not records:
-        return
-    span = range(records[0].offset, records[-1].offset + 1)
-    chunk.offsets += span if len(span) == len(records) else [record.offset for record in records]
+        return True
+    first, last = records[0].offset, records[-1].offset
+    if not header.base_offset <= first <= last < header.next_offset:
+        return False
+    if last - first + 1 == len(records):
+        chunk.offsets += range(first, last + 1)
+    elif (offsets := [record.offset for record in records]) == sorted(set(offsets)):  # Compaction leaves gaps.
+        chunk.offsets += offsets
+    else:
+        return False
     chunk.values += [record.value for record in records]
     if keys:
         chunk.keys += [record.key or b"" for record in records]
-    if batch.timestamp_type:
-        chunk.times += [batch.max_timestamp] * len(records)
+    if header.has_append_time:
+        chunk.times += [header.max_timestamp] * len(records)
     else:
         chunk.times += [record.timestamp or 0 for record in records]
         chunk.client_clock = True
     if any(map(_headers, records)):
-        for record in records:
+        for offset, record in zip(chunk.offsets[-len(records) :], records, strict=True):
             for name, value in record.headers:
                 if name in chunk.headers and value:
-                    chunk.headers[name][record.offset] = value
+                    chunk.headers[name][offset] = value
+    return True
 
 
 def write_batches(

@@ -37,6 +37,8 @@ class TransactionalProducer:
         self._sequences: dict[TopicPartition, int] = defaultdict(int)
         self._timeout, self._began, self._writing_took = TIMEOUT, 0.0, 0.0
         self.bytes_written = 0
+        self.awaits_markers = False
+        """Whether the coordinator is still writing the end of the last transaction to its partitions."""
 
     async def fence(self) -> None:
         """Shut out every earlier producer with this id. On return none of their transactions is open."""
@@ -56,15 +58,15 @@ class TransactionalProducer:
     async def write(self, records: Mapping[TopicPartition, Sequence[Record]]) -> dict[TopicPartition, int]:
         """Write to the open transaction, or to a new one. Returns the offset of each partition's last record."""
         cluster, now = self._cluster, self._cluster.clock.now()
+        for partition in records:  # Before the transaction's time starts to run.
+            await cluster.connections.wait_for_quota(cluster.leader_address(partition), ProduceRequest.API_KEY)
+        await self._ask(protocol.AddPartitionsToTxnRequest(self._id, self._producer, self._epoch, by_topic(records)))
+        self._began = time.monotonic()
         queues: dict[int, _Queues] = defaultdict(dict)
         for partition, theirs in records.items():
             batches = write_batches(theirs, now, self._producer, self._epoch, self._sequences[partition])
             queues[cluster.leader(partition)][partition] = deque(batches)
             self._sequences[partition] += len(theirs)
-        for queue in queues.values():  # Before the transaction's time starts to run.
-            await cluster.connections.wait_for_quota(cluster.leader_address(next(iter(queue))), ProduceRequest.API_KEY)
-        self._began = time.monotonic()
-        await self._ask(protocol.AddPartitionsToTxnRequest(self._id, self._producer, self._epoch, by_topic(records)))
         last: dict[TopicPartition, int] = {}
         writes = [asyncio.ensure_future(self._produce(node, queue, last)) for node, queue in queues.items()]
         try:
@@ -116,7 +118,8 @@ class TransactionalProducer:
                 codes = {code for _, partitions in response.errors for _, code in partitions}
             else:
                 codes = {response.error_code}
-            if _BUSY not in codes or time.monotonic() > deadline:
+            self.awaits_markers = _BUSY in codes
+            if not self.awaits_markers or time.monotonic() > deadline:
                 for code in sorted(codes):
                     check(code, f"the transaction of {self._id}")
                 return response

@@ -3,8 +3,7 @@
 import json
 import os
 import re
-import shutil
-import subprocess
+import shlex
 from pathlib import Path
 
 import pytest
@@ -15,10 +14,13 @@ from hedgerow.errors import HedgerowError
 from hedgerow.events.config import EngineConfig
 from hedgerow.runtime.kafka.settings import PASSWORD_VARIABLE, KafkaSettings
 from hedgerow.runtime.kafka.worker import KafkaWorker
+from tests.support import manual
 from tests.support.broker import PASSWORD, USERNAME, local_broker, or_skip
 from tests.support.deployment import Deployment, until
+from tests.support.programs import need
 
 PAGE = (Path(__file__).parents[2] / "docs" / "kafka.md").read_text("utf-8")
+REAL = Path(__file__).parents[3] / "shared" / "data" / "experts" / "electric_load.csv"
 
 
 def blocks(language, holding):
@@ -29,20 +31,25 @@ def test_every_setting_is_listed():
     assert [name for name in KafkaSettings.model_fields if f"`{name}`" not in PAGE] == []
 
 
-@pytest.mark.skipif(not shutil.which("kcat"), reason="kcat is not installed")
-def test_kcat_with_its_defaults_sends_events_and_reads_the_results(site):
-    def run(script):
-        script = script.replace("localhost:9092", site.broker).replace("hedgerow.", f"{site.prefix}.")
-        printed = subprocess.run(["sh", "-ec", script], check=True, stdout=subprocess.PIPE, timeout=60).stdout
-        return [json.loads(line) for line in printed.splitlines()]
-
-    site.worker().start().ready()
-    [sending], [reading] = blocks("sh", "kcat -P"), blocks("sh", "kcat -C")
-    run(sending)
-    site.drain()
-    prediction, *_, regret = run(reading)
-    assert prediction == json.loads(blocks("json", "prediction")[0])
-    assert (regret["tenant"], regret["rounds"], regret["best_expert"]) == ("acme", 1, "gbm")
+@pytest.mark.kafka
+@pytest.mark.slow
+@pytest.mark.parametrize("table", ["generated", "real"])
+def test_the_commands_send_a_table_through_kafka_and_get_the_regret_record_of_replay(table, tmp_path, monkeypatch):
+    need("kcat")
+    if table == "real":
+        if not REAL.exists():
+            pytest.skip("the real sets of expert advice are not beside this checkout")
+        [making] = blocks("sh", ">history.csv")
+        (tmp_path / "docs").mkdir()
+        (tmp_path / "docs" / "kafka.md").write_text(PAGE.replace(making, f"cp {shlex.quote(str(REAL))} history.csv\n"))
+        monkeypatch.setattr(manual, "ROOT", tmp_path)
+    with or_skip(), local_broker(quick=True) as node:
+        printed = manual.follow("docs/kafka.md", tmp_path, node.address)
+    served, replayed = (json.loads(line) for line in printed.splitlines() if line.startswith('{"tenant":"shop"'))
+    assert served["rounds"] == len((tmp_path / "work" / "history.csv").read_text().splitlines()) - 1
+    compared = [name for name in served if not name.endswith(("time", "delay"))]
+    assert {"loss", "regret", "bound", "weights", "expert_losses"} <= set(compared)
+    assert {name: served[name] for name in compared} == {name: replayed[name] for name in compared}
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,6 @@ from itertools import pairwise
 
 import pytest
 from confluent_kafka import Producer
-from confluent_kafka.admin import ConfigResource
 
 from tests.support.deployment import INPUTS, JAVA, C, Deployment, until
 
@@ -40,8 +39,7 @@ def test_topics_are_created_with_append_time_and_the_right_cleanup(site):
     policies |= dict.fromkeys(("regret", "policies", "changelog"), "compact")
     topics = site.admin.list_topics(timeout=30).topics
     for stream, policy in policies.items():
-        [config] = site.admin.describe_configs([ConfigResource("topic", site.topic(stream))]).values()
-        config = {name: entry.value for name, entry in config.result().items()}
+        config = site.config(stream)
         assert (config["cleanup.policy"], config["message.timestamp.type"]) == (policy, "LogAppendTime")
         assert len(topics[site.topic(stream)].partitions) == 4
 

@@ -5,26 +5,15 @@ import resource
 import shutil
 import signal
 import time
-from collections import Counter
 
 import pytest
 from confluent_kafka import TopicPartition
 
 from hedgerow.runtime.rocks import RocksStore
+from tests.kafka.support import HEDGE, assert_answered_once, play, total
 from tests.support.deployment import Deployment, until
 
-ADVICE = {"a": 0, "b": 1}
-
-
-def play(site, ids, tenants=20):
-    for id in ids:
-        site.send("questions", {"tenant": f"t{id % tenants}", "id": id, "advice": ADVICE})
-        site.send("labels", {"tenant": f"t{id % tenants}", "id": id, "label": 1})
-    site.flush()
-
-
-def rounds(site):
-    return sum(record["rounds"] for record in site.latest().values())
+pytestmark = pytest.mark.slow
 
 
 def stored(worker):
@@ -55,8 +44,8 @@ def test_kill_mid_stream_with_and_without_the_folder_loses_and_repeats_nothing(s
         worker.start()
     worker.ready()
     site.drain()
-    assert Counter(answer["id"] for answer in site.read("predictions")) == Counter(map(str, range(sent)))
-    assert rounds(site) == sent
+    assert_answered_once(site, range(sent))
+    assert total(site) == sent
 
 
 def test_sigterm_commits_and_pending_questions_expire_after_the_restart_and_free_their_storage(site):
@@ -96,12 +85,12 @@ def test_a_folder_from_another_service_or_older_than_the_changelogs_deletions_is
         stranger.start().ready()
         play(other, range(2000, 2020))
         other.drain()
-        assert rounds(other) == 2020
+        assert total(other) == 2020
         assert "belongs to another changelog" in stranger.log.read_text()
     worker.start().ready()
     play(site, range(100, 120))
     site.drain()
-    assert rounds(site) == 120
+    assert total(site) == 120
     assert "may have forgotten deletions" in worker.log.read_text()
 
 
@@ -116,9 +105,9 @@ def used(site):
     return worker
 
 
-def refusal(worker):
+def refusal(worker, **options):
     worker.log.unlink()
-    assert worker.start().process.wait(120) == 1
+    assert worker.start(**options).process.wait(120) == 1
     assert "Traceback" not in worker.log.read_text()
     return worker.log.read_text()
 
@@ -164,3 +153,17 @@ def test_input_that_retention_deleted_unread_is_reported_and_the_rest_is_read(si
     site.drain()
     assert [json.loads(it.value())["id"] for it in site.records("predictions")][10:] == list(map(str, range(15, 30)))
     assert "were deleted unread" in used.log.read_text()
+
+
+def test_many_shards_are_served_under_a_low_soft_limit_of_files_and_refused_under_a_hard_one(site):
+    def limited(soft, hard):
+        return lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+
+    site.configure(HEDGE, partitions=24)
+    worker = site.worker().start(preexec_fn=limited(100, 1000)).ready()
+    play(site, range(100))
+    site.drain()
+    assert (total(site), worker.stop()) == (100, 0)
+    before = stored(worker)
+    assert "24 shards need 340 open files, and the limit is 100" in refusal(worker, preexec_fn=limited(100, 100))
+    assert stored(worker) == before

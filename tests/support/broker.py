@@ -99,7 +99,7 @@ class LocalBroker:
 
     With ``secure`` it also has a SASL_SSL listener at ``secure_address``, whose certificate ``ca_file`` signs.
     With ``quick`` the JVM starts sooner and has a lower top speed. A node of a larger cluster is given its ``id``,
-    the ``cluster_id`` and the address of each node's controller by id.
+    the ``cluster_id`` and the address of each node's controller by id. ``classes`` is a folder of Java plug-ins.
     """
 
     def __init__(
@@ -114,13 +114,15 @@ class LocalBroker:
         id=1,
         cluster_id=None,
         controllers=None,
+        classes=None,
     ):
         self.folder, self.id = Path(folder), id
         self.folder.mkdir(parents=True, exist_ok=True)
         self.address = f"127.0.0.1:{port or free_port()}"
         self.process = None
         self._java = ["java", f"-Xmx{heap}", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
-        self._java += [*(QUICK_START if quick else []), "-cp", str(jars() / "*")]
+        class_path = os.pathsep.join(str(it) for it in (jars() / "*", classes) if it)
+        self._java += [*(QUICK_START if quick else []), "-cp", class_path]
         controllers = controllers or {id: f"127.0.0.1:{free_port()}"}
         listeners = f"PLAINTEXT://{self.address}"
         properties = SINGLE_NODE | (settings or {})

@@ -20,7 +20,7 @@ from confluent_kafka import (
     Producer,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec
 
 from tests.support.broker import free_port
 
@@ -163,6 +163,10 @@ class Deployment:
         for creation in self.admin.create_topics(topics).values():
             creation.result()
         until(lambda: {topic.topic for topic in topics} <= set(self.admin.list_topics(timeout=30).topics), "topics")
+
+    def config(self, stream):
+        [config] = self.admin.describe_configs([ConfigResource("topic", self.topic(stream))]).values()
+        return {name: entry.value for name, entry in config.result().items()}
 
     def producer(self, partitioner=JAVA, **options):
         name = partitioner, *options.items()

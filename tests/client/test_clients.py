@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from itertools import count
 
 import aiohttp
@@ -12,7 +13,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer as Proxy
 
 from hedgerow import HedgerowError, InputError
-from hedgerow.client import AsyncClient, AsyncKafkaClient, Client, KafkaClient, Kind, UnavailableError
+from hedgerow.client import AsyncClient, AsyncKafkaClient, Client, ConflictError, KafkaClient, Kind, UnavailableError
 from hedgerow.events.inputs import Label
 from hedgerow.events.outputs import Prediction
 from hedgerow.events.replies import Refusal
@@ -47,6 +48,43 @@ def test_every_call(client, name):
     client.delete(name)
     assert client.access(name, np.arange(5)) == client.policy(name)
     client.delete(name)
+
+
+def test_weights_meta_and_conflicts(client, tenant):
+    answer = client.ask(tenant, 1, {"a": 1, "b": 0}, weight=8, meta={"order": [7]})
+    assert (answer.prediction, answer.meta) == (0.5, {"order": [7]})
+    with pytest.raises(ConflictError) as refused:
+        client.ask(tenant, 1, {"a": 0, "b": 0})
+    assert (refused.value.reason, refused.value.prediction) == ("conflicting_question", 0.5)
+    assert client.ask_many([question(tenant, 1, a=0, b=0)])[0].prediction == 0.5
+    client.label(tenant, 1, 1)
+    assert client.record(tenant).loss == 8 * 0.25
+
+
+def test_a_question_that_waits_for_other_experts_gets_a_receipt(client, tenant):
+    client.configure(tenant, experts=["a", "b"], advice_wait="1h", label_hold="1h")
+    assert client.ask(tenant, 1, {"a": 1}).status == "waiting"
+    assert client.ask_many([question(tenant, 2, a=1)])[0].status == "waiting"
+    assert client.ask(tenant, 1, {"b": 0}).prediction == 0.5
+    assert [client.label(tenant, 1, truth, revision=truth).status for truth in (0, 1)] == ["held", "held"]
+
+
+def test_retiring_and_forcing(client, tenant):
+    client.ask(tenant, 1, {"gbm": 1, "rules": 0}, target_time=datetime(2100, 1, 1, tzinfo=UTC))
+    assert client.question(tenant, 1).until > datetime(2100, 1, 1, tzinfo=UTC).timestamp() * 1000
+    client.retire(tenant, "rules")
+    assert list(client.record(tenant).weights) == ["gbm"]
+    snapshot = client.export(tenant)
+    with pytest.raises(InputError) as refused:
+        client.configure(tenant, task="classes")
+    assert refused.value.reason == "needs_force"
+    assert client.configure(tenant, task="classes", force=True)["task"] == "classes"
+    client.ask(tenant, 2, {"gbm": "cat"})
+    with pytest.raises(InputError) as refused:
+        client.restore(tenant, snapshot)
+    assert refused.value.reason == "needs_force"
+    client.restore(tenant, snapshot, force=True)
+    assert client.record(tenant).task == "number"
 
 
 def test_lists_are_cut_to_the_limits_and_bad_events_fail_alone(client, tenant):

@@ -58,11 +58,17 @@ def lacks_room(work: Workspace, rowset: RowSet, head: Any, size: int) -> bool:
     lists_full = tally.endings + 3 > len(work.endings) or tally.touched == len(work.touched)
     if lists_full or need > len(work.scratch) or tally.traced + need > len(work.trace) or not has_room(rowset, need):
         return stop(work, ops.NEEDS_ROOM, need) == STOP
-    if (head.default or head.hold or head.held) and (
-        not head.timers or timers.heap_of(head).count + timers.SPARE > timers.heap_of(head).room
-    ):
-        return stop(work, ops.NEEDS_TIMERS, 0) == STOP
     return False
+
+
+@inner
+def lacks_timers(work: Workspace, head: Any) -> bool:
+    """Whether the tenant might set a timer that it has no room for. If so, it stops."""
+    if not (head.default or head.hold or head.held):
+        return False
+    if head.timers and timers.heap_of(head).count + timers.SPARE <= timers.heap_of(head).room:
+        return False
+    return stop(work, ops.NEEDS_TIMERS, 0) == STOP
 
 
 @inner
@@ -122,6 +128,8 @@ def carry_out(work: Workspace, rowset: RowSet, head: Any, op: Any) -> int:
     tally, cursor, data = fields(work.tally, TALLY), fields(rowset.cursor, CURSOR), words_at(op.data, np.int64(op.size))
     place, is_label = find(rowset, op.key[0], op.key[1], head.code), op.kind == ops.TELL
     if lacks_room(work, rowset, head, 2 * len(data) + 2 + (row_at(rowset, place).size if place else 0)):
+        return STOP
+    if lacks_timers(work, head):
         return STOP
     if is_label:
         data = stage_label(work, op, data)

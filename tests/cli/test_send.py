@@ -124,3 +124,47 @@ def test_the_example_serves_three_models_better_than_the_best_of_them(tmp_path):
     assert done.returncode == 0 and "After 1250 pages" in done.stdout, done.stderr
     assert record["weights"].keys() == {"logistic", "bayes", "tree"} and record["pending"] == 0
     assert record["regret"] < 0
+
+
+def test_another_learner_keeps_pending_questions_and_another_task_needs_force(embedded, tenant, tmp_path):
+    embedded.call("POST", "/v1/questions", {"tenant": tenant, "id": "old", "advice": {"a": 1, "b": 0}})
+    assert send(embedded, table_of(tmp_path / "t.csv", [tenant], 5), "--learner", "hedge").status == 0
+    assert embedded.call("POST", "/v1/labels", {"tenant": tenant, "id": "old", "label": 1}).body["status"] == "applied"
+    classes = [write(tmp_path / "c.csv", "a,label\n1,1\n"), "--tenant", tenant, "--set", "task=classes"]
+    refused = send(embedded, *classes)
+    assert refused.status == 1 and "--force" in refused.err
+    assert record_of(embedded, tenant).items() >= {"learner": "hedge", "rounds": 6, "questions": 6}.items()
+    assert send(embedded, *classes, "--force").status == 0 and record_of(embedded, tenant)["task"] == "classes"
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "losses", "note"),
+    [
+        ("a,b,y,size\n0,2,0,1000\n", ["--column", "weight=size", "--column", "label=y"], {"a": 0, "b": 4000}, ""),
+        ("a,b,label\n1,2,1\n2,inf,1\n", [], {"a": 1, "b": 1}, "column 'b': the expert sleeps"),
+        ("season,a,b,label\n1,50,52,50\n2,61,60,60\n", [], {"a": 1, "b": 4}, "'season' is left out"),
+        ('a,label\n"{True: 0.75, False: 0.25}",True\n', ["--set", "task=classes"], {"a": 0.125}, ""),
+        (
+            "id,a,b,label\n1,1,,\n1,,3,1\n",
+            ["--set", 'experts=["a","b"]', "--set", "advice_wait=1h"],
+            {"a": 0, "b": 4},
+            "",
+        ),
+    ],
+)
+def test_a_table_means_the_same_sent_as_replayed(embedded, tenant, tmp_path, text, options, losses, note):
+    arguments = [
+        write(tmp_path / "t.csv", text),
+        "--tenant",
+        tenant,
+        "--learner",
+        "adahedge",
+        "--id-prefix",
+        "",
+        *options,
+    ]
+    sent = send(embedded, *arguments, "--predictions", tmp_path / "sent")
+    replayed = replay(*arguments, "--predictions", tmp_path / "replayed")
+    assert sent.record["rejected"] == 0 and note in sent.err and note in replayed.err
+    assert record_of(embedded, tenant)["expert_losses"] == replayed.record["expert_losses"] == losses
+    assert read_lines(tmp_path / "sent") == read_lines(tmp_path / "replayed")

@@ -64,3 +64,25 @@ def test_failures_say_what_to_do(run, tenant, tmp_path):
     assert "hedgerow serve" in run("list", "--url", f"127.0.0.1:{free_port()}", status=1)
     assert "KEY=VALUE" in run("configure", tenant, "--set", "eta", status=2)
     assert "JSON" in run("import", tenant, tmp_path / "key", status=1)
+
+
+def test_force_and_retire(run, embedded, tenant, tmp_path):
+    embedded.call("POST", "/v1/questions", question(tenant, 1, a=1, b=0, c=0))
+    assert "Retired b, c" in run("retire", tenant, "b", "c")
+    assert json.loads(run("show", tenant, "--json"))["weights"] == {"a": 1}
+    run("export", tenant, tmp_path / "state.json")
+    assert "--force" in run("configure", tenant, "--set", "task=classes", status=1)
+    run("configure", tenant, "--set", "task=classes", "--force")
+    embedded.call("POST", "/v1/questions", question(tenant, 2, a="cat"))
+    assert "--force" in run("import", tenant, tmp_path / "state.json", status=1)
+    run("import", tenant, tmp_path / "state.json", "--force")
+    assert json.loads(run("show", tenant, "--json"))["task"] == "number"
+
+
+def test_health_is_listed_and_shown(run, embedded, tenant):
+    embedded.call("POST", "/v1/questions", question(f"{tenant}-well", 1))
+    embedded.call("POST", "/v1/questions", [question(tenant, id, a=1, broken=1e300) for id in range(100)])
+    rows = {line.split()[0]: line.split()[-1] for line in run("list", "--prefix", tenant).splitlines() if line.strip()}
+    assert (rows[tenant], rows[f"{tenant}-well"]) == ("bad_advice", "ok")
+    [finding] = embedded.call("GET", f"/v1/tenants/{tenant}").body["health"]
+    assert f"Health: bad_advice: {finding['detail']}" in run("show", tenant) and "broken" in finding["detail"]

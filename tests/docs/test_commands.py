@@ -41,7 +41,7 @@ def test_no_block_escapes(page):
         assert set(block.marked("needs")) <= {*manual.NEEDS, *PAGES}, where
         assert all(page.removeprefix("docs/") in (ROOT / test).read_text() for test in block.marked("tested by")), where
         if block.language in manual.CODE and not block.marked("tested by"):  # A saved program must then be run.
-            later = "".join(other.text for other in blocks(page) if other.runs and other.line > block.line)
+            later = "".join(other.text for other in blocks(page, *manual.CODE) if other.line > block.line)
             assert all(name.removesuffix(".py") in later for name in block.marked("file")), where
 
 

@@ -54,7 +54,7 @@ def test_an_empty_expert_sleeps_and_an_empty_label_stays_pending(tmp_path):
 
 
 def test_each_bad_row_is_reported_once_with_its_line(tmp_path):
-    text = "id,a,b,label\n1,1,2,1\n\n2,x,2,1\n3,1,2\n4,,,1\n5,inf,2,1\n6,1,2,1e308\n,1,2,1\n1,1,2,2\n7,1,2,1\n"
+    text = "id,a,b,label\n1,1,2,1\n\n2,x,2,1\n3,1,2\n4,,,1\n5,inf,-inf,1\n6,1,2,1e308\n,1,2,1\n1,1,2,2\n7,1,2,1\n"
     run = replay(write(tmp_path / "t.csv", text), "--rejected", tmp_path / "r", "--learner", "auto,hedge")
     assert [record["rounds"] for record in run.records] == [2, 2]
     found = {it["line"]: it["reason"] for it in read_lines(tmp_path / "r")}

@@ -19,7 +19,7 @@ def history(seed, rounds=120, experts=5):
 
 
 def oracles(advice, labels, loss="square", quantile=0.5):
-    blocks = np.array_split(np.column_stack([labels, advice]), 3)
+    blocks = np.array_split(np.column_stack([labels, np.ones(len(labels)), labels, advice]), 3)
     return find_oracles([f"e{i}" for i in range(advice.shape[1])], lambda: blocks, CODES[loss], quantile)
 
 

@@ -35,7 +35,7 @@ def in_chunks_of(size, patch):
     patch.setattr(Table, "chunks", small)
 
 
-def spelt_out(rows, turns):
+def as_events(rows, turns):
     events = []
     for place, ((tenant, id, _, _, *advice, label), (asked, told)) in enumerate(zip(rows, turns, strict=True)):
         events.append((asked, 0, place, {"tenant": tenant, "id": id, "advice": dict(zip("abc", advice, strict=True))}))
@@ -47,7 +47,7 @@ def spelt_out(rows, turns):
 def outputs(path, *arguments):
     out = path.with_name("predictions.jsonl")
     records = replay(path, "--predictions", out, *arguments).records
-    left_out = ("time", "label_delay")
+    left_out = ("time", "label_delay", "last_question_time", "last_label_time")
     return read_lines(out), [{k: v for k, v in record.items() if k not in left_out} for record in records]
 
 
@@ -60,7 +60,7 @@ def test_a_table_equals_its_events(tmp_path_factory, drawn, delay, size, loss):
     if delay is None:
         rows = sorted(rows, key=lambda row: row[2])
     turns = [row[2:4] if delay is None else (t, t + delay) for t, row in enumerate(rows)]
-    expected = outputs(write(folder / "t.jsonl", spelt_out(rows, turns)), "--loss", loss)
+    expected = outputs(write(folder / "t.jsonl", as_events(rows, turns)), "--loss", loss)
     with pytest.MonkeyPatch.context() as patch:
         in_chunks_of(size, patch)
         patch.setattr(sorting, "RUN_BYTES", 200)
@@ -78,11 +78,13 @@ def test_the_delay_counts_labels_seen(tmp_path):
     assert read_lines(tmp_path / "q") == read_lines(tmp_path / "p")
 
 
-def history(spell):
+def history(written):
     """Daily forecasts whose labels come 60 hours late."""
     draw, start = random.Random(1), datetime(2024, 1, 5, 9, 30, tzinfo=UTC)
     days = [start + timedelta(days=day) for day in range(30)]
-    return [[spell(day), spell(day + timedelta(hours=60)), draw.random(), draw.random(), draw.random()] for day in days]
+    return [
+        [written(day), written(day + timedelta(hours=60)), draw.random(), draw.random(), draw.random()] for day in days
+    ]
 
 
 TIMED = ["time", "label_time", "a", "b", "label"]

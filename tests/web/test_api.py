@@ -51,7 +51,7 @@ def test_a_question_and_its_label(service, tenant):
 def test_repeats_get_the_first_answer_and_count_once(service, tenant):
     first = ask(service, question(tenant, 7))
     tell(service, label(tenant, 7))
-    again = ask(service, question(tenant, "7", a=5))
+    again = ask(service, question(tenant, "7"))
     assert (again.body, again.headers["Hedgerow-Status"]) == (first.body, "duplicate")
     assert tell(service, label(tenant, 7)).body["status"] == "duplicate"
     assert refusal(tell(service, label(tenant, 7, 0))) == (409, "conflicting_label")

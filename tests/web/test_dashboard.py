@@ -274,3 +274,15 @@ def test_the_browser_refuses_text_as_markup(browser, server):
 @pytest.mark.parametrize("name", ["__init__.py", "..%2Fmetrics.py", "nothing.js"])
 def test_only_its_own_files_are_served(server, name):
     assert server.call("GET", f"/static/{name}").status == 404
+
+
+def test_health_shows_in_the_overview_and_for_the_tenant(page, server):
+    advice = {"a": 1, "<b>broken</b>": 1e300}
+    send(server, "questions", [{"tenant": "ill", "id": id, "advice": advice} for id in range(100)])
+    play(server, "illustrious", {"a": 1}, [1])
+    visit(page, server, prefix="ill")
+    expect(page.get_by_role("row", name="illustrious")).to_contain_text("ok")
+    page.get_by_role("row", name="Unusable advice").get_by_role("link").click()
+    [finding] = server.call("GET", "/v1/tenants/ill").body["health"]
+    expect(panel(page, "Needs attention")).to_contain_text(finding["detail"])
+    assert "<b>broken</b>" in finding["detail"]

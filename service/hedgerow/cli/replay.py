@@ -54,6 +54,11 @@ def _learners(context: click.Context, parameter: click.Parameter, texts: Sequenc
 @click.option(
     "--oracles", is_flag=True, help="With --json: add the uniform mean and the best fixed mix to each record."
 )
+@click.option(
+    "--settle/--no-settle",
+    default=None,
+    help="Whether questions that still wait at the end are learned. By default they are, unless labels seem missing.",
+)
 @rejected_option
 @strict_option
 @json_option
@@ -69,6 +74,7 @@ def command(
     export: Path | None,
     warm_start: Path | None,
     oracles: bool,
+    settle: bool | None,
     rejected: Path | None,
     strict: bool,
     as_json: bool,
@@ -76,11 +82,12 @@ def command(
     """Backtest a file, on the engine that the service runs.
 
     FILE holds events as JSON Lines in their order of arrival, or is a table (CSV, TSV or Parquet) with a column for
-    each expert, `label`, and optionally `tenant`, `id`, `time` and `label_time`. "-" is standard input.
+    each expert, `label`, and optionally `tenant`, `id`, `time`, `label_time` and `weight`. "-" is standard input.
     """
     from hedgerow.events.config import read_engine_config
     from hedgerow.replay.backtest import Backtest
     from hedgerow.replay.batches import Reading
+    from hedgerow.replay.clock import longest_wait
     from hedgerow.replay.contenders import contenders
     from hedgerow.replay.exports import prediction_columns, records_to
     from hedgerow.replay.sources import as_file, open_source
@@ -92,6 +99,7 @@ def command(
     field = contenders(read_engine_config(config), learners, settings)
     warm = read_states(warm_start) if warm_start else {}
     used: list[TenantSettings] = [each.config.settings_for(at) for each in field for at in (None, *each.config.tenants)]
+    used += [start.settings for start in warm.values()]
 
     def settings_for(tenant: str) -> "list[TenantSettings]":
         start = warm.get(tenant) or warm.get(ANY_TENANT)
@@ -99,14 +107,15 @@ def command(
 
     shown = REPORTED if report else 0 if as_json else LISTED
     with ExitStack() as stack:
-        source = open_source(stack.enter_context(as_file(file)), Reading(**reading), settings_for)
+        how = Reading(**reading, pace=any(map(longest_wait, used)))
+        source = open_source(stack.enter_context(as_file(file)), how, settings_for)
         rejections = stack.enter_context(rejections_of(file, rejected, strict))
         wanted = math.inf if oracles else shown, chart if report else None
         backtest = stack.enter_context(Backtest(source, field, rejections, warm, *wanted))
-        columns = prediction_columns([*used, *(start.settings for start in warm.values())], len(field) > 1)
+        columns = prediction_columns(used, len(field) > 1)
         write = stack.enter_context(records_to(predictions, columns)) if predictions else None
         with progress(f"Replaying {file.name}", source.path.stat().st_size) as advance:
-            backtest.run(write, advance)
+            backtest.run(write, advance, settle)
         for note in backtest.notes():
             warn(f"Note: {note}")
         tenants = backtest.tenants()

@@ -1,6 +1,6 @@
 """Several learners on one file, read once."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import msgspec
@@ -9,18 +9,19 @@ from hedgerow.events.batches import Result
 from hedgerow.events.settings import Snapshot, TenantSettings
 from hedgerow.learners.losses import CODES
 from hedgerow.model.plan import Plan, plan_for
-from hedgerow.replay.batches import Batch, Source
+from hedgerow.replay.batches import Source
+from hedgerow.replay.clock import Arrivals
 from hedgerow.replay.contenders import Contender
 from hedgerow.replay.curves import Curves
 from hedgerow.replay.exports import Writer
 from hedgerow.replay.health import health_notes
-from hedgerow.replay.oracles.history import History
+from hedgerow.replay.oracles.learned import LearnedRounds
 from hedgerow.replay.oracles.mixes import Oracles
 from hedgerow.replay.rejections import Rejections
 from hedgerow.replay.trial import Trial
 from hedgerow.tables.notes import lookalikes
 
-LIVE_TIMEOUT = TenantSettings.model_fields["label_timeout"].default
+ESTIMATING = 1000  # tenants, from which the mean delay of labels is taken
 
 
 class Outcome(NamedTuple):
@@ -52,24 +53,30 @@ class Backtest:
         charts: Sequence[str] | None = None,
     ) -> None:
         self.source, self.rejections = source, rejections
-        self.trials = [Trial(contender, source, warm) for contender in contenders]
+        self._learned = LearnedRounds(oracles, charts or ()) if oracles else None
+        self.trials = [Trial(each, source, warm, None if at else self._learned) for at, each in enumerate(contenders)]
         self.curves = None if charts is None else Curves(self.trials, charts)
-        self._history = History(oracles, charts or ()) if oracles else None
+        self._arrivals = Arrivals()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for part in filter(None, (*self.trials, self._history)):
+        for part in filter(None, (*self.trials, self._learned)):
             part.close()
 
-    def run(self, predictions: Writer | None, advance: Callable[[float], None]) -> None:
+    def run(self, predictions: Writer | None, advance: Callable[[float], None], settle: bool | None = None) -> None:
+        """``settle`` says whether time runs on after the file. By default it does unless the file is cut off."""
         for batch in self.source.batches(advance):
             self.rejections.add_faults(self.source)
+            self._arrivals.see(batch)
             for part in self.curves.cut(batch) if self.curves else [batch]:
-                self._take(part, predictions)
+                for trial in self.trials:
+                    self._report(trial, trial.take(part, predictions is not None), predictions)
             self.rejections.require(self._taken, at_end=False)
         self.rejections.add_faults(self.source)
+        if any(trial.longest_wait for trial in self.trials) and self._arrivals.first_question is not None:
+            self._end_waits(settle, predictions)
         for trial in self.trials:
             self.rejections.add(
                 (line, "orphan", "id: the file has no question for this label") for line in trial.finish()
@@ -84,9 +91,9 @@ class Backtest:
         notes += lookalikes("tenants", self.tenants())
         if duplicates := first.statuses["duplicate"]:
             notes.append(f"{duplicates:,} event(s) repeat an earlier id, and were not counted again")
-        if (delay := self.source.longest_delay) > LIVE_TIMEOUT:
+        if (delay := self.source.longest_delay) > first.contender.config.defaults.label_timeout:
             notes.append(
-                f"labels come up to {delay / 86400:.3g} days late, so a live tenant needs a label_timeout above that"
+                f"labels come up to {delay / 86400:.3g} days late, so a tenant needs a label_timeout above that"
             )
         notes += health_notes(filter(None, map(first.record, first.tenants())))
         return [*notes, *filter(None, [self.rejections.summary()])]
@@ -99,12 +106,12 @@ class Backtest:
         records = {trial.contender.name or record["learner"]: record for trial, record in found}
         (first, record), oracles = found[0], None
         start = first.starts.get(tenant)
-        if self._history is None or record["task"] == "paging":
+        if self._learned is None or record["task"] == "paging":
             return Outcome(tenant, records, start, "", None)
         plans = [plan_for(TenantSettings.model_validate(trial.engine.settings(tenant))) for trial, _ in found]
         losses = dict.fromkeys(map(_loss_name, plans))
         if len(losses) == 1 and plans[0].plain and first is self.trials[0]:
-            oracles = self._history.oracles(tenant, CODES[plans[0].loss], plans[0].settings.quantile)
+            oracles = self._learned.oracles(tenant, CODES[plans[0].loss], plans[0].settings.quantile)
         if oracles and oracles.rounds != record["rounds"] - (start["rounds"] if start else 0):
             oracles = None  # A control event replaced the learner on the way.
         return Outcome(tenant, records, start, " and ".join(losses), oracles)
@@ -118,16 +125,43 @@ class Backtest:
     @property
     def followed(self) -> list[str]:
         """The tenants that may have oracles."""
-        return self._history.tenants if self._history else []
+        return self._learned.tenants if self._learned else []
 
     @property
     def _taken(self) -> int:
-        return sum(trial.statuses["answered"] + trial.statuses["applied"] for trial in self.trials)
+        return sum(trial.statuses[status] for trial in self.trials for status in ("answered", "applied")) + sum(
+            trial.engine.next_answer is not None for trial in self.trials
+        )
 
-    def _take(self, batch: Batch, predictions: Writer | None) -> None:
+    def _end_waits(self, settle: bool | None, predictions: Writer | None) -> None:
+        first, notes, paced = self.trials[0], self.source.notes, self.source.paced_delay is not None
+        cut_off = settle is None and not paced and self._arrivals.cut_off(self._mean_delay())
+        settle, before = not cut_off if settle is None else settle, first.engine.pending_count
         for trial in self.trials:
-            result = trial.take(batch, predictions is not None, self._history if trial is self.trials[0] else None)
-            if predictions:
+            self._report(trial, trial.end_waits(settle, predictions is not None), predictions)
+        settled = before - first.engine.pending_count
+        if cut_off:
+            notes.add(
+                f"the file ends while labels are on their way, so {first.engine.pending_count:,} question(s) stay "
+                "pending; if no label is missing, --settle learns them"
+            )
+        elif settled > 0 and not paced:
+            notes.add(
+                f"{settled:,} question(s) still waited when the file ended, and were settled as if no label is "
+                "missing; --no-settle leaves them pending"
+            )
+            if not self._arrivals.span:
+                notes.add("the file has no times, so no wait ended before it did, and predictions learned from none")
+
+    def _mean_delay(self) -> float:
+        first = self.trials[0]
+        records = filter(None, map(first.record, first.engine.tenants(most=ESTIMATING)))
+        pairs = [(it["label_delay"], it["questions"]) for it in records if it.get("label_delay") is not None]
+        return sum(delay * count for delay, count in pairs) / max(sum(count for _, count in pairs), 1)
+
+    def _report(self, trial: Trial, results: Iterable[Result], predictions: Writer | None) -> None:
+        for result in results:
+            if predictions and result.predictions:
                 predictions(self._named(trial, result))
             refusals = (msgspec.json.decode(record, type=_Refusal) for _, record in result.rejected)
             self.rejections.add(map(msgspec.structs.astuple, refusals))

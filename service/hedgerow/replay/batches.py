@@ -12,6 +12,7 @@ from hedgerow.jit import Ints
 from hedgerow.tables.notes import Notes
 
 DEFAULT_TENANT = "default"
+TICK = 2  # milliseconds from one row to the next, in a table that is paced
 
 
 class Reading(NamedTuple):
@@ -26,6 +27,7 @@ class Reading(NamedTuple):
     features: bool = False
     sort: bool = False
     day_first: bool | None = None
+    pace: bool = False  # whether a table with no times is given some; see ``clock``
 
 
 SettingsFor = Callable[[str], Sequence[TenantSettings]]
@@ -66,6 +68,7 @@ class Source:
     faults: list[tuple[int, str]] = field(default_factory=list)  # lines that could not become events, and why
     distinct: bool = False  # whether its ids are sure to differ
     one_tenant: bool = False  # whether it is sure to have no more
+    paced_delay: int | None = None  # for a table that is paced: the rows after which a label lands
     longest_delay: float = 0.0  # of a label so far, in seconds
 
     def batches(self, advance: Callable[[float], None]) -> Iterator[Batch]:

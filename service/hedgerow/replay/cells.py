@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from hedgerow.events.base import LARGEST
 from hedgerow.events.decoding import DECLINED
 from hedgerow.events.rounds import numbers_by_name
 from hedgerow.jit import Words
@@ -24,19 +25,24 @@ _NUMPY_SCALAR = re.compile(r"\bnp\.(?:(?:float|u?int)[0-9]+|str_)\(([^()]*)\)|\b
 Fields = dict[str, Any]
 
 
-def read_cells(chunk: Chunk, roles: Roles) -> tuple[NDArray[Any], NDArray[Any], NDArray[np.bool_]]:
-    """By row: the question, the label, and whether there is a label. See ``Rows``."""
+def read_cells(chunk: Chunk, roles: Roles) -> tuple[NDArray[Any], NDArray[Any], NDArray[np.bool_], Words]:
+    """By row: the question, the label, whether there is a label, and the weight. See ``Rows``."""
     copied = {role: place for role, place in roles.places.items() if ROLES[role].event}
-    if roles.form == "numbers" and not copied:
+    weights = np.ones(len(chunk))
+    if roles.form == "numbers" and copied.keys() <= {"weight"}:
         advice, values = _advice(chunk, roles), _label_numbers(chunk, roles)
-        return advice, values, ~np.isnan(values)
+        if copied:
+            weights = np.nan_to_num(chunk.numbers([copied["weight"]])[:, 0], nan=1.0)
+            for line in chunk.lines[(weights < 0) | (weights > LARGEST)].tolist():
+                chunk.fault(line, f"{chunk.title(copied['weight'])}: a weight must be from 0 to {LARGEST:g}")
+        return advice, values, ~np.isnan(values), weights
     questions, labels = _questions(chunk, roles), _labels(chunk, roles)
     labelled = np.array(list(map(bool, labels)), bool)
     for role, place in copied.items():
         events = questions if ROLES[role].event == "question" else labels
         for row, fields in enumerate(_numbers(chunk, {role: place})):
             events[row] = events[row] | {name: int(it) if it.is_integer() else it for name, it in fields.items()}
-    return np.array(questions, object), np.array(labels, object), labelled
+    return np.array(questions, object), np.array(labels, object), labelled, weights
 
 
 def _advice(chunk: Chunk, roles: Roles) -> Words:

@@ -1,15 +1,12 @@
 """The settings under which each learner of a backtest runs."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from hedgerow.events.base import explained
 from hedgerow.events.config import EngineConfig
 from hedgerow.events.settings import TenantSettings
 from hedgerow.learners import registry
-
-FOREVER = 100 * 365 * 86400.0
-WAITS = ("label_timeout", "dedupe_window")
 
 
 class Contender(NamedTuple):
@@ -47,15 +44,3 @@ def _contender(name: str | None, config: EngineConfig, given: dict[str, Any]) ->
     tenants = {pattern: config.settings_for(pattern).changed_by(change) for pattern in config.tenants}
     defaults = config.defaults.changed_by(change)
     return Contender(name, config.model_copy(update={"defaults": defaults, "tenants": tenants}), given)
-
-
-def patient(settings: TenantSettings, distinct_ids: bool, kept: Container[str]) -> TenantSettings:
-    """Settings for history: no label is too late, and ids are remembered throughout if any could recur.
-
-    The waits that are ``kept`` stay as they are.
-    """
-    waits = {"label_timeout": FOREVER, "dedupe_window": FOREVER}
-    waits = {name: wait for name, wait in waits.items() if name not in kept} | (
-        {"dedupe_window": 0} if distinct_ids else {}
-    )
-    return settings.changed_by(TenantSettings.model_validate(waits))

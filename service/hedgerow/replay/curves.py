@@ -58,7 +58,7 @@ class Curves:
 
     def finish(self) -> None:
         for tenant, curve in self.by_tenant.items():
-            if curve.labels % curve.stride:
+            if curve.labels % curve.stride or any(trial.longest_wait for trial in self._trials):
                 self._mark(tenant, curve.labels)
 
     def _mark(self, tenant: str, labels: int) -> None:

@@ -40,7 +40,7 @@ class _Usual(msgspec.Struct, gc=False):
     loss: msgspec.Raw = _ABSENT
     action: None = None
     pages: None = None
-    time: None = None
+    time: msgspec.Raw = _ABSENT
 
 
 _usual = msgspec.json.Decoder(_Usual).decode
@@ -111,7 +111,7 @@ class JsonLines(Source):
             return None
         asks = np.array([bool(it.advice or it.features or it.instance) for it in events], bool)
         tells = np.array([bool(it.label or it.losses or it.loss) for it in events], bool)
-        if (asks & tells).any():
+        if (asks & tells).any() or any(it.time for it in events):
             return None
         kinds, tenants = np.where(tells, Kind.LABEL, Kind.QUESTION), [it.tenant for it in events]
         numbers = np.arange(first, first + len(lines))
@@ -137,11 +137,12 @@ class JsonLines(Source):
                 continue
             if "tenant" not in fields and self._reading.tenant:
                 fields["tenant"] = msgspec.Raw(msgspec.json.encode(self._reading.tenant))
-                value = msgspec.json.encode(fields)
             if (tenant := names.get(written := bytes(fields.get("tenant", b"")))) is None:
                 tenant = names[written] = name if isinstance(name := _value_of(written), str) else ""
             if "time" in fields:
-                self._keep_time(_value_of(fields["time"]))
+                self._keep_time(_value_of(fields.pop("time")))  # It is the file's field, and not the event's.
+            if tuple(fields) != keys:
+                value = msgspec.json.encode(fields)
             events.append((kind, value, tenant, line, self._time))
         return events
 

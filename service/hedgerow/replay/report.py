@@ -61,11 +61,11 @@ def _charts(outcome: Outcome, curve: Curve) -> list[Chart]:
 
 
 def _loss_chart(outcome: Outcome, by_learner: dict[str, Any], x: Any) -> Chart:
-    lines = {name: _series(records, "loss") / _series(records, "rounds") for name, records in by_learner.items()}
+    lines = {name: _series(records, "loss") / _weights(records) for name, records in by_learner.items()}
     best, oracles, hindsight = summary.best_expert(outcome), outcome.oracles, {}
     if best is not None and (not oracles or oracles.expert_rounds[best] == oracles.rounds):
         losses = [record["expert_losses"].get(best) for record in next(iter(by_learner.values()))]
-        hindsight[f"{summary.BEST} ({best})"] = np.array(losses, float) / x
+        hindsight[f"{summary.BEST} ({best})"] = np.array(losses, float) / _weights(next(iter(by_learner.values())))
     lines |= hindsight
     settled = np.concatenate([values[len(x) // 10 :] for values in lines.values()])
     low, high = np.nanmin(settled), np.nanmax(settled)
@@ -89,6 +89,10 @@ def _regret_charts(name: str, records: Sequence[dict[str, Any]], x: Any) -> list
     return [
         line_chart(f"Regret of {name} against its bound", x, lines, x_label=ROUNDS, dashed=["bound"], caption=caption)
     ]
+
+
+def _weights(records: Sequence[dict[str, Any]]) -> Any:
+    return np.array([summary.total_weight(record) or np.nan for record in records], float)
 
 
 def _series(records: Sequence[dict[str, Any]], name: str) -> Any:

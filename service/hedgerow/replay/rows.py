@@ -25,6 +25,7 @@ class Rows(NamedTuple):
     questions: NDArray[Any]
     labels: NDArray[Any]
     labelled: NDArray[np.bool_]
+    weights: Words  # of rows of numbers; the others have theirs in ``questions``
     times: Words  # in microseconds
     label_times: Words
 
@@ -73,7 +74,9 @@ class RowBatch:
         present, tenant = np.unique(rows.tenant, return_inverse=True) if len(names.tenants) > 1 else ([0], rows.tenant)
         tenants = [names.tenants[code] for code in present]
         events = self.kinds, self.row, self.times
-        return Rounds(tenants, names.experts, tenant, self._ids(), rows.questions, rows.labels, *events, self._origin)
+        weights = None if (rows.weights == 1).all() else rows.weights
+        cells = rows.questions, rows.labels
+        return Rounds(tenants, names.experts, tenant, self._ids(), *cells, *events, self._origin, weights)
 
     def inputs(self) -> Inputs:
         if self.rounds:

@@ -1,6 +1,6 @@
 """Outcomes as tables, for the terminal and the report alike."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hedgerow.replay.backtest import Outcome
@@ -9,19 +9,29 @@ from hedgerow.reports import Grid
 UNIFORM, CONVEX, BEST = "uniform mean", "best fixed mix", "best expert"
 
 
+def total_weight(record: Mapping[str, Any]) -> float:
+    """Of the rounds. A record has it only if some weight is not 1."""
+    return record.get("total_weight", record["rounds"])
+
+
 def mean_losses(outcome: Outcome) -> dict[str, tuple[int, float | None]]:
-    """The rounds of the file and the mean loss on them, for each learner and then each oracle."""
+    """The rounds of the file and the loss per unit of their weight, for each learner and then each oracle."""
     start, oracles = outcome.start or {"rounds": 0, "loss": 0.0}, outcome.oracles
     totals = {
-        name: (it["rounds"] - start["rounds"], it["loss"] - start["loss"]) for name, it in outcome.records.items()
+        name: (it["rounds"] - start["rounds"], total_weight(it) - total_weight(start), it["loss"] - start["loss"])
+        for name, it in outcome.records.items()
     }
     if (best := best_expert(outcome)) is not None:
         record = next(iter(outcome.records.values()))
-        known = (oracles.expert_rounds[best], oracles.expert_losses[best]) if oracles else None
-        totals[BEST] = known or (record["rounds"], record["best_loss"])
+        totals[BEST] = (
+            (oracles.expert_rounds[best], oracles.expert_total_weights[best], oracles.expert_losses[best])
+            if oracles
+            else (record["rounds"], total_weight(record), record["best_loss"])
+        )
     if oracles:
-        totals |= {UNIFORM: (oracles.rounds, oracles.uniform_loss), CONVEX: (oracles.rounds, oracles.convex_loss)}
-    return {name: (rounds, loss / rounds if rounds > 0 else None) for name, (rounds, loss) in totals.items()}
+        totals[UNIFORM] = oracles.rounds, oracles.total_weight, oracles.uniform_loss
+        totals[CONVEX] = oracles.rounds, oracles.total_weight, oracles.convex_loss
+    return {name: (rounds, loss / weight if weight > 0 else None) for name, (rounds, weight, loss) in totals.items()}
 
 
 def best_expert(outcome: Outcome) -> str | None:
@@ -62,10 +72,10 @@ def experts(outcome: Outcome, most: int) -> Grid:
     names = sorted(first["weights"], key=lambda name: -max(shares.get(name, 0) for shares in weights.values()))
     rows: list[list[Any]] = []
     for name in names[:most]:
-        rounds = oracles.expert_rounds.get(name) if oracles else None
-        score = (
-            [rounds, rounds and oracles.expert_losses[name] / rounds] if oracles else [first["expert_losses"].get(name)]
-        )
+        score = [first["expert_losses"].get(name)]
+        if oracles:
+            weight = oracles.expert_total_weights.get(name)
+            score = [oracles.expert_rounds.get(name), oracles.expert_losses[name] / weight if weight else None]
         rows.append(
             [name, *score, *(round(shares[name], 4) if name in shares else None for shares in weights.values())]
         )
@@ -92,7 +102,7 @@ def loose_ends(outcome: Outcome) -> str:
     '9 questions, 2 pending'
     """
     record = next(iter(outcome.records.values()))
-    counts = ("questions", "pending", "expired", "orphaned", "duplicates", "mistakes")
+    counts = ("questions", "pending", "defaulted", "expired", "orphaned", "duplicates", "mistakes")
     facts = [
         f"{record[name]:,} {name.removesuffix('s') if record[name] == 1 else name}"
         for name in counts

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from hedgerow.errors import InputError
 from hedgerow.jit import Ints, Words
-from hedgerow.replay.batches import DEFAULT_TENANT, Reading, SettingsFor, Source
+from hedgerow.replay.batches import DEFAULT_TENANT, TICK, Reading, SettingsFor, Source
 from hedgerow.replay.cells import read_cells
 from hedgerow.replay.roles import find_columns, find_roles
 from hedgerow.replay.rows import Names, RowBatch, Rows
@@ -56,6 +56,9 @@ class TableSource(Source):
         self._codes: dict[str, int] = {}
         self._sorts = self._timed or reading.sort
         self._look_at_times()
+        if reading.pace and "time" not in places:
+            self.paced_delay = reading.delay or 0
+            self.notes.add("the table has no times, so waits count in rows: see --delay")
 
     def batches(self, advance: Callable[[float], None]) -> Iterator[RowBatch]:
         delay = None if self._timed else self._reading.delay or 0
@@ -112,18 +115,10 @@ class TableSource(Source):
             if len(chunk):
                 numbers = np.arange(done, done := done + len(chunk))
                 ids = self._ids(chunk) if "id" in self._places else numbers
-                questions, labels, labelled = read_cells(chunk, self._roles)
+                questions, labels, labelled, weights = read_cells(chunk, self._roles)
                 tenant = self._tenants(chunk)
-                rows = Rows(
-                    numbers,
-                    chunk.lines,
-                    tenant,
-                    ids,
-                    questions,
-                    labels,
-                    labelled,
-                    *self._times(chunk, tenant, labelled),
-                )
+                times = self._times(chunk, tenant, labelled) if self.paced_delay is None else _ticks(numbers)
+                rows = Rows(numbers, chunk.lines, tenant, ids, questions, labels, labelled, weights, *times)
             self.faults += sorted(chunk.faults.items())
             if len(chunk):
                 yield rows.take(~np.isin(chunk.lines, list(chunk.faults))) if chunk.faults else rows
@@ -182,6 +177,10 @@ class TableSource(Source):
         if (labelled & np.isnan(label_times) & ~np.isin(chunk.lines, list(chunk.faults))).any():
             self.notes.add("some labels have no `label_time`; they landed at the end")
         return times, np.where(np.isnan(label_times), math.inf, label_times)
+
+
+def _ticks(numbers: Ints) -> tuple[Words, Words]:
+    return numbers * (TICK * 1000.0), np.full(len(numbers), math.nan)
 
 
 def _matching(texts: Any, pattern: str) -> list[int]:

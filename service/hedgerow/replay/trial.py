@@ -1,20 +1,25 @@
 """One learner's run through a file, on the engine that the service uses."""
 
+import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from hedgerow.engine.core import Engine
 from hedgerow.errors import InputError
 from hedgerow.events.batches import Inputs, Result
 from hedgerow.events.codec import decode_batch
+from hedgerow.events.columns import Events
+from hedgerow.events.decoding import DECLINED
 from hedgerow.events.inputs import Kind
 from hedgerow.events.settings import Snapshot, TenantSettings
 from hedgerow.replay.batches import Batch, Source
-from hedgerow.replay.contenders import FOREVER, WAITS, Contender, patient
-from hedgerow.replay.oracles.history import History
+from hedgerow.replay.clock import FOREVER, longest_wait, waits_for
+from hedgerow.replay.contenders import Contender
+from hedgerow.replay.oracles.learned import LearnedRounds
 from hedgerow.replay.scratch import ScratchStore
 from hedgerow.replay.states import ANY_TENANT, import_event
 
@@ -22,47 +27,56 @@ ONE_TENANT_MB, CACHE_MB = 32, 256  # unless the settings file says
 
 
 class Trial:
-    def __init__(self, contender: Contender, source: Source, warm: Mapping[str, Snapshot]) -> None:
-        self.contender, self._distinct, self._warm = contender, source.distinct, warm
+    def __init__(
+        self, contender: Contender, source: Source, warm: Mapping[str, Snapshot], learned: LearnedRounds | None
+    ) -> None:
+        self.contender, self._source, self._warm, self._learned = contender, source, warm, learned
+        self.longest_wait = 0.0  # of any tenant; see ``clock.longest_wait``
+        self._merges = False  # whether any tenant has ``experts``
         config = contender.config
-        tenants = {pattern: self._patient(config.settings_for(pattern)) for pattern in config.tenants}
-        changes: dict[str, Any] = {"defaults": self._patient(config.defaults), "tenants": tenants}
+        tenants = {pattern: self._for_backtest(config.settings_for(pattern)) for pattern in config.tenants}
+        changes: dict[str, Any] = {"defaults": self._for_backtest(config.defaults), "tenants": tenants}
         if "cache_mb" not in config.model_fields_set:
             changes["cache_mb"] = ONE_TENANT_MB if source.one_tenant else CACHE_MB
-        self._store = ScratchStore()
-        self.engine = Engine(self._store, config.model_copy(update=changes), trace=self._is_traced)
-        self._history: History | None = None
+        self._store, trace = ScratchStore(), learned.follows if learned else None
+        self.engine = Engine(self._store, config.model_copy(update=changes), trace=trace)
         self.statuses: Counter[str] = Counter()
         self.starts: dict[str, dict[str, Any] | None] = {}  # the records of warm tenants, before the file
         self._orphans: Counter[str] = Counter()
+        self._own_timeouts: set[str] = set()  # tenants whose label_timeout the file has set
         self._now = -(2**62)
 
     def close(self) -> None:
         self._store.close()
 
-    def take(self, batch: Batch, answers: bool, history: History | None) -> Result:
-        """With ``answers`` the result is sure to hold the predictions."""
-        self._history = history
+    def take(self, batch: Batch, answers: bool) -> Iterator[Result]:
+        """With ``answers`` the results are sure to hold the predictions."""
         if self._warm:
             self._warm_up(
                 [name for name in dict.fromkeys(batch.tenants) if name not in self.starts], int(batch.times[0])
             )
         self._now = max(self._now, int(batch.times.max()))
-        limits = self.engine.config.limits
-        events = batch.rounds.events(limits) if batch.rounds else decode_batch(batch.inputs(), limits)
-        result = self.engine.process(events, self._now, predictions=answers)
-        self._store.write(result.changes)
-        while self.engine.overdue:
-            more = self.engine.process(decode_batch(Inputs(), limits), self._now, predictions=answers)
-            self._store.write(more.changes)
-            result.predictions += more.predictions
-            result.rejected += more.rejected
-            result.learned += more.learned
-            result.statuses += more.statuses
-        if history:
-            history.add(result.learned)
-        self.statuses += result.statuses
-        return result
+        controls = np.flatnonzero(batch.kinds == Kind.CONTROL).tolist()
+        if batch.rounds and not self._merges:  # In columns an empty cell is a null, by which an expert has spoken.
+            yield from self._run(batch.rounds.events(self.engine.config.limits), answers)
+            return
+        inputs = batch.inputs()
+        if controls:
+            values = list(inputs.values)
+            for at in controls:
+                values[at] = self._with_timeout(batch.tenants[at], values[at] or b"")
+            inputs = inputs._replace(values=values)
+        yield from self._run(self._decoded(inputs), answers)
+        for settings in filter(None, map(self.engine.settings, {batch.tenants[at] for at in controls})):
+            self.longest_wait = max(self.longest_wait, longest_wait(TenantSettings.model_validate(settings)))
+
+    def end_waits(self, settle: bool, answers: bool) -> Iterator[Result]:
+        """Answer the questions that still wait for advice. With ``settle``, let time run on until all is learned."""
+        present = self._now + math.ceil(1000 * self.longest_wait) + 1
+        yield from self._run(self._decoded(Inputs()), answers, present)
+        if settle:
+            self._now = present + 1
+            yield from self._run(self._decoded(Inputs()), answers)
 
     def finish(self) -> Iterator[int]:
         """The lines of the labels that still wait for a question. None can come now, so they count as orphans."""
@@ -83,18 +97,54 @@ class Trial:
         """With the waits of a live tenant, and a timeout that leaves room for the file's slowest label."""
         if (snapshot := self.engine.export(tenant)) is None:
             return None
-        start = self._start_of(tenant)
-        live = self._overridden(start.settings) if start else self.contender.settings_for(tenant)
-        waits = {name: getattr(live, name) for name in WAITS if getattr(snapshot.settings, name) in (0, FOREVER)}
+        start, live = self._start_of(tenant), self._live_settings(tenant)
+        changed = waits_for(live, self._source, self.contender.given if start else live.model_fields_set)
+        waits = {name: getattr(live, name) for name in changed if getattr(snapshot.settings, name) == changed[name]}
         if "label_timeout" in waits and longest_delay > live.label_timeout / 2:
             waits["label_timeout"] = min(2 * longest_delay, FOREVER)
         return snapshot.model_copy(update={"settings": snapshot.settings.model_copy(update=waits)})
 
-    def _is_traced(self, tenant: str) -> bool:
-        return self._history is not None and self._history.follows(tenant)
+    def _decoded(self, inputs: Inputs) -> Events:
+        return decode_batch(inputs, self.engine.config.limits)
 
-    def _patient(self, settings: TenantSettings) -> TenantSettings:
-        return patient(settings, self._distinct, settings.model_fields_set)
+    def _run(self, events: Events, answers: bool, present: int | None = None) -> Iterator[Result]:
+        """The engine may leave some of what falls due for further calls."""
+        while True:
+            result = self.engine.process(events, self._now, present=present, predictions=answers)
+            self._store.write(result.changes)
+            self.statuses += result.statuses
+            if self._learned:
+                self._learned.add(result.learned)
+            yield result
+            if not self.engine.overdue:
+                return
+            events = self._decoded(Inputs())
+
+    def _for_backtest(self, settings: TenantSettings, given: Container[str] | None = None) -> TenantSettings:
+        waits = waits_for(settings, self._source, settings.model_fields_set if given is None else given)
+        settings = settings.changed_by(TenantSettings.model_validate(waits))
+        self.longest_wait = max(self.longest_wait, longest_wait(settings))
+        self._merges |= bool(settings.experts)
+        return settings
+
+    def _with_timeout(self, tenant: str, control: bytes) -> bytes:
+        """A tenant to which the file gives a ``default_label`` gets back the timeout that it has in the service."""
+        try:
+            event = msgspec.json.decode(control)
+        except DECLINED:
+            return control
+        if not isinstance(settings := event.get("settings"), dict):
+            return control
+        if "label_timeout" in settings:
+            self._own_timeouts.add(tenant)
+        if settings.get("default_label") is None or tenant in self._own_timeouts:
+            return control
+        settings["label_timeout"] = self._live_settings(tenant).label_timeout
+        return msgspec.json.encode(event)
+
+    def _live_settings(self, tenant: str) -> TenantSettings:
+        start = self._start_of(tenant)
+        return self._overridden(start.settings) if start else self.contender.settings_for(tenant)
 
     def _start_of(self, tenant: str) -> Snapshot | None:
         return self._warm.get(tenant) or self._warm.get(ANY_TENANT)
@@ -111,10 +161,10 @@ class Trial:
         events = []
         for tenant in filter(None, tenants):
             if snapshot := self._start_of(tenant):
-                settings = patient(self._overridden(snapshot.settings), self._distinct, self.contender.given)
+                settings = self._for_backtest(self._overridden(snapshot.settings), self.contender.given)
                 events.append(import_event(tenant, snapshot.model_copy(update={"settings": settings})))
         inputs = Inputs([Kind.CONTROL] * len(events), events, [time] * len(events))
-        result = self.engine.process(decode_batch(inputs, self.engine.config.limits), self._now)
+        result = self.engine.process(self._decoded(inputs), self._now)
         if result.rejected:
             raise InputError(f"the warm start failed: {msgspec.json.decode(result.rejected[0][1])['detail']}")
         self._store.write(result.changes)

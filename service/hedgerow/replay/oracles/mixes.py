@@ -21,14 +21,17 @@ STEPS = 60
 TRACE = 1e-100  # The weight of an expert with none, which counts only when all the others sleep.
 
 Blocks = Callable[[], Iterable[Words]]
-"""Gives the history from its start. A row is a label and then the advice, with NaN for a sleeper."""
+"""Gives the history from its start. A row is a round, laid out as in ``events.batches.Learned``."""
+LABEL, WEIGHT, ADVICE = 0, 1, 3  # places in a row; a sleeper's advice is NaN
 
 
 class Oracles(NamedTuple):
-    """Losses are totals."""
+    """Losses are totals, in which each round counts by its weight."""
 
     rounds: int
+    total_weight: float
     expert_rounds: dict[str, int]
+    expert_total_weights: dict[str, float]  # of the rounds on which each gave advice
     expert_losses: dict[str, float]
     uniform_loss: float
     convex_loss: float
@@ -40,8 +43,8 @@ def blend(loss: int, row: Words, weights: Words) -> tuple[float, float]:
     """A mix's prediction, and the weight of those awake."""
     total = mass = 0.0
     for i in range(len(weights)):
-        if not math.isnan(row[1 + i]):
-            total += (weights[i] + TRACE) * as_advice(loss, row[1 + i])
+        if not math.isnan(row[ADVICE + i]):
+            total += (weights[i] + TRACE) * as_advice(loss, row[ADVICE + i])
             mass += weights[i] + TRACE
     return total / mass, mass
 
@@ -50,17 +53,19 @@ def blend(loss: int, row: Words, weights: Words) -> tuple[float, float]:
 def score_mix(loss: int, quantile: float, block: Words, weights: Words) -> float:
     total = 0.0
     for t in range(len(block)):
-        total += loss_of(loss, quantile, blend(loss, block[t], weights)[0], block[t, 0])
+        total += block[t, WEIGHT] * loss_of(loss, quantile, blend(loss, block[t], weights)[0], block[t, LABEL])
     return total
 
 
 @kernel
-def score_experts(loss: int, quantile: float, block: Words, rounds: Words, losses: Words) -> None:
+def score_experts(loss: int, quantile: float, block: Words, rounds: Words, weights: Words, losses: Words) -> None:
     for t in range(len(block)):
         for i in range(len(rounds)):
-            if not math.isnan(block[t, 1 + i]):
+            if not math.isnan(block[t, ADVICE + i]):
+                advice = as_advice(loss, block[t, ADVICE + i])
                 rounds[i] += 1
-                losses[i] += loss_of(loss, quantile, as_advice(loss, block[t, 1 + i]), block[t, 0])
+                weights[i] += block[t, WEIGHT]
+                losses[i] += block[t, WEIGHT] * loss_of(loss, quantile, advice, block[t, LABEL])
 
 
 @kernel
@@ -72,33 +77,36 @@ def linearise(
     Errors below ``near`` count as that large, which rounds off the corner of the absolute and pinball losses.
     """
     for t in range(len(block)):
-        label, (prediction, mass) = block[t, 0], blend(loss, block[t], weights)
+        label, (prediction, mass) = block[t, LABEL], blend(loss, block[t], weights)
         rise, bend = slope_of(loss, quantile, prediction, label), 2.0
         if loss == LOG:
             bend = label / prediction**2 + (1 - label) / (1 - prediction) ** 2
         elif loss != SQUARE:
             bend = (1.0 if loss == ABSOLUTE else 0.5) / max(abs(prediction - label), near)
             rise = bend * (prediction - label) + (0.5 - quantile if loss == PINBALL else 0.0)
-        root = math.sqrt(bend)
+        rise, root = rise * block[t, WEIGHT], math.sqrt(bend * block[t, WEIGHT])
         for i in range(len(weights)):
-            advice = as_advice(loss, block[t, 1 + i])
+            advice = as_advice(loss, block[t, ADVICE + i])
             pull = 0.0 if math.isnan(advice) else (advice - prediction) / max(mass, 1e-9)
             slope[i] += rise * pull
             roots[t, i] = root * pull
 
 
-def find_oracles(experts: Sequence[str], blocks: Blocks, loss: int, quantile: float) -> Oracles:
-    """
-    >>> found = find_oracles("ab", lambda: [np.array([[1.0, 0, 4], [2, 1, 5]])], SQUARE, 0.5)
+def find_oracles(experts: Sequence[str], blocks: Blocks, loss: int, quantile: float) -> Oracles | None:
+    """None if no round has any weight.
+
+    >>> found = find_oracles("ab", lambda: [np.array([[1.0, 1, 0, 0, 4], [2, 1, 0, 1, 5]])], SQUARE, 0.5)
     >>> found.uniform_loss, round(found.convex_loss, 9), round(found.convex_weights["a"], 9)
     (2.0, 0.0, 0.75)
     """
-    counts, losses, rounds = np.zeros(len(experts)), np.zeros(len(experts)), 0
+    (counts, awake, losses), rounds, total_weight = np.zeros((3, len(experts))), 0, 0.0
     for block in blocks():
-        score_experts(loss, quantile, block, counts, losses)
-        rounds += len(block)
-    whole, uniform = _Fit(blocks, rounds, loss, quantile), (counts > 0) / np.count_nonzero(counts)
-    single = np.eye(1, len(experts), int(np.where(counts > 0, losses / np.maximum(counts, 1), np.inf).argmin()))[0]
+        score_experts(loss, quantile, block, counts, awake, losses)
+        rounds, total_weight = rounds + len(block), total_weight + float(block[:, WEIGHT].sum())
+    if not awake.any():
+        return None
+    whole, uniform = _Fit(blocks, total_weight, loss, quantile), (counts > 0) / np.count_nonzero(counts)
+    single = np.eye(1, len(experts), int(np.divide(losses, awake, out=losses + np.inf, where=awake > 0).argmin()))[0]
     uniform_loss, sleepers = whole.score(uniform), bool((counts[counts > 0] < rounds).any())
     found = [(uniform_loss, uniform), (whole.score(single), single)]
     if loss != ZERO_ONE:  # That loss is linear in the weights, so no mix beats the best expert.
@@ -108,12 +116,14 @@ def find_oracles(experts: Sequence[str], blocks: Blocks, loss: int, quantile: fl
         stride = rounds // max(SAMPLE_CELLS // len(experts), 20 * len(experts))
         if stride > 1 and steps > 1:
             sample = np.concatenate([block[::stride].copy() for block in blocks()])
-            start, steps = _Fit(lambda: [sample], len(sample), loss, quantile).descend(start, steps)[1], 2
+            start, steps = _Fit(lambda: [sample], sample[:, WEIGHT].sum(), loss, quantile).descend(start, steps)[1], 2
         found.append(whole.descend(start, steps))
     convex_loss, weights = min(found, key=lambda pair: pair[0])
     seen = [(place, name) for place, name in enumerate(experts) if counts[place]]
     return Oracles(
         rounds=rounds,
+        total_weight=total_weight,
+        expert_total_weights={name: float(awake[place]) for place, name in seen},
         expert_rounds={name: int(counts[place]) for place, name in seen},
         expert_losses={name: float(losses[place]) for place, name in seen},
         uniform_loss=uniform_loss,
@@ -124,7 +134,7 @@ def find_oracles(experts: Sequence[str], blocks: Blocks, loss: int, quantile: fl
 
 class _Fit(NamedTuple):
     blocks: Blocks
-    rounds: int
+    total_weight: float
     loss: int
     quantile: float
 
@@ -138,7 +148,7 @@ class _Fit(NamedTuple):
         for _ in range(steps):
             if not total:
                 break
-            slope, curvature = self._model(weights, rounding * total / self.rounds)
+            slope, curvature = self._model(weights, rounding * total / self.total_weight)
             if not curvature.max() < 1e200 * total:
                 break
             target, before = minimise(slope / total, curvature / total, target), total

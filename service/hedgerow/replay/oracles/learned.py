@@ -8,12 +8,12 @@ import numpy as np
 
 from hedgerow.events.batches import Learned
 from hedgerow.jit import Words
-from hedgerow.replay.oracles.mixes import Oracles, find_oracles
+from hedgerow.replay.oracles.mixes import ADVICE, Oracles, find_oracles
 
 IN_MEMORY = 2**24  # bytes
 
 
-class History:
+class LearnedRounds:
     """It follows the ``named`` tenants, and the first that come until it has ``most``."""
 
     def __init__(self, most: float, named: Sequence[str] = ()) -> None:
@@ -31,13 +31,11 @@ class History:
 
     def add(self, learned: Iterable[Learned]) -> None:
         for tenant, experts, rounds in learned:
-            known = self._experts.get(tenant, ())
-            names = list(dict.fromkeys([*known, *experts]))
-            block = np.full((len(rounds), 1 + len(names)), np.nan) if names != list(experts) else rounds[:, 2:].copy()
-            if names != list(experts):
-                places = {name: place for place, name in enumerate(names, 1)}
-                block[:, [places[name] for name in experts]] = rounds[:, 3:]
-            block[:, 0] = rounds[:, 0]
+            names, block = list(dict.fromkeys([*self._experts.get(tenant, ()), *experts])), rounds
+            if names != list(experts):  # Some have retired or moved.
+                places = {name: place for place, name in enumerate(names, ADVICE)}
+                block = np.full((len(rounds), ADVICE + len(names)), np.nan)
+                block[:, [*range(ADVICE), *map(places.__getitem__, experts)]] = rounds
             self._append(tenant, names, block)
 
     def oracles(self, tenant: str, loss: int, quantile: float) -> Oracles | None:
@@ -62,6 +60,6 @@ class History:
     def _blocks(self, tenant: str) -> Iterator[Words]:
         for start, rows, width in self._pieces[tenant]:
             self._file.seek(start)
-            block = np.full((rows, 1 + len(self._experts[tenant])), np.nan)
+            block = np.full((rows, ADVICE + len(self._experts[tenant])), np.nan)
             block[:, :width] = np.frombuffer(self._file.read(8 * rows * width)).reshape(rows, width)
             yield block

@@ -16,6 +16,7 @@ from pydantic import Field
 from hedgerow.events.base import LARGEST, Settings
 from hedgerow.jit import fields, kernel, record
 from hedgerow.learners.binary.votes import binary_learner
+from hedgerow.learners.checks import within_limits
 from hedgerow.learners.interface import Learner, Memory, Round, Setup, Shape, pack
 
 SMALLEST = 1 / LARGEST
@@ -111,7 +112,15 @@ def retune(rule: tuple[str, ...], old: Setup, new: Setup, memory: Memory) -> boo
         state["unit"] = after.scale or unit
         features["sum"] = np.clip(features["sum"] * (state["unit"] / unit), -(LARGEST**3), LARGEST**3)
     state["intercept"] *= after.intercept
+    if state["retuned"]:
+        state["squares"] = features["sum"] @ features["sum"] + state["intercept"] ** 2
     return True
+
+
+def check(setup: Setup, memory: Memory) -> bool:
+    unit = memory.records(STATE, EXPERT)[0]["unit"]
+    fits = within_limits(STATE, EXPERT, signed=("intercept", "sum", "squares"))
+    return fits(setup, memory) and bool(unit == 0 or SMALLEST <= unit <= LARGEST)
 
 
 def separator(rule: tuple[str, ...], **parts: Any) -> Learner:
@@ -121,6 +130,7 @@ def separator(rule: tuple[str, ...], **parts: Any) -> Learner:
         describe=describe,
         takes=("features",),
         extras=("score",),
+        check=check,
         weighs=True,
         retune=partial(retune, ("intercept", "scale", *rule)),
         **parts,

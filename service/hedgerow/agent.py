@@ -33,7 +33,7 @@ def declare(app: faust.App, topics: Topics) -> None:
 
                 # 2. Predict, join labels to questions, learn, and apply deadlines. The engine reads `state.store`,
                 #    and writes nothing: it returns its outputs and its changes.
-                result = step.result = engine.process(events, step.watermark, step.publish)
+                result = step.result = engine.process(events, step.watermark, step.publish, present=step.present)
 
                 # 3. Gather the outputs, and the events that belong to other shards.
                 step.forward(result)

@@ -16,6 +16,9 @@ learner = "hedge"
 eta = 1
 [tenants."brief-*"]
 label_timeout = "1s"
+[tenants."merged-*"]
+experts = ["a", "b"]
+advice_wait = "2s"
 """
 ADVICE = {"a": 0, "b": 1}
 
@@ -167,3 +170,19 @@ def test_deleting_a_tenant_leaves_tombstones_on_the_compacted_topics(site):
     assert "doomed" not in site.latest()
     state = {(record.partition(), record.key()): record.value() for record in site.records("changelog")}
     assert not any(b"doomed" in key + value or b"secret-expert" in value for (_, key), value in state.items() if value)
+
+
+def test_advice_from_several_records_is_merged_and_a_silent_expert_is_not_waited_for(site):
+    for expert, advice, partitioner in (("a", 0, JAVA), ("b", 1, C)):
+        for number in range(4):
+            question = {"tenant": f"merged-{number}", "id": "q1", "advice": {expert: advice}}
+            site.send("questions", question, site.producer(partitioner))
+    site.send("questions", {"tenant": "merged-0", "id": "q2", "advice": {"a": 0}})
+    site.flush()
+    until(lambda: len(of(site.read("predictions"), "merged")) == 5, "the answers", timeout=30)
+    answers = sorted((answer["id"], answer["prediction"]) for answer in of(site.read("predictions"), "merged"))
+    assert answers == [("q1", 0.5)] * 4 + [("q2", 0)]
+    status, answer = site.workers[0].request(
+        "POST", "/v1/questions", {"tenant": "merged-1", "id": 3, "advice": {"b": 1}}
+    )
+    assert (status, answer["prediction"]) == (200, 1)  # The reply comes with a later batch.

@@ -1,12 +1,13 @@
 """One record or tenant harms only itself. The worker runs as a newcomer starts it, among other programs' variables."""
 
 import os
+import random
 
 import pytest
 
 from hedgerow.runtime.kafka.topics import shard_of
 from tests.kafka.support import ADVICE
-from tests.support.deployment import Deployment
+from tests.support.deployment import Deployment, until
 
 DEFAULT_LIMIT = 1_048_588
 
@@ -57,6 +58,19 @@ def test_an_event_that_is_too_large_to_forward_is_rejected_alone(site):
     )
     assert rejected == [(site.topic(stream), "limit", away) for stream in ("control", "questions")]
     assert answered(site, "big") == ["fits"]
+
+
+@pytest.mark.slow
+def test_a_tenant_whose_learner_must_be_compiled_is_answered_and_its_clusters_fit_the_regret_topic(site):
+    dice = random.Random(1)
+    for id in range(60):
+        site.send(
+            "questions", {"tenant": "points", "id": id, "features": {f"x{it}": dice.gauss(id, 1) for it in range(1536)}}
+        )
+    site.send("questions", {"tenant": "bystander", "id": 1, "advice": ADVICE})
+    site.drain(timeout=300)
+    until(lambda: site.latest().get("points", {}).get("questions") == 60, "the record", timeout=300, pause=0.5)
+    assert (len(answered(site, "points")), answered(site, "bystander")) == (60, ["1"])
 
 
 def test_a_regret_record_is_trimmed_to_its_topics_limit(site):

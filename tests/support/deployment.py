@@ -69,9 +69,9 @@ class WorkerProcess:
         self.arguments += ["--config", str(settings)]
         self.process = None
 
-    def start(self, **options):
+    def start(self, python=sys.executable, **options):
         with self.log.open("ab") as log:
-            command = [sys.executable, "-m", "hedgerow", *self.arguments]
+            command = [python, "-m", "hedgerow", *self.arguments]
             self.process = subprocess.Popen(command, stdout=log, stderr=log, **options)
         return self
 

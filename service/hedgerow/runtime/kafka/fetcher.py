@@ -29,8 +29,11 @@ class Fetcher:
         self._failed_at, self._last_error = 0.0, ""
         self._fatal: Exception | None = None
 
-    def request(self) -> None:
-        """Start the fetches that are wanted and not under way. Raises what an earlier one could not get past."""
+    def request(self, within: float = LONG_WAIT) -> None:
+        """Start the fetches that are wanted and not under way, to be answered `within` so many seconds.
+
+        Raises what an earlier fetch could not get past.
+        """
         if self._fatal:
             raise self._fatal
         by_leader: dict[int, list[Source]] = defaultdict(list)
@@ -39,7 +42,7 @@ class Fetcher:
         for node, sources in by_leader.items():
             starts = {source.partition: source.end for source in sources if source.has_room}
             if starts and node not in self._fetches:
-                wait = LONG_WAIT if len(starts) == len(sources) else SHORT_WAIT
+                wait = min(max(within, SHORT_WAIT), LONG_WAIT) if len(starts) == len(sources) else SHORT_WAIT
                 self._awaited = dict.fromkeys(starts, time.monotonic()) | self._awaited
                 self._fetches[node] = asyncio.create_task(self._fetch_or_note(node, starts, wait))
 

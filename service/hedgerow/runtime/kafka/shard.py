@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -11,13 +12,13 @@ from typing import Any
 from aiokafka.structs import TopicPartition
 
 from hedgerow.engine.core import Engine
-from hedgerow.errors import DamagedStateError
+from hedgerow.errors import CompilingError, DamagedStateError
 from hedgerow.events.batches import Reply
 from hedgerow.events.config import EngineConfig
 from hedgerow.runtime.backend import PUBLISH_EVERY, Observer, Stats, publishing_pause
 from hedgerow.runtime.kafka.batching import MOST_INPUT_BYTES, BatchLimit
 from hedgerow.runtime.kafka.clocks import TOLERANCE
-from hedgerow.runtime.kafka.fetcher import Fetcher
+from hedgerow.runtime.kafka.fetcher import LONG_WAIT, Fetcher
 from hedgerow.runtime.kafka.internals.errors import RETRIABLE, StartOver, describe
 from hedgerow.runtime.kafka.merge import FORWARDED, Batch, Merge, Source, report
 from hedgerow.runtime.kafka.step import Step
@@ -31,6 +32,9 @@ log = logging.getLogger(__name__)
 RETRY_AFTER = 0.2
 FENCED_PAUSE = 1.0  # A worker that was fenced must hear of the rebalance before it fences the new owner in turn.
 IDLE_PAUSE = 0.005  # Between calls to an engine that has work left and cannot do it yet.
+_KEEPING_UP = 10  # Seconds by which a shard may lag, and count as keeping up.
+_FORWARDING = 100  # Milliseconds allowed for a record to come by way of another shard.
+_HOLD_OFFSETS = 60  # The most seconds for which the group's offsets wait for events that the engine has deferred.
 _FENCED = ("INVALID_PRODUCER_EPOCH", "PRODUCER_FENCED", "INVALID_TXN_STATE", "INVALID_PRODUCER_ID_MAPPING")
 
 
@@ -52,12 +56,14 @@ class Shard:
         self._shared, self._topics, self._clock = shared, shared.topics, shared.topics.cluster.clock
         self.number, self._state = number, state
         self._limit = BatchLimit()
+        self._report_every = max(1.5, shared.topics.shards / 2 - 0.5)  # Each shard reports to every other.
         self._reader: Reader | None = None
         self._fetcher: Fetcher | None = None
         self._damage: DamagedStateError | None = None  # found by a query
         self._committing = asyncio.Lock()  # While it is held, the engine is ahead of the log.
         self._wake = asyncio.Event()
         self._stopping = False
+        self._restorable = True  # False once a restore has been tried on a damaged tenant, which is then quarantined.
         self._last_failure = ""
         self._waits: dict[str, float] = {}  # since when it has been held up, by cause
         self.task = asyncio.create_task(self._run(), name=f"shard {number}")
@@ -85,6 +91,8 @@ class Shard:
         async with self._committing:
             try:
                 return [self._reader.answer(query)] if self._reader else []
+            except CompilingError:
+                return []
             except DamagedStateError as error:
                 self._reader, self._damage = None, error
                 self.wake()
@@ -115,10 +123,11 @@ class Shard:
                 self._limit.reset()
                 pause = FENCED_PAUSE if code in _FENCED else RETRY_AFTER
             except DamagedStateError as error:
-                if rebuilt and self._state.from_scratch:
+                was_serving = self._fetcher is not None
+                if self._state.from_scratch and (not self._restorable if was_serving else rebuilt):
                     raise
                 log.warning("shard %d discards its RocksDB and restores from the changelog: %s", self.number, error)
-                damaged = rebuilt = True
+                damaged, rebuilt, self._restorable = True, True, not was_serving
             finally:
                 self._forget()
                 self._state.close(damaged=damaged)
@@ -142,14 +151,21 @@ class Shard:
         self._check_topics()
         await self._state.open(lambda left: shared.stats.restoring.update({self.number: left}))
         shared.stats.restoring.pop(self.number, None)
-        position, record_bytes = self._state.position, topics.value_bytes(*OUTPUTS)
-        self._engine = Engine(self._state.store, shared.config, self._route, take_turns=True, record_bytes=record_bytes)
+        position = self._state.position
+        self._engine = Engine(
+            self._state.store,
+            shared.config,
+            self._route,
+            take_turns=True,
+            restorable=self._restorable,
+            record_bytes=topics.value_bytes(*OUTPUTS),
+        )
         self._merge = Merge([], dict.fromkeys(set(range(topics.shards)) - {self.number}, 0) | position.peers)
         self._fetcher = Fetcher(topics, position.topic_ids, self._merge, self._wake)
         self._reader, self._damage, self._last_failure = Reader(self._engine), None, ""
         # Publishing takes a few milliseconds, so the shards take turns.
         self._publish_at = time.monotonic() + PUBLISH_EVERY * (1 + self.number / topics.shards)
-        self._report_at, self._offsets_owed = 0.0, True
+        self._report_at, self._offsets_owed, self._offsets_at = 0.0, True, time.monotonic()
         self._find_sources()
         self._rewind_engine()
         self._measure()
@@ -163,7 +179,7 @@ class Shard:
         """A fetch starts when the last commit is done, so batches grow with the load and are small without one."""
         engine, merge = self._engine, self._merge
         while not self._stopping:
-            fetcher.request()
+            fetcher.request(self._until_next_answer())
             await self._wake.wait()
             self._wake.clear()
             began = time.monotonic()
@@ -173,7 +189,8 @@ class Shard:
             if behind:
                 fetcher.request()
             publish = began >= self._publish_at
-            worked = (batch.values or publish or engine.overdue) and await self._step(batch, publish)
+            is_due = publish or engine.overdue or (engine.next_answer or math.inf) <= self._present()
+            worked = (batch.values or is_due) and await self._step(batch, publish)
             self._note_wait("takes no events until its learners have caught up", engine.full and not batch.values)
             self._note_wait("holds events back for others that are stamped earlier", merge.held and not batch.values)
             if batch.was_cut or engine.overdue:
@@ -188,8 +205,8 @@ class Shard:
         if publish:
             self._find_sources()
         transaction, written = self._begin(batch, publish), producer.bytes_written
-        watermark = min(self._merge.watermark, self._sources_known_at)
-        step = Step(self.number, self._engine, watermark, publish, transaction, batch, self._topics)
+        times, may_hold = (self._watermark(), self._present()), began < self._offsets_at + _HOLD_OFFSETS
+        step = Step(self.number, self._engine, *times, publish, transaction, batch, self._topics, may_hold)
         async with self._committing:
             try:
                 self._note_wait("waits for Kafka to take a transaction", True)
@@ -207,7 +224,8 @@ class Shard:
         cpu_seconds = 0 if publish or self._engine.overdue else step.cpu_seconds
         seconds, written = time.monotonic() - began, producer.bytes_written - written
         self._limit.learn(len(batch.values), cpu_seconds=cpu_seconds, seconds=seconds, written=written)
-        self._offsets_owed = not publish and (self._offsets_owed or transaction.needed)
+        self._offsets_owed = not transaction.group_offsets and (self._offsets_owed or transaction.needed)
+        self._offsets_at = began if transaction.group_offsets else self._offsets_at
         if publish:
             self._publish_at = time.monotonic() + publishing_pause(step.result)
         self._measure()
@@ -222,12 +240,28 @@ class Shard:
         if publish:
             transaction.group_offsets = {it.partition: it.position for it in merge.sources.values()}
         if publish and time.monotonic() >= self._report_at:
-            # Every shard reports to every other, so more of them report less often.
-            self._report_at, transaction.needed = time.monotonic() + max(1.5, self._topics.shards / 2 - 0.5), True
+            self._report_at, transaction.needed = time.monotonic() + self._report_every, True
             progress = report(self.number, min(merge.progress, self._sources_known_at))
             for shard in merge.peers:
                 transaction.send("forwarded", [progress], shard)
         return transaction
+
+    def _watermark(self) -> int:
+        return min(self._merge.watermark, self._sources_known_at)
+
+    def _present(self) -> int:
+        """The watermark is seconds old. While all shards keep up, waiting for advice goes by this one's own inputs."""
+        merge, watermark = self._merge, self._watermark()
+        keeping_up = self._clock.now() - watermark < 1000 * (_KEEPING_UP + self._report_every)
+        if not keeping_up or merge.held or merge.unfetched:
+            return watermark
+        return max(watermark, min(merge.progress, self._clock.now()) - _FORWARDING)
+
+    def _until_next_answer(self) -> float:
+        """Seconds until a question stops waiting for advice. Only a fetch can show that no more has come."""
+        due = self._engine.next_answer
+        left = LONG_WAIT if due is None else (due + _FORWARDING - self._clock.now()) / 1000
+        return left if left > -1 else LONG_WAIT  # Long past it, something else is in the way.
 
     def _check_topics(self) -> None:
         if self._topics.faults:

@@ -29,11 +29,14 @@ class Step:
     engine: Engine
     watermark: int
     """Every event from before this time is in this batch or an earlier one, so deadlines up to it may be applied."""
+    present: int
+    """The time by which questions stop waiting for more advice. It may be later, as that puts no label at risk."""
     publish: bool
     """Whether it is time for regret records."""
     transaction: Transaction
     batch: Batch
     topics: Topics
+    may_hold_offsets: bool
     result: Result = field(default_factory=Result)
     cpu_seconds: float = 0.0
     _outcome: asyncio.Future[None] = field(default_factory=asyncio.Future)
@@ -59,6 +62,8 @@ class Step:
 
     async def commit(self) -> None:
         self.cpu_seconds = time.thread_time() - self._cpu_at_start
+        if self.engine.overdue and self.may_hold_offsets:  # Some events that were read are not done with yet.
+            self.transaction.group_offsets = {}
         if self.transaction.needed and not self._outcome.done():
             await self.transaction.commit()
 

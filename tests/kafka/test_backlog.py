@@ -2,12 +2,15 @@
 
 import time
 
+import pytest
 from confluent_kafka.admin import NewPartitions
 
+from tests.kafka.support import ADVICE
 from tests.support.deployment import JAVA, C, until
 
+pytestmark = pytest.mark.slow
+
 HOUR, DAY = 3_600_000, 86_400_000
-ADVICE = {"a": 0, "b": 1}
 
 
 def test_lag_is_not_lateness_and_a_wrong_clock_harms_no_other_event(site):

@@ -12,7 +12,7 @@ pytestmark = [pytest.mark.kafka, pytest.mark.slow]
 
 @pytest.fixture(scope="module")
 def cluster():
-    with or_skip(), local_cluster() as cluster:
+    with or_skip(), local_cluster(settings={"request.timeout.ms": 5000}) as cluster:
         yield cluster
 
 

@@ -59,6 +59,7 @@ def secured():
 
 
 @pytest.mark.kafka
+@pytest.mark.slow
 def test_a_worker_runs_over_sasl_ssl_and_keeps_its_password_out_of_its_log(secured, tmp_path):
     with Deployment(secured.address, tmp_path) as site:
         [table] = blocks("toml", "SASL_SSL")
@@ -77,6 +78,7 @@ def test_a_worker_runs_over_sasl_ssl_and_keeps_its_password_out_of_its_log(secur
 
 
 @pytest.mark.kafka
+@pytest.mark.slow
 async def test_a_wrong_password_certificate_or_protocol_is_named(secured, tmp_path):
     trustme.CA().cert_pem.write_to_path(tmp_path / "other.pem")
     right = {"security_protocol": "SASL_SSL", "sasl_username": USERNAME, "sasl_password": PASSWORD}

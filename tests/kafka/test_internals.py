@@ -10,9 +10,10 @@ import pytest
 from confluent_kafka import Producer
 
 import hedgerow
+from hedgerow.errors import HedgerowError
 from hedgerow.events.config import Limits
 from hedgerow.runtime.kafka.internals import group as faust_parts
-from hedgerow.runtime.kafka.internals.errors import RETRIABLE
+from hedgerow.runtime.kafka.internals.errors import RETRIABLE, check
 from hedgerow.runtime.kafka.internals.group import Group
 from hedgerow.runtime.kafka.internals.records import BATCH_BYTES, read_chunk, write_batches
 from hedgerow.runtime.kafka.internals.transactions import TransactionalProducer
@@ -191,3 +192,12 @@ async def test_faust_assigns_shards_runs_the_agent_and_neither_fetches_nor_commi
         running.cancel()
         await asyncio.wait([running, second])
     assert await topics.admin.group_offset(site.prefix, topics.partition("questions", 0)) is None
+
+
+def test_error_codes_that_aiokafka_lacks_are_named_and_not_all_are_retried():
+    with pytest.raises(RETRIABLE, match="PRODUCER_FENCED in answer to a write"):
+        check(90, "a write")
+    with pytest.raises(RETRIABLE, match="error code 500"):
+        check(500, "a write")
+    with pytest.raises(HedgerowError, match="Kafka refused a write: INVALID_RECORD"):
+        check(87, "a write")

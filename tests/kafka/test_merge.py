@@ -74,7 +74,7 @@ def test_a_chunk_that_repeats_or_leaves_a_hole_is_dropped():
     questions = source(Kind.QUESTION)
     feed(questions, [NOW, NOW], size=1)
     for start in (0, 2):
-        questions.add(Chunk(start, start + 1, 3, 3, [start], [NOW], [], [b"x"]), NOW, NOW)
+        questions.add(Chunk(start, start + 1, 3, 3, 1, [start], [NOW], [], [b"x"]), NOW, NOW)
     assert (questions.end, questions.values) == (1, [b"1:0"])
 
 
@@ -134,3 +134,23 @@ def test_a_few_wrong_clocks_move_no_other_record(error, wrong, size):
 def test_live_records_get_their_time_of_arrival_even_if_every_stamp_is_wrong(error):
     times = arrival_times(np.full(5, NOW + error), NOW - 500, NOW, ends_log=True)
     assert times.tolist() == [NOW] * 5
+
+
+@pytest.mark.parametrize("error", [20_000, 2 * DAY, -2 * DAY])
+@pytest.mark.parametrize("known", [True, False])
+def test_a_broker_with_the_wrong_time_holds_back_no_record_and_moves_no_deadline(error, known):
+    questions, labels = source(Kind.QUESTION), source(Kind.LABEL)
+    merge = Merge([questions, labels], {})
+    for each in (questions, labels):
+        feed(each, [], at=NOW - 100)
+    questions.add(Chunk(0, 1, 1, 1, offsets=[0], times=[NOW - 50 + error], values=[b"q"]), NOW, NOW, error * known)
+    assert merge.take(9).rows[:, TIME].tolist() == [NOW - 50 if known else NOW]
+    assert merge.latest <= NOW
+
+
+def test_a_batch_of_large_records_is_cut_by_its_bytes():
+    questions = source(Kind.QUESTION)
+    questions.add(Chunk(0, 9, 9, 9, 9000, list(range(9)), [NOW] * 9, values=[bytes(1000)] * 9), NOW, NOW)
+    merge = Merge([questions], {})
+    batches = [merge.take(100, most_bytes) for most_bytes in (4000, 10, 8000)]
+    assert [(len(batch.values), batch.was_cut) for batch in batches] == [(4, True), (1, True), (4, False)]

@@ -62,15 +62,16 @@ def test_an_event_that_is_too_large_to_forward_is_rejected_alone(site):
 
 @pytest.mark.slow
 def test_a_tenant_whose_learner_must_be_compiled_is_answered_and_its_clusters_fit_the_regret_topic(site):
-    dice = random.Random(1)
+    dice, first = random.Random(1), {"tenant": "points", "id": "first", "features": {"x0": 0}}
+    assert site.workers[0].request("POST", "/v1/questions", first)[0] in (200, 503)  # 503 if compiling takes over 25 s
     for id in range(60):
         site.send(
             "questions", {"tenant": "points", "id": id, "features": {f"x{it}": dice.gauss(id, 1) for it in range(1536)}}
         )
     site.send("questions", {"tenant": "bystander", "id": 1, "advice": ADVICE})
     site.drain(timeout=300)
-    until(lambda: site.latest().get("points", {}).get("questions") == 60, "the record", timeout=300, pause=0.5)
-    assert (len(answered(site, "points")), answered(site, "bystander")) == (60, ["1"])
+    until(lambda: site.latest().get("points", {}).get("questions") == 61, "the record", timeout=300, pause=0.5)
+    assert (len(answered(site, "points")), answered(site, "bystander")) == (61, ["1"])
 
 
 def test_a_regret_record_is_trimmed_to_its_topics_limit(site):

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from hedgerow.paging.records import policy_record
 from hedgerow.paging.shadows import Shadows
@@ -16,6 +17,7 @@ SIZES = {"tiny": 30, "medium": 1500, "sampled": 20_000, "other": 400}
 SHADOW_SIZE = 2000  # Large enough that a snapshot is stored in parts.
 
 
+@pytest.mark.slow
 def test_shadows_survive_kills_a_lost_disk_and_a_rebalance_exactly(site):
     tables = "".join(f"[tenants.{name}]\ncache_size = {size}\n" for name, size in SIZES.items())
     site.configure(f"[defaults]\nshadow_size = {SHADOW_SIZE}\n{tables}")

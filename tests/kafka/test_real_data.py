@@ -44,6 +44,7 @@ def untimed(records):
     return {it["tenant"]: {name: it[name] for name in it.keys() - {"time", "label_delay"}} for it in records}
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not SETS, reason="the real sets of expert advice are not beside this checkout")
 def test_three_drivers_agree_exactly(site, tmp_path):
     arrivals = [block for path in SETS for block in blocks(path) if block[1]]

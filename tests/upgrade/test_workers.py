@@ -47,8 +47,9 @@ def test_workers_are_replaced_one_at_a_time_and_an_earlier_one_refuses_what_a_la
 def test_state_that_a_brokers_clock_spoiled_under_the_earlier_release_heals(release, tmp_path):
     with or_skip(), local_broker(quick=True) as node, Deployment(node.address, tmp_path) as site:
         site.configure(HEDGE + 'label_timeout = "1h"\ndedupe_window = "1h"', partitions=2)
-        node.restart(clock=2 * 86_400)
         worker = start_earlier(site.worker(), release).ready()
+        node.restart(clock=2 * 86_400)
+        site.reconnect()
         ask(site, range(20), key=None)
         for _ in range(3):  # until the shards have told each other that time
             play(site, range(20, 40))

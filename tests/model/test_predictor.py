@@ -1,4 +1,5 @@
 import json
+from datetime import date
 
 import numpy as np
 import pyarrow as pa
@@ -166,10 +167,10 @@ def test_weight_scales_every_account_and_zero_teaches_nothing(task):
             heavy.predict("bad", advice, weight=bad)
 
 
-def test_meta_comes_back_with_the_first_answer():
+def test_meta_and_target_time_are_copied_to_the_answer():
     predictor = Predictor()
     assert predictor.answer(1, {"a": 1}, meta={"order": [7]})["meta"] == {"order": [7]}
-    assert Predictor.load(predictor.save()).answer(1, {"a": 1}, meta="other")["meta"] == {"order": [7]}
+    assert predictor.answer(1, {"a": 1}, target_time=date(2030, 1, 2))["target_time"] == "2030-01-02"
     predictor.learn(1, 1)
     assert "meta" not in predictor.answer(1, {"a": 1})
     with pytest.raises(InputError, match="meta"):
@@ -186,6 +187,8 @@ def test_advice_is_merged_until_all_experts_have_spoken():
     assert predictor.predict(2, {"c": 5}) is None and predictor.predict(2, wait=False) == 5
     predictor.learn(1, 1)
     assert predictor.record()["expert_losses"] == {"a": 0, "c": 8}
+    predictor.retire("b")
+    assert predictor.predict(3, {"a": 4, "c": 4}) == 4
 
 
 def test_a_held_label_can_be_revised_until_its_question_is_forgotten():

@@ -98,13 +98,7 @@ class Controller:
         """Nothing waits for a retired expert's advice either."""
         if tenant.model is None:
             raise InputError("experts: a paging tenant has none; choose its candidates with the setting policies")
-        model, awaited = tenant.model.copy(), tenant.settings.experts or []
-        model.retire([name for name in experts if name in model.names or name not in awaited])
-        if set(awaited) & set(experts):
-            rest = [name for name in awaited if name not in experts] or None
-            plan = self._tenants.prepare(tenant.settings.changed_by(TenantSettings(experts=rest)))
-            assert plan
-            model = model.reconfigured(plan, self._partition.limits)
+        model = tenant.model.without(experts, self._partition.limits, self._tenants.prepare)
         self._tenants.equip(tenant, model.plan.settings, model)
 
     def _keep(self, tenant: Tenant, force: bool, keeping: Callable[[], T]) -> T | None:

@@ -12,43 +12,28 @@ import msgspec
 from hedgerow.engine.storage.rows import NEVER
 from hedgerow.engine.storage.store import StateStore
 from hedgerow.engine.tenant import Tenant
-from hedgerow.errors import InputError
 from hedgerow.events.batches import Origin
+from hedgerow.model.merging import Merged
 
 
-class Gathered(msgspec.Struct, omit_defaults=True):
-    """The question so far. ``Model.pack`` takes it as one."""
+class Gathered(Merged):
+    """The question so far, with what the engine must know of its records."""
 
     id: str
     time: int
     serial: int  # orders those of one time
     origin: Origin  # that of its first record
     size: int = 0  # bytes of its records
-    parts: list[int] = []  # their digests
-    advice: dict[str, Any] = {}
-    features: dict[str, Any] | None = None
-    instance: Any = None
-    weight: float | None = None
+    parts: list[int] = msgspec.field(default_factory=list)  # their digests
     target: int = 0
-    echo: dict[str, bytes] = {}  # as JSON
 
     def add(self, question: Any, digest: int, size: int, target: int, echo: dict[str, Any]) -> bool:
         """Merge a record in, or return False if it adds nothing. If it is refused, nothing has changed."""
-        advice, features = question.advice or {}, question.features or {}
-        weight = getattr(question, "weight", None)
-        clashes = [f"advice.{name}" for name in advice if _differ(self.advice.get(name), advice[name])]
-        clashes += [f"features.{name}" for name in features if _differ((self.features or {}).get(name), features[name])]
-        clashes += ["weight"] * _differ(self.weight, weight) + ["instance"] * _differ(self.instance, question.instance)
-        if clashes:
-            raise InputError(f"{clashes[0][:300]}: an earlier record with this id gave another", "conflicting_question")
-        if digest in self.parts and advice.keys() <= self.advice.keys():
+        self.check(question)
+        if digest in self.parts and (question.advice or {}).keys() <= self.advice.keys():
             return False
-        self.advice.update({name: value for name, value in advice.items() if self.advice.get(name) is None})
-        if question.features is not None:
-            self.features = (self.features or {}) | features
-        self.instance = self.instance if question.instance is None else question.instance
-        self.weight, self.target = self.weight if weight is None else weight, self.target or target
-        self.echo = {name: msgspec.json.encode(value) for name, value in echo.items()} | self.echo
+        self.merge(question, echo)
+        self.target = self.target or target
         self.parts.append(digest)
         self.size += size
         return True
@@ -60,10 +45,6 @@ class Gathered(msgspec.Struct, omit_defaults=True):
         given = {name: getattr(self, name) for name in ("advice", "features", "instance", "weight")}
         event = {"tenant": tenant, "id": self.id} | {name: value for name, value in given.items() if value is not None}
         return msgspec.json.encode(event | self.echoed())
-
-
-def _differ(first: Any, second: Any) -> bool:
-    return first is not None and second is not None and first != second and first == first
 
 
 _decode = msgspec.msgpack.Decoder(Gathered).decode

@@ -159,7 +159,7 @@ class Intake:
         if "weight" in self._events.optional and position not in self._events.objects:
             gathered.weight = float(op["weight"])
         added = gathered.add(question, int(op["digest"]), size, int(op["target"]), self._batch.echoes.get(position, {}))
-        if gathered.advice.keys() >= set(tenant.settings.experts or ()):
+        if gathered.has_heard(tenant.settings.experts):
             gatherings.end(tenant.code, key)
             self._ask_merged(op, tenant, key, gathered, position)
         else:

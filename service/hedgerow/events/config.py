@@ -17,7 +17,7 @@ class Limits(Settings):
 
     event_bytes: PositiveInt = Field(1_000_000, description="The size of one event.")
     control_bytes: PositiveInt = Field(16_000_000, description="The size of one control event, such as an import.")
-    experts: PositiveInt = Field(4096, description="Experts that one tenant has ever named.")
+    experts: PositiveInt = Field(4096, description="Experts in one tenant. Long-absent ones make room.")
     features: PositiveInt = Field(262_144, description="Features that one tenant has ever named.")
     options: PositiveInt = Field(4096, description="Classes, items or actions in one question.")
     state_bytes: PositiveInt = Field(64_000_000, description="The memory of one tenant's learner.")

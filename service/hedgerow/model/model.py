@@ -1,7 +1,7 @@
 """A model: one tenant's plan, the names of its columns, and its state."""
 
 from array import array
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import count
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 
 from hedgerow.errors import InputError
 from hedgerow.events.config import Limits
+from hedgerow.events.settings import TenantSettings
 from hedgerow.jit import Ints, Words, address_of
 from hedgerow.learners.interface import Memory
 from hedgerow.model import changes, experts, schema
@@ -190,6 +191,18 @@ class Model:
         parts = self.parts()
         experts.retire(parts, leaving)
         self._become(Model._of(parts, 0))
+
+    def without(self, names: Collection[str], limits: Limits, prepare: Callable[[TenantSettings], Any]) -> "Model":
+        """A copy from which these experts have retired, and which no longer waits for their advice.
+
+        ``prepare`` gives the plan of some settings.
+        """
+        model, awaited = self.copy(), self.plan.settings.experts or []
+        model.retire([name for name in names if name in self.index or name not in awaited])
+        rest = [name for name in awaited if name not in names]
+        if rest == awaited:
+            return model
+        return model.reconfigured(prepare(self.plan.settings.changed_by(TenantSettings(experts=rest or None))), limits)
 
     def reconfigured(self, plan: Plan, limits: Limits) -> "Model":
         """A model with other settings, which can be told this one's tickets. See ``changes`` for what it keeps."""

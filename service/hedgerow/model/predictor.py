@@ -3,6 +3,7 @@
 import struct
 from array import array
 from collections.abc import Callable, Mapping, Sequence
+from datetime import date
 from typing import Any, Self
 
 import msgspec
@@ -25,7 +26,7 @@ from hedgerow.model.plan import plan_for
 from hedgerow.model.snapshots import from_snapshot, to_snapshot
 from hedgerow.model.table_run import run_table
 from hedgerow.model.tickets import repeats
-from hedgerow.model.waiting import Saved, Waiting
+from hedgerow.model.waiting import Saved, Waiting, echo_of
 
 Id = str | int
 MOST_PACKERS = 256
@@ -82,13 +83,14 @@ class Predictor:
         instance: str | float | None = None,
         weight: float | None = None,
         meta: Any = None,
+        target_time: str | float | date | None = None,
         wait: bool = True,
     ) -> Any:
         """The prediction: a number, a class, an action or a ranking. A repeat of a pending question gets it again.
 
         With the setting ``experts`` it is None until all of them have spoken, unless ``wait`` is false.
         """
-        ticket = self._ask(str(id), advice, features, instance, weight, meta, wait)
+        ticket = self._ask(str(id), advice, features, instance, weight, meta, target_time, wait)
         if ticket is None:
             return None
         if not self._numeric:
@@ -104,24 +106,26 @@ class Predictor:
         instance: str | float | None = None,
         weight: float | None = None,
         meta: Any = None,
+        target_time: str | float | date | None = None,
         wait: bool = True,
     ) -> Any:
         """Like ``predict``, as a dict of every field of the prediction event, such as probabilities or an interval."""
-        ticket = self._ask(str(id), advice, features, instance, weight, meta, wait)
+        self._read: Question | None = None  # ``_ask`` leaves the question here, unless it takes the quick path.
+        ticket = self._ask(str(id), advice, features, instance, weight, meta, target_time, wait)
         if ticket is None:
             return None
-        meta = self._waiting.meta.get(str(id)) if self._labelled else meta
-        return read_answer(ticket) | ({} if meta is None else {"meta": meta})
+        return read_answer(ticket) | (echo_of(self._read) if self._read else {})
 
     def _ask(
-        self, id: str, advice: Any, features: Any, instance: Any, weight: Any, meta: Any, wait: bool
+        self, id: str, advice: Any, features: Any, instance: Any, weight: Any, meta: Any, time: Any, wait: bool
     ) -> Words | None:
         if id in self._pending:
-            return self._repeat(self._question(id, advice, features, instance, weight, meta))
+            self._read = self._question(id, advice, features, instance, weight, meta, time)
+            return self._repeat(self._read)
         if len(self._pending) >= self._limits.pending:
             raise InputError(f"{len(self._pending)} questions wait, which is limits.pending: forget some", "limit")
-        model, key, call = self._model, question_key(self._code, id), None
-        if meta is None and (weight is None or type(weight) is float) and 0 < len(id) <= NAME_LENGTH:
+        key, call = question_key(self._code, id), None
+        if meta is None and time is None and (weight is None or type(weight) is float) and 0 < len(id) <= NAME_LENGTH:
             scale = 1.0 if weight is None else weight
             try:
                 if type(advice) is dict and (packer := self._packers.get(tuple(advice)) or self._packer(advice)):
@@ -131,21 +135,21 @@ class Predictor:
             except (TypeError, struct.error):
                 pass
         if call is None:
-            question = self._waiting.merge(self._question(id, advice, features, instance, weight, meta))
-            if wait and question.advice and not question.advice.keys() >= set(model.plan.settings.experts or ()):
-                self._wait_for_more(question)
+            given = self._question(id, advice, features, instance, weight, meta, time)
+            question = self._waiting.merge(given, self._model.plan.settings.experts, wait, self._limits.pending)
+            if question is None:
                 return None
-            meta, scale = question.meta, 1.0 if question.weight is None else question.weight
-            call = self._call(key, scale, model.pack(question, self._limits))
+            self._read, scale = question, 1.0 if question.weight is None else question.weight
+            call = self._call(key, scale, self._model.pack(question, self._limits))
             self._waiting.merging.pop(id, None)
-        size = ask_packed(self._plan, model.state, call, self._buffer, self._code)
+        size = ask_packed(self._plan, self._model.state, call, self._buffer, self._code)
         if size < 0:
             raise InputError(FAULTS[-size])
         ticket = self._buffer[:size].copy()
         if self._labelled:
             self._pending[id] = ticket
-            if meta is not None or self._holds:
-                self._waiting.note(id, meta)
+            if self._default is not None:
+                self._waiting.note_place(id)
         return ticket
 
     def _call(self, key: bytes, weight: float, inputs: bytes) -> bytes:
@@ -172,11 +176,14 @@ class Predictor:
             return array("d", model.plan.hypotheses.encode(instance, None)).tobytes()
         return None
 
-    def _question(self, id: str, advice: Any, features: Any, instance: Any, weight: Any, meta: Any) -> Question:
+    def _question(
+        self, id: str, advice: Any, features: Any, instance: Any, weight: Any, meta: Any, time: Any
+    ) -> Question:
         given = {"advice": plain(advice), "features": plain(features), "instance": plain(instance)}
         weight = weight.item() if isinstance(weight, np.generic) else weight
+        time = time.isoformat() if isinstance(time, date) else time
         with explained():
-            return Question(tenant=self._tenant, id=id, weight=weight, meta=meta, **given)
+            return Question(tenant=self._tenant, id=id, weight=weight, meta=meta, target_time=time, **given)
 
     def _repeat(self, question: Question) -> Words:
         ticket, in_part = self._pending[question.id], bool(self._model.plan.settings.experts)
@@ -184,12 +191,6 @@ class Predictor:
         if not (bare or repeats(self._model, ticket, question, in_part)):
             raise InputError("id: it was asked with other advice, and the first answer stands", "conflicting_question")
         return ticket
-
-    def _wait_for_more(self, question: Question) -> None:
-        merging = self._waiting.merging
-        if question.id not in merging and len(merging) >= self._limits.pending:
-            raise InputError(f"{len(merging)} questions wait for advice, which is limits.pending", "limit")
-        merging[question.id] = question
 
     def learn(
         self,
@@ -225,7 +226,7 @@ class Predictor:
         if fault := tell_packed(self._plan, self._model.state, ticket, call, self._scratch, self._code):
             raise InputError(FAULTS[fault])
         del self._pending[id]
-        if self._waiting.meta or self._waiting.held:
+        if self._waiting.held:
             self._waiting.remove(id)
 
     def forget(self, id: Id) -> None:
@@ -278,8 +279,8 @@ class Predictor:
 
     def retire(self, *experts: str | Sequence[str]) -> None:
         """Remove these experts, given one by one or as a list. One that advises again joins as a newcomer."""
-        self._model.retire(name for given in experts for name in ([given] if isinstance(given, str) else given))
-        self._make_room(0)
+        names = [name for given in experts for name in ([given] if isinstance(given, str) else given)]
+        self._adopt(self._model.without(names, self._limits, plan_for), self._waiting)
 
     def record(self) -> dict[str, Any]:
         """The regret record: loss, regret, bound, weights, health and the rest."""

@@ -1,7 +1,7 @@
 """What a ``Predictor`` keeps by id, and its saved form."""
 
+import copy
 import heapq
-import json
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from hedgerow.events.inputs import Label, Question
 from hedgerow.jit import Words
 from hedgerow.model import schema
 from hedgerow.model.dry_run import stays_finite
+from hedgerow.model.merging import Merged
 from hedgerow.model.model import Model
 from hedgerow.model.packing import pack_label
 from hedgerow.model.tickets import check_ticket
@@ -24,48 +25,41 @@ class Saved(msgspec.Struct, omit_defaults=True):
     tenant: str
     pending: dict[str, bytes]
     tickets: msgspec.Raw = msgspec.Raw(schema.FORMAT_1_TICKET)  # their schema
-    meta: dict[str, Any] = {}
     held: list[str] = []  # events, as JSON
-    merging: list[str] = []
+    merging: dict[str, bytes] = {}  # as MessagePack, which can hold infinity
 
 
 class Waiting:
     def __init__(self) -> None:
         self.tickets: dict[str, Words] = {}  # of the pending questions, in the order of asking
-        self.meta: dict[str, Any] = {}
-        self.merging: dict[str, Question] = {}  # questions that wait for more of the tenant's ``experts``
+        self.merging: dict[str, Merged] = {}  # questions that wait for more of the tenant's ``experts``
         self.held: dict[str, Label] = {}  # labels that wait for their question to be forgotten
         # With a default label: each question's place in the order of asking, and a heap of those with a held label.
         self.places: dict[str, int] = {}
         self._due: list[tuple[int, str]] = []
-        self._asked, self._in_order = 0, False
+        self._asked = 0
 
-    def note(self, id: str, meta: Any) -> None:
-        """Call it for a new pending question, if it has ``meta`` or the order of asking is kept."""
-        if meta is not None:
-            self.meta[id] = meta
-        if self._in_order:
-            self.places[id], self._asked = self._asked, self._asked + 1
+    def note_place(self, id: str) -> None:
+        self.places[id], self._asked = self._asked, self._asked + 1
 
     def keep_order(self, in_order: bool) -> None:
         """Call it when the settings have changed. ``in_order`` is whether there is a default label."""
-        self._in_order = in_order
         self.places = {id: place for place, id in enumerate(self.tickets if in_order else ())}
         self._due, self._asked = sorted((self.places[id], id) for id in self.held if in_order), len(self.places)
 
-    def merge(self, question: Question) -> Question:
-        """With the advice that came earlier under its id. The first weight and meta given stand."""
-        first = self.merging.get(question.id)
-        if first is None:
+    def merge(self, question: Question, experts: list[str] | None, wait: bool, most: int) -> Question | None:
+        """The question with the records that came earlier under its id, or None if it now waits for more."""
+        if not experts and question.id not in self.merging:
             return question
-        advice = dict(first.advice or {})
-        for name, value in (question.advice or {}).items():
-            if advice.get(name) is None:
-                advice[name] = value
-            elif value is not None and value != advice[name]:
-                raise InputError(f"advice.{name}: this id already has other advice from it", "conflicting_question")
-        later = {field: getattr(question, field) for field in ("weight", "meta") if getattr(first, field) is None}
-        return first.model_copy(update={"advice": advice, **later})
+        merged = copy.copy(self.merging.get(question.id) or Merged())
+        merged.check(question)
+        merged.merge(question, echo_of(question))
+        if wait and not merged.has_heard(experts):
+            if question.id not in self.merging and len(self.merging) >= most:
+                raise InputError(f"{most} questions wait for advice, which is limits.pending", "limit")
+            self.merging[question.id] = merged
+            return None
+        return _as_question(merged, question.id)
 
     def hold(self, label: Label) -> None:
         first = self.held.get(label.id)
@@ -84,7 +78,7 @@ class Waiting:
                 yield earlier
 
     def remove(self, id: str) -> None:
-        for kept in (self.tickets, self.meta, self.merging, self.held, self.places):
+        for kept in (self.tickets, self.merging, self.held, self.places):
             kept.pop(id, None)
 
     def save(self, snapshot: dict[str, Any], tenant: str) -> Saved:
@@ -93,9 +87,8 @@ class Waiting:
             tenant,
             {id: ticket.tobytes() for id, ticket in self.tickets.items()},
             msgspec.Raw(schema.ticket_schema()),
-            self.meta,
             [label.model_dump_json() for label in self.held.values()],
-            [json.dumps(question.model_dump()) for question in self.merging.values()],  # It can write infinity.
+            {id: msgspec.msgpack.encode(merged) for id, merged in self.merging.items()},
         )
 
     @classmethod
@@ -112,9 +105,20 @@ class Waiting:
             model.plan.learner.labelled and stays_finite(model, waiting.tickets.values(), limits)
         ):
             raise ValueError("a pending question is damaged")
-        waiting.meta = saved.meta
         waiting.held = {label.id: label for label in map(Label.model_validate_json, saved.held)}
-        waiting.merging = {question.id: question for question in map(Question.model_validate_json, saved.merging)}
-        if not waiting.tickets.keys() >= waiting.held.keys() | waiting.meta.keys():
+        for id, stored in saved.merging.items():
+            waiting.merging[id] = msgspec.msgpack.decode(stored, type=Merged)
+            _as_question(waiting.merging[id], id)
+        if not waiting.tickets.keys() >= waiting.held.keys():
             raise ValueError("a held label has no question")
         return waiting
+
+
+def echo_of(question: Question) -> dict[str, Any]:
+    """The fields that are copied from a question to its answer."""
+    return {name: value for name in ("meta", "target_time") if (value := getattr(question, name)) is not None}
+
+
+def _as_question(merged: Merged, id: str) -> Question:
+    echo = {name: msgspec.json.decode(value) for name, value in merged.echo.items()}
+    return Question.model_validate(msgspec.structs.asdict(merged) | echo | {"tenant": "-", "id": id})

@@ -317,6 +317,7 @@ def _check(setup: Setup, memory: Memory) -> bool:
     return bool(
         all(np.isfinite(values).all() for values in (*sizes, clusters["log_scale"], memory.experts, state["scores"]))
         and all((values >= 0).all() for values in sizes)
+        and (np.abs(features["recent"]) <= LARGEST).all()
         and 0 <= state["next_id"] < 2**53
         and is_weighing(state)
     )

@@ -78,7 +78,9 @@ def send(server, steps, suffix=""):
 
 
 def get(server, path):
-    return until(lambda: (answer := server.call("GET", f"/v1/tenants{path}")).status != 503 and answer, path).body
+    answer = until(lambda: (answer := server.call("GET", f"/v1/tenants{path}")).status != 503 and answer, path)
+    assert answer.status == 200, (path, answer.body, server.log()[-3000:])
+    return answer.body
 
 
 def records(server, suffix=""):

@@ -24,6 +24,9 @@ tests:
       - { series: 'hedgerow_tenant_health{tenant="lost",code="quarantined"}', values: 0 1x20 }
       - { series: 'hedgerow_tenant_health{tenant="cards",code="quarantined"}', values: 0x21 }
       - { series: 'hedgerow_tenant_health{tenant="cards",code="one_sided_labels"}', values: 0 1x20 }
+      - { series: 'hedgerow_tenant_regret{tenant="cards"}', values: 5x21 }
+      - { series: 'hedgerow_tenant_bound{tenant="cards"}', values: 5x21 }
+      - { series: 'hedgerow_tenant_rounds_total{tenant="cards"}', values: 500x21 }
       - { series: 'hedgerow_tenant_health{tenant="cards",code="bad_advice"}', values: 0x3 1x3 0x12 }
     alert_rule_test:
       - alertname: HedgerowTenantQuarantined
@@ -31,6 +34,7 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical, tenant: lost }
             exp_annotations: { summary: "The state of tenant lost cannot be loaded, so its events are rejected." }
+      - { alertname: HedgerowRegretNearBound, eval_time: 30m }
       - { alertname: HedgerowTenantUnhealthy, eval_time: 30m }
       - alertname: HedgerowTenantUnhealthy
         eval_time: 35m

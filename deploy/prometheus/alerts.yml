@@ -67,11 +67,13 @@ groups:
         annotations:
           summary: Events were rejected for passing a limit.
 
+      # While labels are one-sided a learner holds still, and that has an alert of its own.
       - alert: HedgerowRegretNearBound
         expr: |
           max by (job, namespace, tenant) (
             hedgerow_tenant_regret / (hedgerow_tenant_bound > 0) and hedgerow_tenant_rounds_total >= 100
           ) > 0.9
+          unless on (job, namespace, tenant) hedgerow_tenant_health{code="one_sided_labels"} == 1
         for: 15m
         labels:
           severity: warning

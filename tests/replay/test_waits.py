@@ -157,3 +157,9 @@ def test_advice_that_cannot_be_used_sleeps_and_is_named(tmp_path, cell, options)
 def test_a_class_is_one_class_however_it_is_written(tmp_path, label):
     table = write(tmp_path / "t.csv", f'river,plain,label\n"{{True: 0.75, False: 0.25}}",True,{label}\n')
     assert replay(table, "--set", "task=classes").record["expert_losses"] == {"river": 0.125, "plain": 0}
+
+
+def test_an_expert_in_shadow_is_scored_and_is_in_no_oracle(tmp_path):
+    table, shadow = write(tmp_path / "t.csv", "a,new,label\n3,1,0\n"), ["--set", 'shadow=["new"]']
+    assert replay(table, *shadow, "--oracles").record["convex_weights"] == {"a": 1}
+    assert "'new' has a total loss of 1, against the learner's 9 on" in run("replay", table, *shadow).out

@@ -9,6 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support.deployment import until
 from tests.support.programs import need
+from tests.support.replaying import run
 from tests.support.server import Server
 
 ADMIN, SHOPS = "admin-key-for-the-test", "shops-key-for-the-test"
@@ -286,3 +287,30 @@ def test_health_shows_in_the_overview_and_for_the_tenant(page, server):
     [finding] = server.call("GET", "/v1/tenants/ill").body["health"]
     expect(panel(page, "Needs attention")).to_contain_text(finding["detail"])
     assert "<b>broken</b>" in finding["detail"]
+
+
+def test_an_expert_in_shadow_is_compared_on_its_own_questions(page, server):
+    configure(server, "shaded", shadow=["new"])
+    play(server, "shaded", {"old": 3}, [0])
+    play(server, "shaded", {"old": 3, "new": 1}, [0, 0], first=1)
+    visit(page, server, tenant="shaded")
+    expect(panel(page, "In shadow").locator("td")).to_have_text(["new", "2", "2", "18"])
+    expect(panel(page, "Experts (2)")).to_contain_text("new in shadow")
+
+
+@pytest.mark.slow
+def test_a_quarantined_tenant_is_named_everywhere_and_can_be_deleted(browser, tmp_path):
+    with Server(tmp_path, module="tests.web.plugged") as server:
+        configure(server, "lost", learner="plug-in")
+        play(server, "lost", {"a": 1}, [1])
+    with Server(tmp_path) as server, watched_page(browser, server) as page:
+        refused = server.call("POST", "/v1/questions", {"tenant": "lost", "id": 9, "advice": {"a": 1}})
+        assert (refused.status, refused.body["reason"]) == (409, "quarantined")
+        series = b'hedgerow_tenant_health{code="quarantined",tenant="lost"} 1.0'
+        until(lambda: series in server.call("GET", "/metrics").body, "the series")
+        assert "quarantined" in run("tenants", "list", "--url", server.url).out
+        assert re.search("Health: quarantined: .*plug-in", run("tenants", "show", "lost", "--url", server.url).out)
+        page.goto(server.url)
+        page.get_by_role("row", name="Quarantined").get_by_role("link").click()
+        expect(panel(page, "Needs attention")).to_contain_text("plug-in")
+        assert run("tenants", "delete", "lost", "--url", server.url).status == 0

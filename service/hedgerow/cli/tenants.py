@@ -21,6 +21,7 @@ from hedgerow.errors import InputError
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _LISTED = ("tenant", "learner", "rounds", "pending", "loss", "best_expert", "regret", "bound")
+_DURATIONS = ("label_timeout", "dedupe_window", "label_hold", "advice_wait", "label_delay")
 _LARGEST_SNAPSHOT = 2**28
 
 _yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first. It asks only on a terminal.")
@@ -92,11 +93,16 @@ def show(client: Client, tenant: str, as_json: bool) -> None:
     if as_json:
         print_json(_fields(record) | {"settings": settings})
         return
-    _print_fields("record", _fields(record), leave=("weights", "expert_losses", "health"))
+    _print_fields("record", _fields(record), leave=("weights", "expert_losses", "shadow", "health"))
     experts = sorted(record.weights, key=lambda name: -record.weights[name])
     lines = [(name, record.weights[name], record.expert_losses.get(name)) for name in experts]
     if not quarantined:
         print_table(("expert", "weight", "loss"), lines)
+        if record.shadow:
+            scores = [
+                (name, int(it["rounds"]), it["loss"], it["loss"] + it["regret"]) for name, it in record.shadow.items()
+            ]
+            print_table(("in shadow", "rounds", "its loss", "our loss on those rounds"), scores)
         _print_fields("setting", settings)
     for line in [f"{finding.code}: {finding.detail}" for finding in record.health] or ["ok"]:
         click.echo(f"Health: {printable(line)}")
@@ -219,6 +225,9 @@ def _print_fields(heading: str, fields: Mapping[str, Any], leave: tuple[str, ...
         if isinstance(value, dict | list):
             text = msgspec.json.encode(value).decode()
             return text if len(text) <= 80 else text[:79] + "…"
+        if name in _DURATIONS and value:
+            unit, size = next(it for it in (("d", 86400), ("h", 3600), ("min", 60), ("s", 0)) if value >= it[1])
+            return f"{value / (size or 1):.6g} {unit}"
         return _when(value) if value and (name.endswith("time") or name == "until") else value
 
     print_table((heading, ""), [(name, shown(name, value)) for name, value in fields.items() if name not in leave])

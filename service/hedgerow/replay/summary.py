@@ -80,6 +80,10 @@ def experts(outcome: Outcome, most: int) -> Grid:
             [name, *score, *(round(shares[name], 4) if name in shares else None for shares in weights.values())]
         )
     caption = f"{len(names) - most:,} more experts have less weight." if len(names) > most else ""
+    for name, it in list(first.get("shadow", {}).items())[:most]:
+        caption += f" In shadow, {name!r} has a total loss of {it['loss']:.6g}, against the learner's "
+        caption += f"{it['loss'] + it['regret']:.6g} on the same {it['rounds']:,} rounds."
+    caption = caption.strip()
     return Grid(["expert", *(("rounds", "mean loss") if oracles else ("loss",)), *weights], rows, caption)
 
 

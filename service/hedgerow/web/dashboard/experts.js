@@ -45,13 +45,40 @@ export function weightsPanel(title, meaning, points, colours, unit) {
   );
 }
 
+export function shadowPanel(record) {
+  const rows = Object.entries(record.shadow ?? {});
+  const columns = [
+    ["Expert", ([expert]) => name(expert)],
+    ["Labels", ([, { rounds }]) => count(rounds), "right"],
+    ["Its error", ([, { rounds, loss }]) => (rounds ? number(loss) : NONE), "right"],
+    ["Hedgerow’s error", ([, { rounds, loss, regret }]) => (rounds ? number(loss + regret) : NONE), "right"],
+  ];
+  return (
+    rows.length > 0 &&
+    panel(
+      "In shadow",
+      note("These experts are scored, and have no say. Both errors are totals over the same questions."),
+      table(columns, rows.slice(0, ROWS)),
+    )
+  );
+}
+
 export function expertsPanel(record, colours, wanted) {
   const losses = new Map(Object.entries(record.expert_losses));
   const isBest = (expert) => record.rounds > 0 && expert === record.best_expert;
   const all = Object.entries(record.weights).sort(([a, x], [b, y]) => isBest(b) - isBest(a) || y - x);
   const found = all.filter(([expert]) => expert.toLowerCase().includes(wanted.toLowerCase()));
+  const shadows = new Map(Object.entries(record.shadow ?? {}));
+  const standing = (expert) => (shadows.has(expert) ? " in shadow" : record.on_trial?.includes(expert) && " on trial");
   const columns = [
-    ["Expert", ([expert]) => [name(expert), isBest(expert) && html("span", { class: "note good" }, " best")]],
+    [
+      "Expert",
+      ([expert]) => [
+        name(expert),
+        isBest(expert) && html("span", { class: "note good" }, " best"),
+        standing(expert) && html("span", { class: "note" }, standing(expert)),
+      ],
+    ],
     ["Weight now", ([expert, weight]) => bar([weight, colours.get(expert) ?? "rest"])],
     ["", ([, weight]) => percent(weight), "right"],
     ["Total error", ([expert]) => (losses.has(expert) ? number(losses.get(expert)) : NONE), "right"],

@@ -33,7 +33,7 @@ export const healthPanel = (record) =>
     { class: `panel attention ${isQuarantined(record) ? "severe" : ""}` },
     html("h2", {}, "Needs attention"),
     findings(record).map((it) =>
-      html("p", {}, html("b", { class: tone(it), title: it.code }, title(it)), " ", html("bdi", {}, it.detail)),
+      html("p", {}, html("b", { class: tone(it), title: it.code }, title(it), ":"), " ", html("bdi", {}, it.detail)),
     ),
     note(
       record.last_question_time && `The last question came ${ago(record.last_question_time)}. `,

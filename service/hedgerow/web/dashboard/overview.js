@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 import { html } from "./dom.js";
 import { ago, count, NONE } from "./format.js";
-import { healthCell } from "./health.js";
+import { healthCell, isQuarantined } from "./health.js";
 import { empty, glossary, link, name, note, panel, rejectionsPanel, search, table } from "./parts.js";
 import { comparison, learnedFrom } from "./standing.js";
 
@@ -15,7 +15,7 @@ const COLUMNS = [
   ["Hedgerow against the best expert", comparison],
   ["Best expert", (record) => (record.rounds && record.best_expert ? name(record.best_expert) : NONE)],
   ["Learner", (record) => (record.task === "paging" ? "paging" : record.learner)],
-  ["Learned from", learnedFrom, "right"],
+  ["Learned from", (record) => (isQuarantined(record) ? NONE : learnedFrom(record)), "right"],
   ["Awaiting a label", (record) => (record.task === "paging" ? NONE : count(record.pending - (record.held ?? 0))), "right"],
   ["Last event", (record) => ago(record.time), "right"],
   ["Last label", (record) => (record.last_label_time ? ago(record.last_label_time) : NONE), "right"],

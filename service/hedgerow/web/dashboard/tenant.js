@@ -3,7 +3,7 @@
 import { getOf } from "./api.js";
 import { bar } from "./charts.js";
 import { html } from "./dom.js";
-import { coloursFor, expertsPanel, regretPanel, weightsPanel } from "./experts.js";
+import { coloursFor, expertsPanel, regretPanel, shadowPanel, weightsPanel } from "./experts.js";
 import { ago, count, counted, duration, NONE, number, percent } from "./format.js";
 import { healthPanel, isQuarantined } from "./health.js";
 import { pagingView } from "./paging.js";
@@ -89,6 +89,7 @@ function predictionView(record, points, colours, expert) {
         ),
       ),
     pair(hasExperts(record) && expertsPanel(record, colours, expert), featuresPanel(record), labelsPanel(record)),
+    shadowPanel(record),
   ];
 }
 

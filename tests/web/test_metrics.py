@@ -59,7 +59,7 @@ async def test_series_follow_the_events_and_go_with_their_tenant(backend, tenant
     await send(backend, Kind.QUESTION, *questions, {"tenant": tenant, "id": 4, "advice": {"a": "text"}})
     await send(backend, Kind.LABEL, {"tenant": tenant, "id": 1, "label": 1}, {"tenant": tenant, "id": 9, "label": 1})
     statuses = {name[1]: value for name, value in scrape(metrics).items() if name[0] == "hedgerow_events_total"}
-    assert statuses == {"answered": 3, "duplicate": 1, "rejected": 1, "applied": 1, "waiting": 1}
+    assert statuses == {"answered": 3, "duplicate": 1, "rejected": 1, "applied": 1, "held": 0, "waiting": 1}
 
     await publish(backend, tenant)
     seen, [record] = scrape(metrics), await backend.query(Query("record", tenant))

@@ -180,7 +180,7 @@ class TableSource(Source):
 
 
 def _ticks(numbers: Ints) -> tuple[Words, Words]:
-    return numbers * (TICK * 1000.0), np.full(len(numbers), math.nan)
+    return numbers.astype(np.float64) * (TICK * 1000), np.full(len(numbers), math.nan)
 
 
 def _matching(texts: Any, pattern: str) -> list[int]:

@@ -1,3 +1,4 @@
+import copy
 import json
 from datetime import date
 
@@ -31,6 +32,14 @@ def test_a_pending_id_gets_its_first_answer_and_an_unknown_one_is_refused():
     predictor.forget(7)
     with pytest.raises(InputError, match="no question"):
         predictor.learn(7, 1)
+
+
+def test_a_deep_copy_goes_its_own_way():
+    predictor = Predictor()
+    predictor.predict(1, {"a": 0, "b": 1})
+    twin = copy.deepcopy(predictor)
+    twin.learn(1, 1)
+    assert twin.predict(2, {"a": 0, "b": 1}) > predictor.predict(2, {"a": 0, "b": 1}) == 0.5
 
 
 def test_deep_nesting_is_refused():

@@ -6,36 +6,66 @@ import struct
 import numpy as np
 
 from hedgerow.events.base import LARGEST
-from hedgerow.jit import Ints, Words, fields, kernel, record, rows, span, words
+from hedgerow.jit import Ints, Words, fields, inner, kernel, record, rows, span, words
+from hedgerow.learners.interface import pack
 from hedgerow.learners.losses import admits
-from hedgerow.model.layout import INT, OUTCOME, OUTCOME_WORDS, PLAN, TICKET, VALUE, WORD, Fault
+from hedgerow.model.layout import (
+    INT,
+    OUTCOME,
+    OUTCOME_WORDS,
+    PLAN,
+    TICKET,
+    VALUE,
+    WORD,
+    Fault,
+    scratch_room,
+    ticket_room,
+)
 from hedgerow.model.numbers import label_fault
 from hedgerow.model.steps import ask, pack_advice, screen_label, tell
 
 CALL = record(key=(int, 2), weight=float, experts=int)  # what stands before a question's inputs
 CALL_WORDS, KEY_WORDS = words(CALL), 2
 pack_call, pack_number = struct.Struct("=16sdq").pack, struct.Struct("=16sqd").pack  # a CALL; a key and an OUTCOME
+BUFFER = record(room=int, plan=int, tenant=int)  # at the end of a buffer: two lengths, and the tenant's code
+BUFFER_WORDS = words(BUFFER)
+
+
+def buffer_room(plan: Words, state: Words, inputs: int) -> int:
+    """The ``room`` of a buffer for questions of up to this many words."""
+    return max(scratch_room(plan, state), ticket_room(plan, state, inputs) + inputs)
+
+
+def new_buffer(plan: Words, room: int, tenant: int) -> Words:
+    """Room for a ticket, as much scratch, and the plan, in one array: each argument of a kernel costs Python time."""
+    return np.concatenate([np.zeros(2 * room), plan, pack(BUFFER, room=room, plan=len(plan), tenant=tenant)])
+
+
+@inner
+def _open(buffer: Words) -> tuple[Words, Words, Words, int]:
+    sizes = fields(span(buffer, len(buffer) - BUFFER_WORDS, BUFFER_WORDS), BUFFER)
+    room = sizes.room
+    return span(buffer, 0, room), span(buffer, room, room), span(buffer, 2 * room, sizes.plan), sizes.tenant
 
 
 @kernel
-def ask_packed(plan: Words, state: Words, question: bytes, buffer: Words, tenant: int) -> int:
+def ask_packed(buffer: Words, state: Words, question: bytes) -> int:
     """``question`` is a CALL and then the inputs or, if ``experts`` is not 0, so many columns and their advice.
 
-    The ticket is written to the first half of ``buffer``, at whose end advice is packed. The rest is the scratch.
+    The ticket is written to the start of ``buffer``.
     """
-    given, half = rows(question, WORD), len(buffer) // 2
+    (ticket, scratch, plan, tenant), given = _open(buffer), rows(question, WORD)
     head, inputs = fields(given, CALL), span(given, CALL_WORDS, len(given) - CALL_WORDS)
     if head.experts:
-        out = span(buffer, half - 2 * head.experts - 2, 2 * head.experts + 2)
+        out = span(ticket, len(ticket) - 2 * head.experts - 2, 2 * head.experts + 2)
         inputs = span(out, 0, pack_advice(rows(inputs, INT), span(inputs, head.experts, head.experts), out))
-    ticket, scratch = span(buffer, 0, half), span(buffer, half, half)
     return ask(plan, state, inputs, head.weight, ticket, scratch, tenant, head.key[0])
 
 
 @kernel
-def tell_packed(plan: Words, state: Words, ticket: Words, label: bytes, scratch: Words, tenant: int) -> int:
+def tell_packed(buffer: Words, state: Words, ticket: Words, label: bytes) -> int:
     """``label`` is the id's key and then the outcome."""
-    given = rows(label, WORD)
+    (_, scratch, plan, tenant), given = _open(buffer), rows(label, WORD)
     outcome = span(given, KEY_WORDS, len(given) - KEY_WORDS)
     return tell(plan, state, ticket, outcome, scratch, tenant, rows(label, INT)[0])
 

@@ -4,13 +4,10 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 from hedgerow.events.config import Limits
 from hedgerow.events.inputs import Label, Question
 from hedgerow.jit import Words
-from hedgerow.model.calls import CALL_WORDS, KEY_WORDS, ask_packed, pack_call, tell_packed
-from hedgerow.model.layout import scratch_room, ticket_room
+from hedgerow.model.calls import KEY_WORDS, ask_packed, buffer_room, new_buffer, pack_call, tell_packed
 from hedgerow.model.model import Model
 from hedgerow.model.packing import pack_label, read_answer
 
@@ -21,21 +18,22 @@ _KEY = bytes(8 * KEY_WORDS)
 def stays_finite(original: Model, tickets: Iterable[Words], limits: Limits) -> bool:
     """Whether predictions and weights are finite after these tickets have been told, and some made-up rounds."""
     model = original.copy()
-    plan, task, scratch = model.plan.words, model.plan.task, np.empty(scratch_room(model.plan.words, model.state))
+    plan, task = model.plan.words, model.plan.task
+    buffer = new_buffer(plan, buffer_room(plan, model.state, 0), 0)
     labels = [_KEY + _outcome(task, value) for value in (0, 1)]
     for ticket in tickets:
-        tell_packed(plan, model.state, ticket, labels[0], scratch, 0)
+        tell_packed(buffer, model.state, ticket, labels[0])
     names = [name for name in model.names[:MOST_COLUMNS] if name not in model.plan.shadow]
     for turn in range(ROUNDS if names and not model.plan.hypotheses else 0):
         values = {name: _advice(task, (column + turn) % 2) for column, name in enumerate(names)}
         given: dict[str, Any] = {"features" if model.by_features else "advice": values}
         call = pack_call(_KEY, 1.0, 0) + model.pack(Question(tenant="-", id="-", **given), limits)
-        buffer = np.empty(2 * max(len(scratch), ticket_room(plan, model.state, len(call) // 8 - CALL_WORDS)))
-        ticket = buffer[: ask_packed(plan, model.state, call, buffer, 0)].copy()
+        buffer = new_buffer(plan, buffer_room(plan, model.state, len(call) // 8), 0)
+        ticket = buffer[: ask_packed(buffer, model.state, call)].copy()
         if task == "number" and not math.isfinite(ticket[0] + read_answer(ticket).get("probability", 0)):
             return False
         if model.plan.learner.labelled:
-            tell_packed(plan, model.state, ticket, labels[turn % 2], scratch, 0)
+            tell_packed(buffer, model.state, ticket, labels[turn % 2])
     record = model.report()
     return math.isfinite(record["loss"] + sum(record["weights"].values()))
 

@@ -17,8 +17,16 @@ from hedgerow.events.inputs import Label, Question
 from hedgerow.events.settings import Snapshot, TenantSettings
 from hedgerow.jit import Words
 from hedgerow.learners.draws import question_key, tenant_code
-from hedgerow.model.calls import ask_packed, label_fault_packed, pack_call, pack_number, tell_packed
-from hedgerow.model.layout import FAULTS, VALUE, scratch_room, ticket_room
+from hedgerow.model.calls import (
+    ask_packed,
+    buffer_room,
+    label_fault_packed,
+    new_buffer,
+    pack_call,
+    pack_number,
+    tell_packed,
+)
+from hedgerow.model.layout import FAULTS, VALUE
 from hedgerow.model.model import Model
 from hedgerow.model.packing import pack_label, pack_truth, read_answer
 from hedgerow.model.plain import plain
@@ -61,17 +69,16 @@ class Predictor:
         self._labelled, self._numeric = plan.learner.labelled, plan.task == "number"
         self._drawn, self._default = plan.loss == "zero-one", settings.default_label
         self._holds = self._default is not None or settings.label_hold > 0
-        self._buffer, self._inputs = np.empty(0), 0
+        self._room = self._inputs = 0
         self._make_room(0)
         waiting.keep_order(self._default is not None)
 
     def _make_room(self, inputs: int) -> None:
-        """Fit the buffer, of a ticket and the scratch, to the model and to questions of up to this many words."""
+        """Fit the kernels' buffer to the model and to questions of up to this many words."""
         state, self._version, self._inputs = self._model.state, self._model.version, max(self._inputs, inputs)
-        half = max(scratch_room(self._plan, state), ticket_room(self._plan, state, self._inputs) + self._inputs)
-        if 2 * half > len(self._buffer):
-            self._buffer = np.empty(2 * (half + half // 4))
-            self._scratch = self._buffer[len(self._buffer) // 2 :]
+        if (room := buffer_room(self._plan, state, self._inputs)) > self._room:
+            self._room = room + room // 4
+            self._buffer = new_buffer(self._plan, self._room, self._code)
         self._packers: dict[tuple[str, ...], tuple[Callable[..., bytes], bytes]] = {}  # by the experts' names
 
     def predict(
@@ -142,7 +149,7 @@ class Predictor:
             self._read, scale = question, 1.0 if question.weight is None else question.weight
             call = self._call(key, scale, self._model.pack(question, self._limits))
             self._waiting.merging.pop(id, None)
-        size = ask_packed(self._plan, self._model.state, call, self._buffer, self._code)
+        size = ask_packed(self._buffer, self._model.state, call)
         if size < 0:
             raise InputError(FAULTS[-size])
         ticket = self._buffer[:size].copy()
@@ -223,7 +230,7 @@ class Predictor:
                 self._waiting.hold(event)
                 return
             call = key + outcome
-        if fault := tell_packed(self._plan, self._model.state, ticket, call, self._scratch, self._code):
+        if fault := tell_packed(self._buffer, self._model.state, ticket, call):
             raise InputError(FAULTS[fault])
         del self._pending[id]
         if self._waiting.held:
@@ -240,7 +247,7 @@ class Predictor:
         self._waiting.remove(id)
         if ticket is not None and (held or self._default is not None):
             call = question_key(self._code, id) + (pack_label(held) if held else pack_truth(self._default or 0.0))
-            if fault := tell_packed(self._plan, self._model.state, ticket, call, self._scratch, self._code):
+            if fault := tell_packed(self._buffer, self._model.state, ticket, call):
                 raise InputError(f"the label held for {id!r} was dropped: {FAULTS[fault]}")
 
     def run(

@@ -109,7 +109,7 @@ def _decompress(codec: int, packed: memoryview) -> memoryview:
         return room.data[: _CODECS[codec].decompress_into(packed, room)]
     size = 0
     for block in _snappy_blocks(packed):
-        size += cramjam.snappy.decompress_raw_into(block, room[size:])
+        size += cramjam.snappy.decompress_raw_into(block, room.data[size:])
     return room.data[:size]
 
 

@@ -37,6 +37,7 @@ def outcome(process):
     return printed
 
 
+@pytest.mark.slow
 def test_it_beats_the_best_expert_and_says_so_in_80_columns(demo):
     records = [json.loads(line) for line in outcome(demo("--json")).splitlines()]
     text = outcome(demo())

@@ -1,4 +1,7 @@
 import json
+import lzma
+import subprocess
+import sys
 
 import pytest
 from click.testing import CliRunner
@@ -74,3 +77,14 @@ def test_a_bad_file_gets_a_message_that_names_the_cause(game, text, message):
     result = game(text)
     assert result.exit_code == 1
     assert message in result.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", [["game"], ["replay", "--strict"], ["boost", "--out", "out.json"], ["dimension"]])
+def test_an_early_error_in_a_long_file_ends_any_command_with_status_1(tmp_path, command):
+    """Arrow is still reading ahead when the command ends."""
+    rows = "".join(f"r{row * 7919 % 1000003},{row % 2},{row // 2 % 2}\n" for row in range(600_000))
+    (tmp_path / "t.csv.xz").write_bytes(lzma.compress(f"instance,a,label\nx,0,1\nshort\n{rows}".encode(), preset=0))
+    arguments = [sys.executable, "-m", "hedgerow", *command, "t.csv.xz"]
+    done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 1 and "line 3: the row has 1 cells" in done.stderr

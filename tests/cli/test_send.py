@@ -116,6 +116,7 @@ def test_kafka_equals_replay_and_a_rerun_changes_nothing(worker, broker, tenant,
             assert learned(record_of(worker, record["tenant"])) == learned(record)
 
 
+@pytest.mark.slow
 def test_the_example_serves_three_models_better_than_the_best_of_them(tmp_path):
     script = Path(__file__).parents[2] / "examples" / "serve_models.py"
     with Server(tmp_path) as server:

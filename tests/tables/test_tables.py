@@ -128,6 +128,7 @@ def test_reading_does_not_import_pandas(tmp_path):
 
 
 @pytest.mark.parametrize(("name", "pack"), [("t.csv", bytes), ("t.csv.xz", lambda text: lzma.compress(text, preset=0))])
+@pytest.mark.slow
 def test_a_program_that_stops_in_the_middle_of_a_file_exits_with_its_own_status(tmp_path, name, pack):
     """Arrow is still reading ahead when the interpreter ends."""
     rows = np.random.default_rng(0).integers(10**15, size=(150_000, 2)).tolist()

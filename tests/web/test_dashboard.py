@@ -32,6 +32,7 @@ HOSTILE = [
     "W" * 256,
 ]
 expect.set_options(timeout=30_000)
+pytestmark = pytest.mark.slow
 
 
 def send(server, route, events):
@@ -298,7 +299,6 @@ def test_an_expert_in_shadow_is_compared_on_its_own_questions(page, server):
     expect(panel(page, "Experts (2)")).to_contain_text("new in shadow")
 
 
-@pytest.mark.slow
 def test_a_quarantined_tenant_is_named_everywhere_and_can_be_deleted(browser, tmp_path):
     with Server(tmp_path, module="tests.web.plugged") as server:
         configure(server, "lost", learner="plug-in")

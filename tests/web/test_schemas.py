@@ -44,6 +44,7 @@ def test_a_schema_tells_good_events_from_bad(stream, good, bad):
     assert (validator.is_valid(good), validator.is_valid(bad)) == (True, False)
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error_or_wrong_reply(embedded, tmp_path):
     embedded.call("POST", "/v1/questions", [question("acme", id) for id in ("q1", "q2")])
     embedded.call("POST", "/v1/labels", [label("acme", "q1"), label("acme", "q1", 0)])

@@ -103,4 +103,4 @@ def accesses(seed: int, era: int, tenant: str, batch: int = 200) -> Iterator[Eve
 
 def faulty_question(number: int) -> dict[str, Any]:
     """What a broken model might send, to show a rejection."""
-    return {"tenant": "delivery-time", "id": f"faulty{number}", "advice": {"gbm": "timeout", "distance-rule": 30}}
+    return {"tenant": "delivery-time", "id": f"faulty{number}", "advice": "timeout"}

@@ -84,3 +84,50 @@ def test_an_export_goes_on_in_another_tenant_and_in_python(driver):
     expected = Predictor.from_snapshot(snapshot).predict(3, question(3)["advice"])
     assert [(each["prediction"], each["rounds"]) for each in driver.predictions[-2:]] == [(expected, 1)] * 2
     assert expected > 0.5
+
+
+def test_settings_that_mean_the_same_change_nothing(driver):
+    before = driver.record()
+    driver.send(control("configure", settings={"loss": "square", "task": "number"}))
+    assert driver.record() == before
+    assert driver.send(label(2))[0][0] == "applied"
+
+
+@pytest.mark.parametrize("change", [{"prior": {"a": 1, "b": 2}}, {"seed": 5}, {"learner": "hedge"}, {"learner": "boa"}])
+def test_a_change_keeps_the_pending_questions_and_the_trust(change):
+    driver = Driver()
+    for id in range(50):
+        driver.send(question(id), label(id))
+    driver.send(question("waits"), control("configure", settings=change))
+    driver.restart()
+    assert driver.send(label("waits"), question("next"))[1][1]["prediction"] > 0.9
+    assert driver.counts("rounds", "expired") == (51, 0) and not driver.rejected
+
+
+@pytest.mark.parametrize("change", [{"task": "classes"}, {"task": "paging"}])
+def test_a_change_that_must_discard_something_needs_force(driver, change):
+    before = driver.record()
+    driver.send(control("configure", settings=change))
+    assert driver.reasons == ["needs_force"] and "force" in driver.rejected[0]["detail"] and driver.record() == before
+    driver.send(control("configure", settings=change, force=True), control("configure", "new", settings=change))
+    assert driver.counts("rounds", "pending", "expired", "task") == (0, 0, 1, change["task"])
+    assert len(driver.rejected) == 1
+
+
+def test_an_import_keeps_the_pending_questions(driver):
+    taught = Predictor("hedge", eta=1)
+    taught.run([[1, 0, 5]] * 10, [1] * 10, experts="bac")
+    driver.send(control("import", snapshot=taught.export().model_dump()), label(2))
+    assert driver.counts("rounds", "expert_losses") == (11, {"a": 11, "b": 0, "c": 160}) and not driver.rejected
+
+
+def test_a_retired_expert_is_gone_and_its_pending_advice_is_not_scored(driver):
+    driver.send(control("retire", experts=["a"]), label(2), control("retire", experts=["nobody"]))
+    assert driver.counts("rounds", "weights") == (2, {"b": 1}) and driver.reasons == ["invalid"]
+
+
+def test_a_retried_question_gets_its_first_answer_after_a_change_of_learner():
+    driver, asked = Driver(defaults={"learner": "particle"}), {"tenant": "acme", "id": 1, "features": {"x": 1}}
+    ((_, first),) = driver.send(asked)
+    driver.send(control("configure", settings={"learner": "particle-cluster"}, force=True))
+    assert "lower" in first and driver.send(asked) == [("duplicate", first)]

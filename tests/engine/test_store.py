@@ -1,6 +1,7 @@
 """Damaged and foreign state is refused, never misread."""
 
 import base64
+import random
 import zlib
 
 import pytest
@@ -105,3 +106,30 @@ def test_rocksdb_keeps_the_state_and_admits_one_process(tmp_path):
     driver.send(label(2), question(3))
     assert driver.counts("rounds") == (3,)
     assert (driver.engine.tenants(), driver.engine.tenants("a", 1)) == (["a", "acme", "b"], ["acme"])
+
+
+def written(driver):
+    return sum(len(value or b"") for key, value in driver.result.changes.items() if key[:1] in b"tmen")
+
+
+@pytest.mark.parametrize("learner", ["auto", "particle"])
+def test_one_event_does_not_cost_a_tenant_its_whole_state(learner):
+    dice, sizes = random.Random(1), []
+    steady, driver = Driver(defaults={"learner": learner}), Driver(defaults={"learner": learner})
+    for id in range(60):
+        for event in question(id, {f"e{i}": dice.random() for i in range(16)}), label(id - 3, dice.random()):
+            steady.send(event)
+            driver.restart()
+            driver.send(event)
+            sizes.append(written(driver))
+    assert driver.predictions == steady.predictions and driver.record() == steady.record()
+    assert sum(sizes[10:]) / len(sizes[10:]) < max(sizes[10:]) / 3
+
+
+def test_tenants_that_are_set_alike_store_their_field_names_once():
+    driver = Driver()
+    driver.send(*(question(1, tenant=f"t{number}") for number in range(50)))
+    assert sum(value.count(b'"silent_since"') for value in driver.store.entries.values()) == 1
+    driver.send(*(control("delete", f"t{number}") for number in range(49)))
+    driver.restart()
+    assert driver.send(label(1, tenant="t49"))[0][0] == "applied"

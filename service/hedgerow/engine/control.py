@@ -62,7 +62,8 @@ class Controller:
 
     def turn_to_paging(self, tenant: Tenant) -> None:
         """Accesses decide the task of a tenant that has none set, and has had no question or label."""
-        if tenant.settings.task is not None or self._has_history(tenant) or tenant["early_labels"]:
+        used = tenant["questions"] or tenant["early_labels"] or tenant["orphaned"] or self._has_history(tenant)
+        if tenant.settings.task is not None or used:
             raise InputError("tenant: it takes questions, not accesses; use another tenant, or set its task to paging")
         self._restart(tenant, tenant.settings.changed_by(TenantSettings(task="paging")))
         self._tenants.touch(tenant)

@@ -73,8 +73,9 @@ def _is_stalled(tenant: Tenant) -> bool:
     """Whether the questions since the last label should by now have brought several, at the usual rate and delay."""
     if not (tenant.model and tenant.model.plan.learner.labelled) or tenant["silent_questions"] < ENOUGH:
         return False
-    if not tenant["labels"]:
-        return tenant["expired"] >= ENOUGH or tenant["defaulted"] >= 500 * ENOUGH
+    if tenant["labels"] < ENOUGH // 2:  # Too few to tell what is usual, so only the timeout can.
+        waited = tenant["last_question"] - tenant["silent_since"] > tenant["timeout"]
+        return waited and (tenant["expired"] >= ENOUGH or tenant["defaulted"] >= 500 * ENOUGH)
     per_label = (tenant["questions"] - tenant["silent_questions"]) / tenant["labels"]
     overdue = tenant["last_question"] - tenant["silent_since"] > max(4 * tenant["delays"] / tenant["labels"], 1000)
     return overdue and tenant["silent_questions"] >= 10 * per_label

@@ -125,7 +125,11 @@ class Intake:
             self._gather(position, tenant, key, question)
         # A question that turns out to be a repeat must not bring in new experts.
         elif not (model.names and model.would_grow(question)) or self._is_fresh(position):
-            self._ask(op, tenant, model, question, parts)
+            try:
+                self._ask(op, tenant, model, question, parts)
+            except InputError:
+                if self._is_fresh(position):  # A retry gets its first answer, even if today's settings refuse it.
+                    raise
 
     def _ask(self, op: Any, tenant: Tenant, model: Model, question: Any, parts: list[int]) -> None:
         version = model.version
@@ -156,7 +160,7 @@ class Intake:
         size = len(self._events.inputs.values[position] or b"")
         if gathered.size + size > limits.event_bytes:
             raise InputError("the records with this id together are larger than limits.event_bytes", "limit")
-        if "weight" in self._events.optional and position not in self._events.objects:
+        if op["weight"] != 1 and position not in self._events.objects:  # a row of a table
             gathered.weight = float(op["weight"])
         added = gathered.add(question, int(op["digest"]), size, int(op["target"]), self._batch.echoes.get(position, {}))
         if gathered.has_heard(tenant.settings.experts):
@@ -221,9 +225,8 @@ class Intake:
         if pipeline.flush(position + 1) == ops.DEFERRED:
             return
         op["head"] = 0
-        if tenant and running and (tenant["pending"] or tenant["early_labels"]):  # noqa: SIM102
-            if not pipeline.catch_up(tenant, int(op["clock"])):
-                pipeline.defer(event.tenant)
+        if tenant and running and tenant.exists and not pipeline.catch_up(tenant, int(op["clock"])):
+            pipeline.defer(event.tenant)
         if event.tenant in pipeline.waiting:
             self._defer(position, event.tenant)
             return
@@ -238,7 +241,7 @@ class Intake:
         if fresh:
             self._control_id(op, event, ops.REMEMBER)
         tenant = self._partition.tenants.find(event.tenant)
-        body = {"tenant": event.tenant, "settings": tenant.settings.given() if tenant else None}
+        body = {"tenant": event.tenant, "settings": tenant.settings.given() if tenant and tenant.exists else None}
         self._outbox.reply(self._batch, position, "applied" if fresh else "duplicate", body)
         self._outbox.result.statuses["applied" if fresh else "duplicate"] += 1
 

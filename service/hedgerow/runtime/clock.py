@@ -34,10 +34,10 @@ class SteadyClock:
         offset = time.time_ns() // 1_000_000 - elapsed
         if self._held and elapsed > self._started + SETTLING:
             self._held = None
-        if abs(offset - self._offset) <= SLACK or (
-            self._held and self._held <= elapsed + offset < elapsed + self._offset
-        ):
+        if abs(offset - self._offset) <= SLACK:
             self._offset, self._jump = offset, None
+        elif self._held and self._held <= elapsed + offset < elapsed + self._offset:  # The time has been put right.
+            self._offset, self._jump, self._held = offset, None, None
         elif self._jump is None or abs(offset - self._jump[0]) > SLACK:
             log.warning(
                 "the host's clock jumped by %.0f s, which counts only if it lasts", (offset - self._offset) / 1000

@@ -82,6 +82,8 @@ def deadline_of(rowset: RowSet, head: Any, place: int) -> int:
     row = row_at(rowset, place)
     if not is_waiting(row.state):
         return row.deadline
+    if row.epoch != head.epoch and row.state != EARLY:  # It only remembers its id, and is never learned.
+        return max(row.deadline, row.time + head.timeout)
     if row.state == HELD and not head.default:
         return max(fields(label_at(rowset, place), LABEL).time + head.hold, row.time)
     return (max(row.time, row.target) if row.target else row.time) + head.timeout

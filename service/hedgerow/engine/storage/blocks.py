@@ -151,6 +151,7 @@ class Blocks:
         for key in _keys(BLOCK_PREFIX, dead[self._stored[dead]]):
             self._store.delete(key)
         self._stored[dead], rowset.at[dead], rowset.due[dead] = False, ABSENT, NEVER
+        rowset.postponed[dead] = 0
         rowset.free[free : free + len(dead)], self.cursor["free"] = dead[::-1], free + len(dead)
         filling[rowset.at[filling] == ABSENT] = 0
 

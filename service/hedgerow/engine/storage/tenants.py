@@ -100,6 +100,8 @@ class Tenants:
         return Feed.new(self._store, tenant.code, settings, self._config.limits)
 
     def equip(self, tenant: Tenant, settings: TenantSettings, model: Model | None, feed: Feed | None = None) -> None:
+        if feed:  # With the defaults spelt out, as a plan has them, and as they will be when loaded.
+            settings = TenantSettings.model_validate_json(settings.model_dump_json(exclude_none=True))
         tenant.equip(settings, model, feed)
         self._start_trace(tenant)
 

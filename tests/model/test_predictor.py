@@ -273,3 +273,8 @@ def test_run_takes_weights_unusable_advice_shadows_and_a_default_label():
         single.forget(id)
     assert bulk.run(table, [np.nan, 1, np.nan], "abc", weights=weights).tolist() == answers
     assert bulk.record() == single.record()
+
+
+def test_series_and_horizon_are_copied_to_the_answer():
+    answer = Predictor("hedge").answer(1, {"a": 1}, series=7, horizon=np.int64(0))
+    assert (answer["series"], answer["horizon"]) == ("7", 0)

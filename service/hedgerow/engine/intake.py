@@ -119,7 +119,8 @@ class Intake:
         parts = self._batch.resumed[position].parts if self._batch.resumed else []
         if self._events.groups[op["group"]][1] is None:
             advice = {name: value for name, value in (question.advice or {}).items() if value is not None}
-            op["digest"] = xxh32_intdigest(_canonical((advice, question.features, question.instance)))
+            place = [part for part in (question.series, question.horizon) if part is not None]
+            op["digest"] = xxh32_intdigest(_canonical((advice, question.features, question.instance, *place)))
         key = op["key"].tobytes()
         if not parts and (tenant.settings.experts or self._partition.gatherings.has(tenant.code, key)):
             self._gather(position, tenant, key, question)

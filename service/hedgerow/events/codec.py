@@ -109,6 +109,9 @@ class _Batch:
         if event.target_time is not None:
             self._note("target", position, milliseconds(event.target_time))
             self._echoes[position] = {"target_time": event.target_time}
+        for name in ("series", "horizon"):
+            if (value := getattr(event, name)) is not None:
+                self._echoes.setdefault(position, {})[name] = value
         if event.meta is not None:
             self._echoes.setdefault(position, {})["meta"] = msgspec.Raw(msgspec.json.encode(event.meta))
 
@@ -118,7 +121,7 @@ class _Batch:
 
 
 def _numeric_advice(question: Any) -> tuple[Experts | None, bytes]:
-    if question.advice and question.features is None and question.instance is None:
+    if question.advice and question.features is question.instance is question.series is question.horizon is None:
         values = [math.nan if value is None else value for value in question.advice.values()]
         if all(isinstance(value, int | float) for value in values):
             experts = EXPERTS[tuple(question.advice)]

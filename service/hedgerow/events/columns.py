@@ -57,6 +57,8 @@ class NumericQuestion(NamedTuple):
     advice: dict[str, float | None]
     features: None = None
     instance: None = None
+    series: None = None
+    horizon: None = None
 
 
 class Events(NamedTuple):
@@ -75,7 +77,7 @@ class Events(NamedTuple):
     echoes: Mapping[int, dict[str, Any]] = {}  # the fields that a question hands on to its prediction
 
     def question(self, position: int) -> Any:
-        """The question at a position, with ``advice``, ``features`` and ``instance``."""
+        """The question at a position, with ``advice``, ``features``, ``instance``, ``series`` and ``horizon``."""
         if position in self.objects:
             return self.objects[position]
         experts, start = self.groups[self.group[position]][1], self.starts[position]

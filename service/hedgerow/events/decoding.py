@@ -62,6 +62,8 @@ _QUESTION_TYPES = {
     "features": dict[str, _Number] | None,
     "instance": _Name | _Number | None,
     "weight": Annotated[float, msgspec.Meta(ge=0, le=LARGEST)] | None,
+    "series": _Name | None,
+    "horizon": Annotated[int, msgspec.Meta(gt=-(2**31), lt=2**31)] | None,
     "meta": Any,
 }
 _LABEL_TYPES = {"label": _Number | bool | _Name, "revision": Annotated[int, msgspec.Meta(ge=0, lt=2**53)] | None}

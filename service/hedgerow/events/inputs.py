@@ -14,6 +14,7 @@ from hedgerow.events.settings import Snapshot, TenantSettings
 
 _AnyNumber = Annotated[float, Field(strict=True)]  # An expert whose number cannot be used sleeps.
 Advice = _AnyNumber | StrictBool | Name | ListOf[Id] | ByName[_AnyNumber] | None
+Horizon = Annotated[int, Field(gt=-(2**31), lt=2**31, strict=True)]
 META_BYTES = 4096
 
 
@@ -33,6 +34,8 @@ class Question(Event):
     weight: Annotated[Number, Field(ge=0)] | None = Field(
         None, description="Scales the round's loss, in learning and in every account. By default 1."
     )
+    series: Id | None = Field(None, description="What is forecast, such as a shop. It is copied to the prediction.")
+    horizon: Horizon | None = Field(None, description="How many steps ahead. It is copied to the prediction.")
     target_time: Time | None = Field(
         None, description="When the truth is due. `label_timeout` counts from it, and it is copied to the prediction."
     )

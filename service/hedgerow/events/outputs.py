@@ -50,6 +50,8 @@ class Prediction(Event):
     rounds: int = Field(description="The number of labels that the learner had seen.")
     probability: float | None = Field(None, description="With the zero-one loss: the chance of predicting 1.")
     probabilities: dict[str, float] | None = Field(None, description="For each class or action.")
+    series: str | None = Field(None, description="That of the question, if it had one.")
+    horizon: int | None = Field(None, description="That of the question, if it had one.")
     target_time: str | int | float | None = Field(None, description="That of the question, if it had one.")
     meta: JsonValue = Field(None, description="That of the question, if it had one.")
 

@@ -7,6 +7,8 @@ import msgspec
 
 from hedgerow.errors import InputError
 
+_SINGLE = "instance", "series", "horizon"  # Any record may give these, and all that do must agree.
+
 
 class Merged(msgspec.Struct, omit_defaults=True, kw_only=True):
     """The question so far. ``Model.pack`` takes it as one."""
@@ -14,6 +16,8 @@ class Merged(msgspec.Struct, omit_defaults=True, kw_only=True):
     advice: dict[str, Any] = {}
     features: dict[str, Any] | None = None
     instance: Any = None
+    series: str | None = None
+    horizon: int | None = None
     weight: float | None = None
     echo: dict[str, bytes] = {}  # the fields that are copied to the prediction, as JSON
 
@@ -22,7 +26,8 @@ class Merged(msgspec.Struct, omit_defaults=True, kw_only=True):
         advice, features, weight = question.advice or {}, question.features or {}, getattr(question, "weight", None)
         clashes = [f"advice.{name}" for name in advice if _differ(self.advice.get(name), advice[name])]
         clashes += [f"features.{name}" for name in features if _differ((self.features or {}).get(name), features[name])]
-        clashes += ["weight"] * _differ(self.weight, weight) + ["instance"] * _differ(self.instance, question.instance)
+        clashes += ["weight"] * _differ(self.weight, weight)
+        clashes += [name for name in _SINGLE if _differ(getattr(self, name), getattr(question, name))]
         if clashes:
             raise InputError(f"{clashes[0][:300]}: an earlier record with this id gave another", "conflicting_question")
 
@@ -32,7 +37,9 @@ class Merged(msgspec.Struct, omit_defaults=True, kw_only=True):
         self.advice = self.advice | {name: value for name, value in advice.items() if self.advice.get(name) is None}
         if question.features is not None:
             self.features = (self.features or {}) | question.features
-        self.instance = self.instance if question.instance is None else question.instance
+        for name in _SINGLE:
+            if (value := getattr(question, name)) is not None:
+                setattr(self, name, value)
         self.weight = self.weight if weight is None else weight
         self.echo = {name: msgspec.json.encode(value) for name, value in echo.items()} | self.echo
 

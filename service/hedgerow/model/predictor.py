@@ -37,6 +37,7 @@ from hedgerow.model.tickets import repeats
 from hedgerow.model.waiting import Saved, Waiting, echo_of
 
 Id = str | int
+Echo = dict[str, Any] | None  # the fields of a question that are copied to its answer, if it has any
 MOST_PACKERS = 256
 _NUMBERS = float, int
 
@@ -90,6 +91,8 @@ class Predictor:
         instance: str | float | None = None,
         weight: float | None = None,
         meta: Any = None,
+        series: Id | None = None,
+        horizon: int | None = None,
         target_time: str | float | date | None = None,
         wait: bool = True,
     ) -> Any:
@@ -97,7 +100,9 @@ class Predictor:
 
         With the setting ``experts`` it is None until all of them have spoken, unless ``wait`` is false.
         """
-        ticket = self._ask(str(id), advice, features, instance, weight, meta, target_time, wait)
+        bare = meta is series is horizon is target_time is None
+        echo = None if bare else {"meta": meta, "series": series, "horizon": horizon, "target_time": target_time}
+        ticket = self._ask(str(id), advice, features, instance, weight, echo, wait)
         if ticket is None:
             return None
         if not self._numeric:
@@ -113,26 +118,30 @@ class Predictor:
         instance: str | float | None = None,
         weight: float | None = None,
         meta: Any = None,
+        series: Id | None = None,
+        horizon: int | None = None,
         target_time: str | float | date | None = None,
         wait: bool = True,
     ) -> Any:
         """Like ``predict``, as a dict of every field of the prediction event, such as probabilities or an interval."""
         self._read: Question | None = None  # ``_ask`` leaves the question here, unless it takes the quick path.
-        ticket = self._ask(str(id), advice, features, instance, weight, meta, target_time, wait)
+        bare = meta is series is horizon is target_time is None
+        echo = None if bare else {"meta": meta, "series": series, "horizon": horizon, "target_time": target_time}
+        ticket = self._ask(str(id), advice, features, instance, weight, echo, wait)
         if ticket is None:
             return None
         return read_answer(ticket) | (echo_of(self._read) if self._read else {})
 
     def _ask(
-        self, id: str, advice: Any, features: Any, instance: Any, weight: Any, meta: Any, time: Any, wait: bool
+        self, id: str, advice: Any, features: Any, instance: Any, weight: Any, echo: Echo, wait: bool
     ) -> Words | None:
         if id in self._pending:
-            self._read = self._question(id, advice, features, instance, weight, meta, time)
+            self._read = self._question(id, advice, features, instance, weight, echo)
             return self._repeat(self._read)
         if len(self._pending) >= self._limits.pending:
             raise InputError(f"{len(self._pending)} questions wait, which is limits.pending: forget some", "limit")
         key, call = question_key(self._code, id), None
-        if meta is None and time is None and (weight is None or type(weight) is float) and 0 < len(id) <= NAME_LENGTH:
+        if echo is None and (weight is None or type(weight) is float) and 0 < len(id) <= NAME_LENGTH:
             scale = 1.0 if weight is None else weight
             try:
                 if type(advice) is dict and (packer := self._packers.get(tuple(advice)) or self._packer(advice)):
@@ -142,7 +151,7 @@ class Predictor:
             except (TypeError, struct.error):
                 pass
         if call is None:
-            given = self._question(id, advice, features, instance, weight, meta, time)
+            given = self._question(id, advice, features, instance, weight, echo)
             question = self._waiting.merge(given, self._model.plan.settings.experts, wait, self._limits.pending)
             if question is None:
                 return None
@@ -183,14 +192,15 @@ class Predictor:
             return array("d", model.plan.hypotheses.encode(instance, None)).tobytes()
         return None
 
-    def _question(
-        self, id: str, advice: Any, features: Any, instance: Any, weight: Any, meta: Any, time: Any
-    ) -> Question:
+    def _question(self, id: str, advice: Any, features: Any, instance: Any, weight: Any, echo: Echo) -> Question:
         given = {"advice": plain(advice), "features": plain(features), "instance": plain(instance)}
         weight = weight.item() if isinstance(weight, np.generic) else weight
-        time = time.isoformat() if isinstance(time, date) else time
+        for name, value in (echo or {}).items():
+            if name == "target_time" and isinstance(value, date):
+                value = value.isoformat()
+            given[name] = plain(value) if name in ("series", "horizon") else value
         with explained():
-            return Question(tenant=self._tenant, id=id, weight=weight, meta=meta, target_time=time, **given)
+            return Question(tenant=self._tenant, id=id, weight=weight, **given)
 
     def _repeat(self, question: Question) -> Words:
         ticket, in_part = self._pending[question.id], bool(self._model.plan.settings.experts)

@@ -116,7 +116,8 @@ class Waiting:
 
 def echo_of(question: Question) -> dict[str, Any]:
     """The fields that are copied from a question to its answer."""
-    return {name: value for name in ("meta", "target_time") if (value := getattr(question, name)) is not None}
+    names = "series", "horizon", "target_time", "meta"
+    return {name: value for name in names if (value := getattr(question, name)) is not None}
 
 
 def _as_question(merged: Merged, id: str) -> Question:

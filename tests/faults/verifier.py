@@ -95,6 +95,8 @@ class Verifier:
         for stream in NEEDS:
             self.read_input(stream, rejections)
         self.faults += [f"{place} is rejected but is no input" for place in rejections]
+        if not self.counts["questions"]:
+            self.faults.append("no question was read")
         self.read_predictions()
         reports = {stream: self.read_latest(stream) for stream in ("regret", "policies")}
         for name, tenant in self.tenants.items():

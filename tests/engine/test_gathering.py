@@ -29,7 +29,11 @@ def test_records_are_merged_until_all_have_spoken(driver):
         *("waiting", "waiting", "duplicate", "waiting")
     ]
     assert driver.engine.question("acme", "1") == {
-        "tenant": "acme", "id": "1", "state": "gathering", "time": START, "until": START + 2 * SECOND
+        "tenant": "acme",
+        "id": "1",
+        "state": "gathering",
+        "time": START,
+        "until": START + 2 * SECOND,
     }
     assert driver.counts("gathering", "questions") == (1, 0)
     driver.restart()

@@ -1,7 +1,9 @@
 """A batch on its way through the engine: an operation for each event, and what the outputs need to know of it."""
 
 import math
+import struct
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -21,7 +23,8 @@ from hedgerow.model.layout import INT
 # How the events of a group are handled: a final status, or one of these.
 PLAIN, GENERAL = -1, -2
 NUMERIC = 1  # in place of the columns of a label
-ROUTE = record(route=int, head=int, columns=int, hashes=int, size=int)  # ``hashes`` is the address of Experts.hashes.
+ROUTE = record(route=int, head=int, columns=int, hashes=int, size=int, code=int)  # ``hashes`` is Experts.address.
+pack_route = struct.Struct("=6q").pack
 
 
 class Batch:
@@ -33,15 +36,15 @@ class Batch:
         self.errors: dict[int, InputError] = {}
         self.merged: dict[int, tuple[str, Gathered]] = {}  # by source: the tenant's name, and the question
         self.accesses: dict[int, Any] = {}
-        self.names = [group[0] for group in events.groups]  # by group, like the next
+        self.names = list(map(itemgetter(0), events.groups))  # by group, like the next
         self.tenants: list[Any] = [None] * len(self.names)
-        self.ignoring = any(group[2] for group in events.groups)
+        self.ignoring = any(map(itemgetter(2), events.groups))
         self.operations = np.zeros(len(self.ids), OPERATION)
 
-    def fill(self, routes: NDArray[Any], codes: list[int], clock: int, now: int) -> None:
-        """Give each operation what does not depend on its tenant's state. ``codes`` are the tenants', by group."""
+    def fill(self, routes: NDArray[Any], clock: int, now: int) -> None:
+        """Give each operation what does not depend on its tenant's state."""
         events, operations = self.events, self.operations
-        keys = np.frombuffer(question_keys(np.array(codes, np.int64)[events.group].tolist(), self.ids), np.int64)
+        keys = np.frombuffer(question_keys(routes["code"][events.group].tolist(), self.ids), np.int64)
         _fill(operations, routes, events.group, events.times, events.starts, events.numbers, keys, clock, now)
         for name, column in events.optional.items():
             operations[name] = column

@@ -1,6 +1,7 @@
 """The general path: makes the operation of each event that is not plain, or that changes more than the join."""
 
 import logging
+import time
 from collections import Counter
 from functools import cached_property
 from typing import Any
@@ -29,6 +30,7 @@ from hedgerow.model.model import Model
 from hedgerow.model.packing import pack_label
 
 log = logging.getLogger(__name__)
+CONTROL, QUESTION, _, ACCESSES = map(int, Kind)  # NumPy is slow to compare with an enum.
 _canonical = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -44,17 +46,22 @@ class Intake:
 
     def take_all(self) -> None:
         pipeline, count = self._pipeline, len(self._batch.operations)
-        position, spent, total = pipeline.next_general(0), Counter[str | None](), 0
-        while position < count:
-            name = self._batch.names[self._events.group[position]]
+        if (position := pipeline.next_general(0)) < count:
+            self._take_general(position)
+        pipeline.flush(count)
+
+    def _take_general(self, position: int) -> None:
+        """From this event on. Each tenant is charged for its events' time here, as it is in the kernels."""
+        pipeline, spent, total = self._pipeline, Counter[str | None](), 0
+        groups, began = self._events.group.tolist(), time.thread_time_ns()
+        while position < len(groups):
+            name = self._batch.names[groups[position]]
             if self._partition.take_turns and name and turns.is_over(total, spent[name]) and self._is_here(name):
                 pipeline.defer(name)
-            began = turns.nanoseconds() - pipeline.flushing
             self._take(position, name)
-            took = turns.nanoseconds() - pipeline.flushing - began
-            spent[name], total = spent[name] + took, total + took
+            before, total = total, time.thread_time_ns() - began - pipeline.flushing
+            spent[name] += total - before
             position = pipeline.next_general(position + 1)
-        pipeline.flush(count)
 
     def end_waits(self, tenant: Tenant, position: int, clock: int, until: int, most: float = np.inf) -> None:
         """Ask the tenant's gathered questions whose wait ended before ``until``, ahead of ``position``."""
@@ -81,12 +88,12 @@ class Intake:
                 op["status"] = ops.FORWARDED
             else:
                 tenant = self._partition.tenants.find(name) if name and self._is_here(name) else None
-                if tenant and not tenant.quarantine:
+                if tenant and not tenant.quarantine and tenant.code in self._partition.gatherings.open:
                     clock = int(op["clock"])
                     self.end_waits(tenant, position, clock, max(clock, min(int(op["time"]), self._present)))
                 if isinstance(event, InputError):
                     raise event
-                if self._events.kinds[position] == Kind.CONTROL:
+                if self._events.kinds[position] == CONTROL:
                     self._take_control(position, tenant, event)
                 else:
                     tenant = self._batch.tenants[op["group"]] = tenant or self._partition.tenants.open(name or "")
@@ -103,11 +110,11 @@ class Intake:
         if tenant.quarantine:
             raise InputError(f"tenant: {health.quarantine_detail(tenant)}", "quarantined")
         op["head"] = tenant.address
-        if kind == Kind.ACCESSES:
+        if kind == ACCESSES:
             self._take_accesses(position, tenant, event)
         elif tenant.model is None:
             raise InputError("tenant: its task is paging, so it takes accesses only")
-        elif kind == Kind.QUESTION:
+        elif kind == QUESTION:
             self._take_question(position, tenant, tenant.model)
         elif self._events.groups[op["group"]][1] is NUMERIC_LABEL:
             op["columns"] = 1
@@ -273,7 +280,7 @@ class Intake:
             log.error("an event of the tenant %r raised an error", tenant and tenant.name, exc_info=error)
             error = InputError(f"the event raised {type(error).__name__}; the service's log has more", "internal")
         source = int(op["source"])
-        is_control = source < len(self._events.kinds) and self._events.kinds[source] == Kind.CONTROL
+        is_control = source < len(self._events.kinds) and self._events.kinds[source] == CONTROL
         self._batch.errors[source], self._batch.tenants[op["group"]] = error.with_traceback(None), tenant
         op["kind"], op["status"], op["exists"] = ops.REJECT, ops.REJECTED, 0
         op["head"] = tenant.address if tenant and not (tenant.quarantine or is_control) else 0

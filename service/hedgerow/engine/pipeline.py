@@ -5,6 +5,7 @@ Each group of events is looked up once, and given a route. Plain events, which h
 or an event depends on their outcome.
 """
 
+import time
 from collections import defaultdict
 from functools import cached_property
 from typing import Any
@@ -13,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow.engine.backlog import Deferred
-from hedgerow.engine.batch import GENERAL, NUMERIC, PLAIN, ROUTE, Batch, route_plain
+from hedgerow.engine.batch import GENERAL, NUMERIC, PLAIN, ROUTE, Batch, pack_route, route_plain
 from hedgerow.engine.join import turns
 from hedgerow.engine.join.operations import DEFERRED, FORWARDED, OPERATION
 from hedgerow.engine.outbox import Outbox
@@ -24,7 +25,7 @@ from hedgerow.events.columns import NUMERIC_LABEL, Experts
 from hedgerow.jit import address_of
 from hedgerow.learners.draws import tenant_code
 
-LOADING = 400_000_000  # nanoseconds for which a batch may load tenants, before it defers the events of the rest
+LOADING = 0.5  # CPU seconds for which a batch may load tenants, before it defers the events of the rest
 LOADED_BYTES = 256 * 2**20  # likewise, unless the cache is larger
 
 
@@ -33,22 +34,19 @@ class Pipeline:
         self._partition, self.batch, self._outbox = partition, batch, outbox
         self.waiting: set[str | None] = set()  # the tenants whose events are deferred from here on
         self.left: dict[int, list[Deferred]] = defaultdict(list)  # of a resumed batch, by tenant code
-        self.flushing = 0  # nanoseconds so far
+        self.flushing = 0  # CPU nanoseconds so far
         self._done = 0
         self._inserted: list[tuple[int, NDArray[Any]]] = []
         self._alive: list[Any] = []  # arrays whose addresses are in operations
-        self._stop_loading = turns.nanoseconds() + LOADING
+        self._stop_loading = time.thread_time() + LOADING
         self._most_bytes = partition.tenants.bytes + max(partition.tenants.budget, LOADED_BYTES)
         partition.runner.begin_run(partition.take_turns)
         if backlog := partition.backlog.chunks if batch.resumed is None else ():
             self.waiting = {name for name in batch.names if name and tenant_code(name) in backlog}
-        routes = [cell for group in range(len(batch.names)) for cell in self._route(group)]
-        self._routes = np.array(routes, np.int64).view(ROUTE)
-        codes = [
-            it.code if it else tenant_code(name or "") for it, name in zip(batch.tenants, batch.names, strict=True)
-        ]
-        if codes:
-            batch.fill(self._routes, codes, partition.clock, now)
+        self._packed_routes = bytearray().join(self._route_all())
+        self._routes = np.frombuffer(self._packed_routes, ROUTE)
+        if batch.names:
+            batch.fill(self._routes, partition.clock, now)
 
     def next_general(self, start: int) -> int:
         """The position of the next event that needs the general path, or the batch's length."""
@@ -57,7 +55,7 @@ class Pipeline:
     def reroute(self, name: str | None) -> None:
         """Look a tenant's groups up again, after a change to it."""
         for group in self._groups.get(name, ()):
-            self._routes[group] = self._route(group)
+            self._packed_routes[group * ROUTE.itemsize : (group + 1) * ROUTE.itemsize] = self._route(group)
 
     def defer(self, name: str | None) -> None:
         """Defer a tenant's events that have not been made ready yet."""
@@ -81,7 +79,7 @@ class Pipeline:
 
     def flush(self, end: int) -> int:
         """Carry out the operations before ``end``. Returns the status of the last, if there is one."""
-        operations, began = self.batch.operations[self._done : end], turns.nanoseconds()
+        operations, began = self.batch.operations[self._done : end], time.thread_time_ns()
         if self._inserted:
             places, more = zip(*self._inserted, strict=True)
             operations = np.insert(operations, np.array(places) - self._done, np.concatenate(more))
@@ -91,7 +89,7 @@ class Pipeline:
             self._deliver(operations[start:stop])
             if (start := stop) < len(operations):
                 self._sweep_for(operations[stop])
-        self.flushing += turns.nanoseconds() - began
+        self.flushing += time.thread_time_ns() - began
         return int(operations[-1]["status"]) if len(operations) else -1
 
     def flush_before(self, op: Any, position: int) -> None:
@@ -119,8 +117,8 @@ class Pipeline:
         if not self._outbox.deliver(batch, operations)[DEFERRED]:
             return
         deferred, replies = operations[operations["status"] == DEFERRED], batch.events.inputs.replies
-        for source, group, time, clock in deferred[["source", "group", "time", "clock"]].tolist():
-            name, event = batch.names[group] or "", batch.record(source, time, clock)
+        for source, group, stamp, clock in deferred[["source", "group", "time", "clock"]].tolist():
+            name, event = batch.names[group] or "", batch.record(source, stamp, clock)
             if source in replies:
                 event.caller = backlog.remember(replies[source])
             if batch.resumed is None:
@@ -136,25 +134,37 @@ class Pipeline:
             groups[name].append(group)
         return groups
 
-    def _route(self, group: int) -> tuple[int, int, int, int, int]:
-        """The fields of a group's ROUTE."""
+    def _route_all(self) -> list[bytes]:
+        """A tenant keeps the routes of its last plain question and label, which serve unless it must wait or gather."""
+        groups, usual = self.batch.events.groups, not (self.waiting or self._partition.gatherings.open)
+        tenants = self.batch.tenants = list(map(self._partition.tenants.resident.get, self.batch.names))  # type: ignore[arg-type]
+        routes = [
+            tenant and (tenant.label_route if experts is NUMERIC_LABEL else tenant.experts is experts and tenant.route)
+            for tenant, (_, experts, _) in zip(tenants, groups, strict=True)
+        ]
+        return [(usual and route) or self._route(group) for group, route in enumerate(routes)]
+
+    def _route(self, group: int) -> bytes:
+        """A group's ROUTE."""
         name, experts, _ = self.batch.events.groups[group]
         tenant = self._partition.tenants.resident.get(name) or self._find(name, experts)  # type: ignore[arg-type]
-        self.batch.tenants[group] = tenant
+        self.batch.tenants[group], code = tenant, tenant.code if tenant else tenant_code(name or "")
         hashes, size = (0, 1) if experts is None or experts is NUMERIC_LABEL else (experts.address, len(experts.names))
         if name in self.waiting:
-            return DEFERRED, 0, 0, hashes, size
+            return pack_route(DEFERRED, 0, 0, hashes, size, code)
         if tenant is None:
             elsewhere = experts and name and self._partition.route(name) is not None
-            return FORWARDED if elsewhere else GENERAL, 0, 0, hashes, size
-        if not (experts and tenant.model) or tenant.settings.experts or tenant.code in self._partition.gatherings.open:
-            return GENERAL, 0, 0, hashes, size
+            return pack_route(FORWARDED if elsewhere else GENERAL, 0, 0, hashes, size, code)
+        if not (experts and tenant.model) or tenant.settings.experts or code in self._partition.gatherings.open:
+            return pack_route(GENERAL, 0, 0, hashes, size, code)
         if not hashes:
-            return PLAIN, tenant.address, NUMERIC, 0, 1
-        if tenant.experts is not experts:
-            tenant.find_columns(experts)
-        self._alive.append(tenant.columns)
-        return PLAIN if tenant.columns_address else GENERAL, tenant.address, tenant.columns_address, hashes, size
+            tenant.label_route = pack_route(PLAIN, tenant.address, NUMERIC, 0, 1, code)
+            return tenant.label_route
+        self._alive.append(tenant.columns)  # Another group's route may point to them.
+        columns = tenant.columns = tenant.model.columns_of(experts.names)
+        route, address = (GENERAL, 0) if columns is None else (PLAIN, address_of(columns))
+        tenant.experts, tenant.route = experts, pack_route(route, tenant.address, address, hashes, size, code)
+        return tenant.route
 
     def _find(self, name: str | None, experts: Experts | None) -> Tenant | None:
         """A tenant that is not in memory. Only a plain event makes a new one here."""
@@ -162,7 +172,7 @@ class Pipeline:
         if name is None or name in self.waiting or partition.route(name) is not None:
             return None
         if partition.take_turns and (
-            turns.nanoseconds() > self._stop_loading or partition.tenants.bytes > self._most_bytes
+            time.thread_time() > self._stop_loading or partition.tenants.bytes > self._most_bytes
         ):
             self.waiting.add(name)
             return None

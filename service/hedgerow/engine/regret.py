@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from hedgerow.engine import health
-from hedgerow.engine.head import AT, COUNTS
+from hedgerow.engine.head import AT, COUNTS, STORED_WORDS
 from hedgerow.engine.tenant import Tenant
 from hedgerow.errors import HedgerowError
 from hedgerow.events.outputs import Regret
@@ -14,7 +14,9 @@ from hedgerow.events.outputs import Regret
 log = logging.getLogger(__name__)
 encode = msgspec.json.Encoder().encode
 
-_TIME, _LABELS, _DELAYS, _QUESTION, _LABEL = map(AT.get, ("time", "labels", "delays", "last_question", "last_label"))
+_TIME, _LABELS, _DELAYS, _QUESTION, _LABEL = map(
+    AT.__getitem__, ("time", "labels", "delays", "last_question", "last_label")
+)
 _NOTHING_KNOWN = {
     **dict.fromkeys(("rounds", "loss", "delay_cost", "recent_rounds", "recent_loss"), 0),
     **dict.fromkeys(("best_expert", "best_loss", "regret", "bound", "recent_regret")),
@@ -24,18 +26,13 @@ _NOTHING_KNOWN = {
 
 
 def regret_record(tenant: Tenant, gathering: int) -> dict[str, Any]:
-    report, head = _report(tenant), tenant.head.tolist()
-    return {
-        "tenant": tenant.name,
-        "time": head[_TIME],
-        **report,
-        **dict(zip(COUNTS, head, strict=False)),
-        "gathering": gathering,
-        "label_delay": head[_DELAYS] / head[_LABELS] / 1000 if head[_LABELS] else None,
-        "last_question_time": head[_QUESTION] or None,
-        "last_label_time": head[_LABEL] or None,
-        "health": [*report.get("health", ()), *health.findings(tenant, head)],
-    }
+    head = tenant.head[:STORED_WORDS].tolist()
+    record = {"tenant": tenant.name, "time": head[_TIME], **_report(tenant), "gathering": gathering}
+    record.update(zip(COUNTS, head, strict=False))
+    record["label_delay"] = head[_DELAYS] / head[_LABELS] / 1000 if head[_LABELS] else None
+    record["last_question_time"], record["last_label_time"] = head[_QUESTION] or None, head[_LABEL] or None
+    record["health"] = record.get("health", []) + health.findings(tenant, head)
+    return record
 
 
 def _report(tenant: Tenant) -> dict[str, Any]:

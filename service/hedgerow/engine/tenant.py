@@ -32,7 +32,6 @@ class Tenant:
         "address",
         "code",
         "columns",
-        "columns_address",
         "counted",
         "described",
         "description",
@@ -40,9 +39,11 @@ class Tenant:
         "feed",
         "head",
         "key",
+        "label_route",
         "model",
         "name",
         "quarantine",
+        "route",
         "settings",
         "size",
         "troubles",
@@ -52,15 +53,16 @@ class Tenant:
     feed: Feed | None
     settings: TenantSettings
     described: bool  # whether ``description`` is up to date
-    experts: Experts | None  # those of the last plain question, whose columns are kept for the next
-    columns: Ints | None
-    columns_address: int
+    experts: Experts | None  # those of its last plain question
+    route: bytes | None  # for such questions, and the next for plain labels; see ``engine.pipeline``
+    label_route: bytes | None
 
     def __init__(self, name: str) -> None:
         self.name, self.key, self.code = name, name.encode(), tenant_code(name)
         self.head = np.zeros(HEAD_WORDS, np.int64)
         self.address: int = address_of(self.head)
         self.description: bytes | None = None  # the digest of its stored description; None until it has one
+        self.columns: Ints | None = None  # those that ``route`` points to
         self.troubles: Troubles | None = None
         self.quarantine: str | None = None  # why its state cannot be loaded
         self.size = self.counted = 0  # its bytes and its pending questions, as the partition's totals have them
@@ -68,7 +70,8 @@ class Tenant:
     def equip(self, settings: TenantSettings, model: Model | None, feed: Feed | None = None) -> None:
         """Show the kernels these settings and this model. Call it again whenever ``model.version`` has changed."""
         self.settings, self.model, self.feed = settings, model, feed
-        self.described, self.experts, self.head[_WHOLE] = False, None, 1
+        self.described, self.head[_WHOLE] = False, 1
+        self.experts = self.route = self.label_route = None
         default, learner = (0, 0, 0), (0, 0, 0, 0)
         if model:
             plan = model.plan
@@ -78,11 +81,6 @@ class Tenant:
         waits = round(1000 * settings.label_timeout), round(1000 * settings.dedupe_window)
         hold = round(1000 * settings.label_hold)
         _WIRING.pack_into(self.head.data, _WIRING_AT, self.code, *waits, hold, *default, *learner)
-
-    def find_columns(self, experts: Experts) -> None:
-        """Set ``columns`` for plain questions with these experts. It is None if the tenant takes no such questions."""
-        self.experts, self.columns = experts, self.model.columns_of(experts.names) if self.model else None
-        self.columns_address = 0 if self.columns is None else address_of(self.columns)
 
     @property
     def exists(self) -> bool:

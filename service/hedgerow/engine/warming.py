@@ -21,7 +21,7 @@ from hedgerow.jit import address_of
 def load_kernels(partition: Partition) -> None:
     rowset, work = partition.blocks.rowset, partition.runner.work
     none, words, operations, routes = np.empty(0, np.int64), np.empty(0), np.empty(0, OPERATION), np.empty(0, ROUTE)
-    Batch(decode_batch(Inputs(), partition.limits)).fill(routes, [], 0, 0)
+    Batch(decode_batch(Inputs(), partition.limits)).fill(routes, 0, 0)
     route_plain(operations, routes, 0)
     partition.runner.peek(operations)
     kernels.join(work, rowset, operations, 0)

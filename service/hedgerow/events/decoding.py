@@ -46,13 +46,26 @@ def _twin(kind: int, types: Mapping[str, Any], required: Container[str] = (), ig
     return msgspec.json.Decoder(twin).decode
 
 
-def plain_decoder(kind: int, ignored: tuple[str, ...]) -> tuple[Decoder, tuple[str, ...]]:
-    """A decoder of questions with only numeric advice, or labels with only a number, and the fields that it ignores."""
+def plain_decoder(
+    kind: int, ignored: tuple[str, ...], experts: tuple[str, ...] | None
+) -> tuple[Decoder, tuple[str, ...]]:
+    """A decoder of questions with only numeric advice, or labels with only a number, and the fields that it ignores.
+
+    With ``experts`` the advice must have just those names, and is a struct of their numbers in that order.
+    """
     field, narrow = ("advice", _Advice) if kind == Kind.QUESTION else ("label", _Number)
     try:
+        if experts:
+            names = {f"expert_{number}": name for number, name in enumerate(experts)}
+            members = [(member, float) for member in names]
+            narrow = msgspec.defstruct("Advice", members, gc=False, forbid_unknown_fields=True, rename=names)
         return _twin(kind, {field: narrow}, [field], ignored), ignored
     except ValueError:  # msgspec takes no name that JSON must escape.
-        return plain_decoder(kind, ())
+        return (_decline, ignored) if experts else plain_decoder(kind, (), None)
+
+
+def _decline(_: bytes) -> None:
+    raise msgspec.ValidationError
 
 
 # The range of advice is checked by the kernels, the names of experts and features when they get their columns, and

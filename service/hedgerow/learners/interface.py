@@ -191,6 +191,8 @@ class Learner:
     """Built once for each distinct settings. Raises ``InputError`` to refuse them."""
     describe: Callable[[Setup, Memory], dict[str, Any]] | None = None
     """Fields to add to the regret record, or to replace in it."""
+    has_description: Callable[[Round], float] | None = None
+    """A kernel that returns 0 when ``describe`` would add nothing, which spares that call."""
     check: Callable[[Setup, Memory], bool] | None = None
     """Whether an imported state is safe to run. A learner whose state holds indices or lengths must have one."""
     extras: tuple[str, ...] = ()

@@ -34,6 +34,7 @@ class Standing(NamedTuple):
     unusable: float  # experts whose advice could not always be used
     streak: float  # as in LEDGER
     unmatched: float
+    has_description: float
 
 
 STANDING = record(**dict.fromkeys(Standing._fields, float))
@@ -81,10 +82,11 @@ def count_shadow(plan: Words, state: Words, column: int, loss: float, published:
 
 
 @kernel
-def take_stock(plan: Words, state: Words, everyone: bool = False) -> Words:
+def take_stock(plan: Words, state: Words, everyone: bool, has_description: int) -> Words:
     """A ``Standing``, then the weights that apply when the experts in use all answer and agree, then their losses.
 
     A long-absent expert has NaN for both, unless ``everyone`` is to be weighed, those in shadow too.
+    ``has_description`` is the address of that kernel of the learner, or 0.
     """
     shape, ledger, profiles = fields(plan, PLAN), fields(state, LEDGER), profiles_of(plan, state)
     d = len(profiles)
@@ -116,7 +118,7 @@ def take_stock(plan: Words, state: Words, everyone: bool = False) -> Words:
         call(shape.predict, (r,))
         for i in range(len(r.weights)):
             weights[i] += r.weights[i]
-    standing.bound = math.nan
+    standing.bound, standing.has_description = math.nan, call(has_description, (r,)) if has_description else 1.0
     if shape.bound and not ledger.unbounded:
         standing.bound = call(shape.bound, (r,)) + share + ledger.allowance
     if best < 0 and standing.bound < 0:  # With no expert to compare with, the regret is 0.

@@ -126,7 +126,7 @@ def _retune(old: Plan, parts: Parts, ratios: Words) -> bool:
 
 
 def _weights(plan: Plan, state: Words, met: int) -> Words:
-    return take_stock(plan.words, state, True)[STANDING_WORDS:][:met].clip(0)
+    return take_stock(plan.words, state, True, 0)[STANDING_WORDS:][:met].clip(0)
 
 
 def _start(parts: Parts, weights: Words, same_loss: bool) -> None:

@@ -114,6 +114,11 @@ class Plan:
                 self._words = words if self._words is None else self._words
         return self._words
 
+    @cached_property
+    def has_description(self) -> int:
+        """The address of that kernel of the learner, or 0."""
+        return entry_point(self.learner.has_description, _round_type()) if self.learner.has_description else 0
+
     def _compile(self) -> Words:
         learner, settings = self.learner, self.settings
         array, real, whole = numba.float64[::1], numba.float64, numba.int64

@@ -15,7 +15,7 @@ _LOSS_NAMES = {"ranking": "reciprocal-rank", "choice": "cost"}
 
 
 def report(plan: Plan, names: Sequence[str], state: Words, by_features: bool) -> dict[str, Any]:
-    stock = take_stock(plan.words, state, False).tolist()
+    stock = take_stock(plan.words, state, False, plan.has_description).tolist()
     standing, d = Standing._make(stock[:STANDING_WORDS]), (len(stock) - STANDING_WORDS) // 2
     best, losses = int(standing.best), stock[STANDING_WORDS + d :]
     weights = dict(zip(names, stock[STANDING_WORDS : STANDING_WORDS + d], strict=False))
@@ -55,7 +55,7 @@ def report(plan: Plan, names: Sequence[str], state: Words, by_features: bool) ->
         record["health"] += health.unmatched_labels()
     if plan.shadow or standing.unusable:
         _describe_experts(Parts.of(plan, names, state), record)
-    if plan.learner.describe:
+    if plan.learner.describe and standing.has_description:
         record |= plan.learner.describe(plan.setup, memory_of(plan, names, state, by_features))
         if record.get("on_trial"):
             record["on_trial"] = [name for name in record["on_trial"] if name in weights and name not in plan.shadow]

@@ -16,7 +16,7 @@ from numba.extending import intrinsic
 from hedgerow.jit import inner, kernel
 
 # In nanoseconds. Once a run has taken CROWDED, turns are SHORT, and after LONGEST there are none.
-TURN, SHORT, CROWDED, LONGEST = 100_000_000, 1_000_000, 200_000_000, 300_000_000
+TURN, SHORT, CROWDED, LONGEST = 100_000_000, 1_000_000, 300_000_000, 500_000_000
 MONOTONIC = time.CLOCK_MONOTONIC
 
 

@@ -96,6 +96,7 @@ AUTO = guarded.guarded_learner(
     shape=lambda _: SHAPE,
     check=within_limits(STATE, EXPERT, SIGNED),
     describe=trial.describe,
+    has_description=trial.has_description,
     inherit=inherit,
     start=trial.start,
     retune=lambda old, new, memory: True,  # The priors are only read as it goes, and never by the net.

@@ -82,6 +82,11 @@ def start(setup: Setup, memory: Memory, weights: Words) -> None:
     memory.experts.view(EXPERT)["doubt"] = np.log(says.max() / says)
 
 
+@kernel
+def has_description(r: Round) -> float:
+    return 1.0 if r.rounds and is_open(r) else 0.0
+
+
 def describe(setup: Setup, memory: Memory) -> dict[str, Any]:
     state, experts = memory.records(STATE, EXPERT)
     is_doubted = (experts["doubt"] > 0) | ((experts["share"] == 0) & (memory.rounds > state["held"]))

@@ -9,9 +9,12 @@ of the accesses miss. Each figure is the best of three runs, but for those throu
 import json
 import tempfile
 import time
+from collections import deque
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
+import cachetools
 import click
 import libcachesim
 import numpy as np
@@ -22,6 +25,8 @@ from hedgerow import FollowerCache
 from hedgerow.cli import main as hedgerow
 from hedgerow.cli.output import print_table
 from hedgerow.client import Client, Kind
+from hedgerow.events.paging import SHADOW_SIZE
+from hedgerow.paging.plan import plan_for
 from hedgerow.paging.shadows import Shadows
 from tests.support import workloads
 from tests.support.broker import any_broker
@@ -61,9 +66,46 @@ def peers(pages, size):
     return run
 
 
-def follower(pages, size, policy):
-    fetch = FollowerCache(size, policy).fetch
-    return lambda: [fetch(page, abs) for page in pages]
+def calls(create, size):
+    """Nanoseconds for each kind of call on a mapping that holds `size` values, with the loop around it."""
+    held, new, trace = (
+        [f"held/{n}" for n in range(size)],
+        [f"new/{n}" for n in range(ONE_BY_ONE)],
+        sparse_trace(ONE_BY_ONE, size),
+    )
+    again = held * (ONE_BY_ONE // size + 1)
+
+    def full():
+        cache = create(size)
+        cache.update(zip(held, held, strict=True))
+        return cache
+
+    def timed(call, *arguments, make=full):
+        return 1e9 / rate(len(arguments[0]), lambda: partial(deque, map(call(make()), *arguments), 0))
+
+    return {
+        "cache[key]": timed(attrgetter("__getitem__"), again),
+        "get, a hit": timed(attrgetter("get"), again),
+        "get, a miss": timed(attrgetter("get"), new),
+        "key in cache": timed(attrgetter("__contains__"), again),
+        "store over a value": timed(attrgetter("__setitem__"), again, again),
+        "store with room": timed(attrgetter("__setitem__"), held, held, make=partial(create, size)),
+        "store and evict": timed(attrgetter("__setitem__"), new, new),
+        "del cache[key]": timed(attrgetter("__delitem__"), held),
+        "under cachetools.cached": timed(lambda cache: cachetools.cached(cache)(abs), trace.tolist()),
+    }
+
+
+def mappings(size):
+    creators = {
+        "cachetools.LRUCache": cachetools.LRUCache,
+        "On LRU": partial(FollowerCache, policy="LRU"),
+        "On LHD": partial(FollowerCache, policy="LHD"),
+        "With its own shadows": FollowerCache,
+    }
+    columns = [calls(create, size) for create in creators.values()]
+    rows = [[name, *(round(column[name]) for column in columns)] for name in columns[0]]
+    print_table(["", *creators], rows, f"Nanoseconds a call, with {size:,} values")
 
 
 def command(path, size):
@@ -72,13 +114,14 @@ def command(path, size):
 
 def in_process(trace, size, folder):
     first, path = trace[:ONE_BY_ONE].tolist(), folder / "trace.txt"
+    sizes = workloads.sizes_of(trace, median=3000, spread=1)
+    with_sizes = plan_for(4900 * size, SHADOW_SIZE, sized=True)  # LRU then holds about as many pages.
     path.write_text("\n".join(map(str, trace.tolist())))
     return {
-        "Shadows and selector": rate(len(trace), lambda: partial(Shadows(size).run, trace)),
+        "Shadows and selector": rate(len(trace), lambda: partial(Shadows(plan_for(size)).run, trace)),
+        "The same, with sizes": rate(len(trace), lambda: partial(Shadows(with_sizes).run, trace, sizes)),
         "Twelve libcachesim caches": rate(len(first), lambda: peers(first, size)),
         "hedgerow paging, once started": rate(len(trace), lambda: partial(command, path, size)),
-        "FollowerCache, told a name": rate(len(first), lambda: follower(first, size, "S3-FIFO")),
-        "FollowerCache, own shadows": rate(len(first), lambda: follower(first, size, None)),
     }
 
 
@@ -125,8 +168,13 @@ def through_kafka(trace, size, batch, broker):
 @click.option("--accesses", default=3_000_000)
 @click.option("--batch", default=1000, help="Accesses in each event.")
 @click.option("--kafka", is_flag=True, help="Also time a worker, which needs a broker.")
-def main(sizes, accesses, batch, kafka):
-    Shadows(10).run(np.arange(100))
+@click.option("--mapping", is_flag=True, help="Time each call of FollowerCache instead, beside cachetools.")
+def main(sizes, accesses, batch, kafka, mapping):
+    if mapping:
+        for size in sizes:
+            mappings(size)
+        return
+    Shadows(plan_for(10)).run(np.arange(100))
     columns = []
     for size in sizes:
         trace = sparse_trace(accesses, size)

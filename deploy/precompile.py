@@ -17,6 +17,7 @@ from hedgerow.events.batches import Inputs
 from hedgerow.events.codec import decode_batch
 from hedgerow.events.inputs import kind_of
 from hedgerow.learners import registry
+from hedgerow.paging.policies import every
 
 Fields = dict[str, Any]
 
@@ -39,7 +40,9 @@ CLASSES: list[tuple[Fields, Fields]] = [  # Hypothesis classes, each with a ques
 def uses(name: str) -> Iterator[tuple[Fields, list[Fields]]]:
     """Each way to use a learner: its settings, and a round's events."""
     if name == "paging":
-        yield {"task": "paging", "cache_size": 200, "shadow_size": 100}, [{"pages": ["x", *range(40_000)]}]
+        settings = {"task": "paging", "shadow_size": 100, "policies": [policy.name for policy in every()]}
+        for size in ("cache_size", "cache_bytes"):
+            yield settings | {size: 200}, [{"pages": ["x", *range(40_000)], "sizes": [1] * 40_001}]
         return
     learner = registry.find(name)
     required = {field: 8 for field, info in learner.parameters.model_fields.items() if info.is_required()}

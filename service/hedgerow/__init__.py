@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hedgerow.boosting.boost import boost as boost
+    from hedgerow.client.redis import RedisFollower as RedisFollower
     from hedgerow.errors import HedgerowError as HedgerowError
     from hedgerow.errors import InputError as InputError
     from hedgerow.games.solve import solve_game as solve_game
@@ -17,6 +18,7 @@ _HOMES = {
     "HedgerowError": "errors",
     "InputError": "errors",
     "Predictor": "model.predictor",
+    "RedisFollower": "client.redis",
     "boost": "boosting.boost",
     "register": "learners.registry",
     "solve_game": "games.solve",

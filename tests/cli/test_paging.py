@@ -1,10 +1,16 @@
 import json
+import re
 
 import pytest
 from click.testing import CliRunner
 
 from hedgerow.cli import main
-from hedgerow.paging.policies import NAMES
+from hedgerow.paging.policies import USUAL
+from tests.support import workloads
+from tests.support.replaying import replay, write
+
+NAMES = [policy.name for policy in USUAL]
+PHASES = workloads.joined(workloads.loop(9000, 60), workloads.drifting(12_000, 10))
 
 
 @pytest.fixture
@@ -46,6 +52,72 @@ def test_refusals(trace, tmp_path):
     assert "--size" in run(trace, "--size", 0).stderr
     assert "--report" in run(trace, "--size", 5, "--report", trace).stderr
     assert "--report" in run(trace, "--size", 5, "--report", tmp_path / "absent" / "report.html").stderr
+    assert "either --size" in run(trace).stderr
+    assert "either --size" in run(trace, "--size", 5, "--bytes", 5).stderr
+    assert "4KiB" in run(trace, "--bytes", "lots").stderr
+    assert "needs --bytes" in run(trace, "--size", 5, "--objective", "bytes").stderr
+    assert "gives no sizes" in run(trace, "--bytes", 5).stderr
+    assert "choose from" in run(trace, "--size", 5, "--policies", "LRU,best").stderr
     refused = run(trace, "--size", 5, "--format", "lis")
     assert (refused.exit_code, refused.stdout) == (1, "")
     assert "line 1" in refused.stderr
+
+
+def test_a_key_of_two_columns_and_requests_cut_into_pages(tmp_path):
+    (tmp_path / "io.csv").write_text("Disk,Offset,Size\n1,0,1500\n2,0,600\n1,1024,100\n")
+    arguments = tmp_path / "io.csv", "--size", 9, "--column", "disk", "--column", "offset", "--json"
+    for more, counts in [([], (3, 3)), (["--page-size", 512], (6, 5))]:
+        result = json.loads(run(*arguments, *more).stdout)
+        assert (result["requests"], result["misses"]) == counts
+
+
+@pytest.mark.parametrize("objective", ["misses", "bytes"])
+def test_sizes_are_used_with_a_budget_and_noted_without_one(tmp_path, objective):
+    path = tmp_path / "objects.csv"
+    path.write_text("id,size\na,600\nb,300\na,600\nc,200\nb,300\nhuge,5000\nb,300\n")
+    arguments = path, "--bytes", "1kB", "--policies", "lru", "--objective", objective
+    result = json.loads(run(*arguments, "--json", "--report", tmp_path / "report.html").stdout)
+    assert (result["misses"], result["missed_bytes"], result["bytes"], result["policies"]) == (
+        5,
+        6400,
+        7300,
+        {"LRU": 5},
+    )
+    assert [point["size"] for point in result["miss_ratio_curve"]] == [250, 500, 1000, 2000, 4000]
+    assert "87.67%" in run(*arguments).stdout
+    assert "--bytes" in run(path, "--size", 2).stderr
+
+
+@pytest.mark.parametrize(
+    ("pages", "policies", "verdict"),
+    [
+        (
+            workloads.loop(900, 9),
+            "LRU,ARC,FIFO",
+            "No fixed policy is best: all 3 tie. Following the selector ties with",
+        ),
+        (workloads.loop(9000, 60), "MRU,LRU", r"The best fixed policy is MRU, with 8\d.\d% fewer .* does not pay"),
+        (PHASES, "MRU,FIFO", r"is FIFO.* Following the selector pays: it has \d+.\d% fewer"),
+        (workloads.loop(9000, 60), "LRU,FIFO", "all 2 tie"),
+    ],
+)
+def test_the_report_opens_with_a_verdict_and_a_tie_is_a_tie(tmp_path, pages, policies, verdict):
+    (tmp_path / "trace").write_text("\n".join(map(str, pages)))
+    ran = run(tmp_path / "trace", "--size", 50, "--policies", policies, "--report", tmp_path / "report.html")
+    first = ran.stdout.splitlines()[0]
+    assert re.search(verdict, first)
+    assert first in (tmp_path / "report.html").read_text().partition("Verdict")[2][:400]
+
+
+def test_replay_of_accesses_gives_what_the_trace_gives(tmp_path):
+    trace = workloads.phases(30, 1000)
+    sizes, settings = workloads.sizes_of(trace), {"task": "paging", "cache_bytes": 6000, "objective": "bytes"}
+    events = [{"tenant": "db", "action": "configure", "settings": settings}]
+    for at in range(0, len(trace), 500):
+        events.append(
+            {"tenant": "db", "id": at, "pages": trace[at : at + 500].tolist(), "sizes": sizes[at : at + 500].tolist()}
+        )
+    table = write(tmp_path / "trace.csv", [["id", "size"], *zip(trace, sizes, strict=True)])
+    result = json.loads(run(table, "--bytes", 6000, "--objective", "bytes", "--json").stdout)
+    record = replay(write(tmp_path / "events.jsonl", events)).record
+    assert (record["loss"], record["expert_losses"]) == (result["missed_bytes"], result["policies_missed_bytes"])

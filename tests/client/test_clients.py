@@ -50,6 +50,12 @@ def test_every_call(client, name):
     client.delete(name)
 
 
+def test_accesses_with_sizes(client, tenant):
+    client.configure(tenant, task="paging", cache_bytes=100, objective="bytes", policies=["LRU"])
+    record = client.access(tenant, list("abab"), sizes=np.array([60, 30, 60, 50]), access_time="2027-01-01T00:00Z")
+    assert (record.miss_ratio, record.byte_miss_ratio, record.miss_ratio_curve[-1].size) == (0.75, 0.7, 400)
+
+
 def test_weights_meta_and_conflicts(client, tenant):
     answer = client.ask(tenant, 1, {"a": 1, "b": 0}, weight=8, meta={"order": [7]})
     assert (answer.prediction, answer.meta) == (0.5, {"order": [7]})

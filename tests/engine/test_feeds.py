@@ -8,14 +8,15 @@ from hypothesis import strategies as st
 from hedgerow.engine import feeds
 from hedgerow.engine.core import Engine
 from hedgerow.engine.storage.store import MemoryStore
-from hedgerow.errors import DamagedStateError, StateError
+from hedgerow.errors import DamagedStateError
 from hedgerow.events.batches import Inputs
 from hedgerow.events.codec import decode_batch
 from hedgerow.events.config import EngineConfig
 from hedgerow.events.inputs import Kind, kind_of
 from hedgerow.events.outputs import Regret
 from hedgerow.events.paging import PolicyRecord
-from hedgerow.paging.records import policy_record
+from hedgerow.paging.plan import plan_for
+from hedgerow.paging.records import records
 from hedgerow.paging.shadows import Shadows
 from tests.support import workloads
 
@@ -47,18 +48,18 @@ class Service:
         return [key for key in self.store.entries if key.startswith((b"g", b"+g"))]
 
 
-def accesses(id, pages, tenant="db"):
-    return {"tenant": tenant, "id": id, "pages": np.asarray(pages, object).tolist()}
+def accesses(id, pages, tenant="db", **more):
+    return {"tenant": tenant, "id": id, "pages": np.asarray(pages, object).tolist(), **more}
 
 
 def configure(tenant="db", **settings):
     return {"tenant": tenant, "action": "configure", "settings": settings}
 
 
-def expected(trace, *sizes):
-    shadows = Shadows(*sizes)
-    shadows.run(trace)
-    return policy_record(shadows)
+def expected(trace, *arguments, sizes=None, times=None, **options):
+    shadows = Shadows(plan_for(*arguments, **options))
+    shadows.run(trace, sizes, times)
+    return records(shadows)[0]
 
 
 def test_accesses_make_a_tenant_and_both_records():
@@ -101,7 +102,7 @@ def test_batches_write_little_and_the_store_stays_bounded():
             service.restart()
     assert np.median(written) < 3 * 8 * 2000
     assert 1 <= sum(size > 500_000 for size in written) <= 3
-    assert max(stored) < 2 * Shadows(2000).nbytes
+    assert max(stored) < 2 * plan_for(2000).nbytes
     assert service.policy() == expected(trace, 2000)
     service.restart()
     assert service.send({"tenant": "db", "action": "delete"}).policies == [(b"db", None)]
@@ -132,7 +133,7 @@ def test_a_new_size_or_a_reset_starts_afresh_and_a_new_timeout_does_not():
     service = Service()
     service.send(accesses(1, range(50)), configure(dedupe_window=5))
     assert service.policy()["accesses"] == 50
-    service.send(accesses(2, range(9)), configure(cache_size=3), accesses(3, [1, 2]))
+    service.send(accesses(2, range(9)), configure(cache_size=3) | {"force": True}, accesses(3, [1, 2]))
     service.restart()
     service.send(accesses(4, [1]))
     assert service.policy() == expected(np.array([1, 2, 1]), 3)
@@ -153,6 +154,18 @@ def test_every_kind_of_page_id():
         (accesses(9, [1, 1.5]), "invalid", "pages"),
         (accesses(9, [1, None]), "invalid", "pages"),
         (accesses(9, [True]), "invalid", "pages"),
+        (accesses(9, [1, 2], sizes=[1]), "invalid", "sizes"),
+        (accesses(9, [1], sizes=[-1]), "invalid", "sizes"),
+        (accesses(9, [1], sizes=[1.5]), "invalid", "sizes"),
+        (accesses(9, [1], sizes=[10**16]), "invalid", "sizes"),
+        (accesses(9, [1], access_time="noon"), "invalid", "access_time"),
+        (configure(policies=["LRU", "LUR"]), "invalid", "choose from FIFO"),
+        (configure(policies=[]), "invalid", "policies"),
+        (configure(objective="bytes"), "invalid", "budget in bytes"),
+        (configure(cache_size=7), "needs_force", "cache_size"),
+        (configure(cache_bytes=7), "needs_force", "cache_bytes"),
+        (configure(shadow_size=100), "needs_force", "shadow_size"),
+        (configure(task="number"), "needs_force", "task"),
         (configure(cache_size=0), "invalid", "cache_size"),
         (configure(cachesize=10), "invalid", "cachesize"),
         (configure(cache_size=10**7, shadow_size=10**7), "limit", "state_bytes"),
@@ -167,23 +180,83 @@ def test_a_bad_event_is_rejected_and_changes_nothing(event, reason, word):
     assert service.policy() == expected(np.array([1, 2, 1]), 1000)
 
 
-def test_shadows_of_other_policies_are_not_loaded(monkeypatch):
-    service = Service()
-    service.send(accesses(1, [1, 2]))
+@settings(max_examples=10)
+@given(st.lists(st.tuples(st.integers(0, 24_000), st.booleans()), max_size=8), st.sampled_from([3000, 100_000]))
+def test_with_sizes_restarts_and_batch_cuts_change_nothing(cuts, budget):
+    trace, service, start = workloads.phases(budget // 200, 6000), Service(), 0
+    sizes = workloads.churned(workloads.sizes_of(trace))
+    service.send(configure(cache_bytes=budget, objective="bytes", shadow_size=200))
+    for number, (end, restart) in enumerate([*sorted(cuts), (len(trace), True)]):
+        service.send(accesses(number, trace[start:end], sizes=sizes[start:end].tolist()))
+        start = end
+        if restart:
+            service.restart()
+    policy, record = service.policy(), service.engine.record("db")
+    assert policy == expected(trace, budget, 200, sizes=sizes, sized=True, objective="bytes")
+    assert (policy["accesses"], policy["sample_rate"] < 1) == (np.count_nonzero(sizes), budget > 3000)
+    assert record["loss"] == pytest.approx(policy["byte_miss_ratio"] * sizes.sum())
+
+
+def test_times_reach_the_policies_of_redis_and_the_journal():
+    trace, service, names = workloads.phases(50, 1000), Service(), ["allkeys-lru", "allkeys-lfu"]
+    service.send(configure(cache_size=50, policies=names))
+    seconds = 1_800_000_000 + 30 * np.arange(40)
+    for second, pages in zip(seconds.tolist(), np.split(trace, 40), strict=True):
+        service.send(accesses(second, pages, access_time=second))
     service.restart()
-    monkeypatch.setattr(Shadows, "nbytes", 8)
-    with pytest.raises(StateError, match="other policies"):
-        service.send(accesses(2, [3]))
+    service.send(accesses("last", []))
+    assert service.policy() == expected(trace, 50, times=np.repeat(1000 * seconds, 100), policies=names)
+    assert service.policy() != expected(trace, 50, policies=names)
 
 
-def test_a_lost_journal_entry_or_another_format_is_noticed(monkeypatch):
+def test_a_budget_in_bytes_needs_sizes_and_the_refused_batch_can_be_sent_again():
+    service = Service(defaults={"cache_bytes": 100})
+    ((_, rejection),) = service.send(accesses(1, [1, 2, 1])).rejected
+    assert "need a size" in json.loads(rejection)["detail"]
+    service.send(accesses(1, [1, 2, 1], sizes=[60, 50, 60]))
+    assert (service.policy()["miss_ratios"]["LRU"], service.policy()["cache_bytes"]) == (1, 100)
+
+
+def test_without_a_budget_sizes_are_noted_and_still_delete():
+    service = Service()
+    service.send(accesses(1, [1, 1, 1, 1], sizes=[500, 70, 0, 70]))
+    service.restart()
+    (finding,) = service.engine.record("db")["health"]
+    assert (finding["code"], "cache_bytes" in finding["detail"]) == ("unknown_fields", True)
+    assert (service.policy()["accesses"], service.policy()["miss_ratio"]) == (3, 2 / 3)
+    service.send(accesses(2, [1, 1], sizes=[1, 0]))
+    assert service.engine.record("db")["health"] == []
+
+
+@pytest.mark.parametrize("budget", [1, 10**9])
+def test_a_change_of_candidates_or_objective_keeps_the_shadows(monkeypatch, budget):
+    monkeypatch.setattr(feeds, "SHADOW_BYTES", budget)
+    trace, service = workloads.phases(30, 1000), Service(defaults={"cache_bytes": 6000, "policies": ["LIRS", "FIFO"]})
+    sizes = workloads.sizes_of(trace)
+    batches = [accesses(at, trace[at : at + 1000], sizes=sizes[at : at + 1000].tolist()) for at in range(0, 4000, 1000)]
+    service.send(batches[0])
+    change = configure(policies=["FIFO", "MRU"], objective="bytes", shadow_size=5000)
+    assert not service.send(batches[1], change, accesses("a", [], "other"), batches[2]).rejected
+    service.restart()
+    service.send(batches[3])
+    policy, whole = service.policy(), expected(trace, 6000, sizes=sizes, sized=True)
+    assert (list(policy["weights"]), policy["objective"], policy["accesses"]) == (["FIFO", "MRU"], "bytes", 4000)
+    assert all(policy["byte_miss_ratios"][name] == whole["byte_miss_ratios"][name] for name in ("FIFO", "LRU"))
+
+
+def test_a_lost_journal_entry_is_noticed():
     service = Service()
     service.send(accesses(1, [1, 2]))
     del service.store.entries[max(service.feed_keys())]
     service.restart()
     with pytest.raises(DamagedStateError):
         service.send(accesses(2, [3]))
-    monkeypatch.setattr(feeds, "FORMAT", feeds.FORMAT + 1)
+
+
+def test_a_later_format_is_quarantined(monkeypatch):
+    service = Service()
+    service.send(accesses(1, [1, 2]))
+    monkeypatch.setattr(feeds, "FORMAT", feeds.FORMAT - 1)
     service.restart()
-    with pytest.raises(StateError, match="format"):
-        service.policy()
+    ((_, rejection),) = service.send(accesses(2, [3])).rejected
+    assert (json.loads(rejection)["reason"], "format" in json.loads(rejection)["detail"]) == ("quarantined", True)

@@ -8,26 +8,30 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hedgerow.paging.records import policy_record
+from hedgerow.paging.plan import plan_for
+from hedgerow.paging.records import records
 from hedgerow.paging.shadows import Shadows
 from tests.support import workloads
 from tests.support.deployment import until
 
-SIZES = {"tiny": 30, "medium": 1500, "sampled": 20_000, "other": 400}
+SIZES = {"tiny": 30, "medium": 1500, "sampled": 20_000, "sized": 4000}
+BUDGET = 800_000  # Of the tenant with sizes.
 SHADOW_SIZE = 2000  # Large enough that a snapshot is stored in parts.
 
 
 @pytest.mark.slow
 def test_shadows_survive_kills_a_lost_disk_and_a_rebalance_exactly(site):
     tables = "".join(f"[tenants.{name}]\ncache_size = {size}\n" for name, size in SIZES.items())
-    site.configure(f"[defaults]\nshadow_size = {SHADOW_SIZE}\n{tables}")
+    site.configure(f"[defaults]\nshadow_size = {SHADOW_SIZE}\n{tables}cache_bytes = {BUDGET}\n")
     traces = {name: workloads.phases(size, 100_000) for name, size in SIZES.items()}
     batches = {name: np.split(trace, 100) for name, trace in traces.items()}
+    sizes = workloads.churned(workloads.sizes_of(traces["sized"]))
 
     def send(start, end):
         for number in range(max(start - 3, 0), end):  # The first few are repeats.
             for name in SIZES:
-                site.send("accesses", {"tenant": name, "id": number, "pages": batches[name][number].tolist()})
+                more = {"sizes": np.split(sizes, 100)[number].tolist()} if name == "sized" else {}
+                site.send("accesses", {"tenant": name, "id": number, "pages": batches[name][number].tolist(), **more})
         site.flush()
 
     def kill_at_work(worker, start, end):
@@ -54,10 +58,11 @@ def test_shadows_survive_kills_a_lost_disk_and_a_rebalance_exactly(site):
 
     latest, regret = site.latest("policies"), site.latest("regret")
     for name, trace in traces.items():
-        shadows = Shadows(SIZES[name], SHADOW_SIZE)
-        shadows.run(trace)
-        assert latest[name] == {"tenant": name, "time": latest[name]["time"], **policy_record(shadows)}
-        assert (regret[name]["loss"], regret[name]["duplicates"]) == (shadows.total().misses, 18)
+        sized = name == "sized"
+        shadows = Shadows(plan_for(BUDGET if sized else SIZES[name], SHADOW_SIZE, sized=sized))
+        shadows.run(trace, sizes if sized else None)
+        assert latest[name] == {"tenant": name, "time": latest[name]["time"], **records(shadows)[0]}
+        assert (regret[name]["loss"], regret[name]["duplicates"]) == (shadows.total().missed, 18)
     assert site.read("rejected") == []
 
 

@@ -1,33 +1,37 @@
+import asyncio
+import copy
 from concurrent.futures import ThreadPoolExecutor
 
+import cachetools
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hedgerow import FollowerCache, InputError
-from hedgerow.paging.follower import NamedFollower
-from hedgerow.paging.pages import page_ids
-from hedgerow.paging.policies import NAMES
+from hedgerow.paging.named_follower import NamedFollower
+from hedgerow.paging.plan import plan_for
+from hedgerow.paging.policies import every
 from hedgerow.paging.shadows import Shadows
 from tests.support import workloads
 
 TRACE = workloads.phases(40, 2000)
+NAMES = [policy.name for policy in every()]
 
 
-def shadows_after(ids):
-    shadows = Shadows(40)
-    shadows.run(ids)
+def shadows_after(ids, sizes=None, capacity=40, **options):
+    shadows = Shadows(plan_for(capacity, sized=sizes is not None, **options))
+    shadows.run(ids, sizes)
     return shadows
 
 
-@pytest.mark.parametrize("spell", [int, "/page/{}".format], ids=["integers", "strings"])
-def test_beside_its_own_shadows_it_misses_as_the_simulation_does(spell):
-    keys, cache, loads = [spell(id) for id in TRACE.tolist()], FollowerCache(40), []
+@pytest.mark.parametrize("key_of", [int, "/page/{}".format, lambda id: (id, None)], ids=["integer", "text", "tuple"])
+def test_beside_its_own_shadows_it_misses_as_the_simulation_does(key_of):
+    keys, cache, loads = [key_of(id) for id in TRACE.tolist()], FollowerCache(40), []
     for key in keys:
         assert cache.fetch(key, lambda key: loads.append(key) or [key]) == [key]
-    shadows = shadows_after(page_ids(keys))
-    assert (len(loads), cache.misses, cache.policy) == (shadows.total().misses, len(loads), shadows.policy)
+    shadows = shadows_after(np.array([hash(key) for key in keys]))
+    assert (len(loads), cache.misses, cache.policy) == (shadows.total().missed, len(loads), shadows.policy)
     assert (cache.hits + cache.misses, len(cache)) == (len(keys), 40)
 
 
@@ -36,7 +40,22 @@ def test_told_one_name_it_is_that_policy(name):
     cache = FollowerCache(40, name.lower())
     for key in TRACE.tolist():
         cache.fetch(key, str)
-    assert (cache.misses, cache.policy) == (shadows_after(TRACE).total().policies[name], name)
+    assert (cache.misses, cache.policy) == (shadows_after(TRACE, policies=[name]).total().policies[name], name)
+
+
+@pytest.mark.parametrize("policy", [None, "LHD"])
+def test_with_sizes_it_keeps_its_budget_and_misses_as_the_simulation_does(policy):
+    """It holds more pages than it first has room to track, and then one value takes the place of them all."""
+    trace = workloads.skewed(15_000, 30_000, exponent=0.6)
+    sizes, names = workloads.sizes_of(trace, median=10), ["LHD"] if policy else ["LHD", "LRU", "ARC"]
+    cache = FollowerCache(80_000, policy, getsizeof=int, policies=names)
+    for key, size in zip(trace.tolist(), sizes.tolist(), strict=True):
+        cache.fetch(key, lambda _, size=size: size)
+    assert cache.misses == shadows_after(trace, sizes, 80_000, policies=names).total().missed
+    assert len(cache) > 4000
+    assert 79_000 < cache.currsize == sum(cache.values()) <= 80_000
+    cache["all"] = 80_000
+    assert dict(cache.items()) == {"all": 80_000}
 
 
 @pytest.mark.parametrize("before", [100, 8192, 20_000])
@@ -56,54 +75,141 @@ def test_a_new_policy_knows_the_latest_accesses(before):
     assert follower.misses - lru.misses == gap
 
 
-keys = st.integers(-2, 9) | st.sampled_from(["a", "b", "7", "", 2**64 - 1])
-steps = st.tuples(st.sampled_from(["put", "put", "get", "discard"]), keys) | st.tuples(
-    st.just("obey"), st.sampled_from(NAMES)
+# -1 and -2 have one hash, and so have 0 and 2**61 - 1.
+keys = st.integers(-2, 6) | st.sampled_from(["a", "6", "", b"a", 2**61 - 1, 2**70, (1, "x"), None, 1.5, frozenset()])
+operations = st.tuples(st.sampled_from(["set", "set", "set", "get", "pop", "popitem"]), keys, st.integers(1, 6))
+switches = st.tuples(st.just("obey"), st.sampled_from(NAMES), st.just(0))
+
+
+@given(
+    st.lists(operations | switches, max_size=120), st.integers(6, 12), st.sampled_from([None, "GDSF"]), st.booleans()
 )
-
-
-@given(st.lists(steps, max_size=120), st.integers(1, 5), st.sampled_from([None, "ARC"]))
-def test_it_holds_just_what_it_was_given_and_has_not_returned(steps, size, policy):
-    cache, model = FollowerCache(size, policy), {}
-    for value, (action, key) in enumerate(steps):
-        if action == "put":
-            if evicted := cache.put(key, value):
-                assert model.pop(evicted[0]) == evicted[1]
-            model[key] = value
+def test_it_holds_only_what_it_was_given_and_evicts_only_for_room(steps, size, policy, sized):
+    measure = (lambda value: value[1]) if sized else (lambda value: 3)
+    cache, model = FollowerCache(size if sized else size // 3, policy, getsizeof=measure if sized else None), {}
+    for number, (action, key, weight) in enumerate(steps):
+        if action == "set":
+            model[key] = number, weight
+            had_room, evicted = sum(map(measure, model.values())) <= size, cache.put(key, model[key])
+            assert had_room == (evicted is None)
+            assert had_room or (model[evicted[0]] == evicted[1] and evicted[0] not in cache)
+            model = model if had_room else {kept: model[kept] for kept in cache}
+            assert key in model
         elif action == "get":
             assert cache.get(key) == model.get(key)
-        elif action == "discard":
-            cache.discard(key)
-            model.pop(key, None)
-        elif policy:
+        elif action == "pop":
+            assert cache.pop(key, "none") == model.pop(key, "none")
+        elif action == "popitem" and model:
+            key, value = cache.popitem()
+            assert model.pop(key) == value
+        elif action == "obey" and policy:
             cache.obey(key)
-        assert len(cache) == len(model) <= size
-        assert all(key in cache for key in model)
+        assert cache == model
+        assert cache.currsize * (1 if sized else 3) == sum(map(measure, model.values())) <= size
 
 
-def test_threads_share_it_while_the_policy_changes():
-    cache = FollowerCache(40, "LRU")
+@given(st.lists(operations, max_size=150), st.integers(1, 6))
+def test_on_lru_it_is_the_lru_cache_of_cachetools(steps, size):
+    ours, theirs = FollowerCache(maxsize=size, policy="LRU"), cachetools.LRUCache(maxsize=size)
+    for number, (action, key, _) in enumerate(steps):
+        if action == "set":
+            ours[key] = theirs[key] = number
+        elif action != "popitem":
+            assert getattr(ours, action)(key, None) == getattr(theirs, action)(key, None)
+        elif theirs:
+            assert ours.popitem() == theirs.popitem()
+        assert (set(ours), ours.currsize, ours.maxsize) == (set(theirs), theirs.currsize, theirs.maxsize)
+
+
+@pytest.mark.parametrize("policy", [None, "LRU"])
+def test_it_works_under_the_decorators_of_cachetools(policy):
+    cache, calls = FollowerCache(10, policy, getsizeof=len), []
+
+    @cachetools.cached(cache, info=True)
+    def repeat(text, times=1):
+        calls.append(text)
+        return text * times
+
+    assert [repeat("a"), repeat("a"), repeat("b", times=3), repeat("b", times=3)] == ["a", "a", "bbb", "bbb"]
+    assert repeat("c", 11) == repeat("c", 11)  # Too large to keep.
+    assert (calls, repeat.cache_info()[:2], cache.currsize) == (list("abcc"), (2, 4), 4)
+    repeat.cache_clear()
+    assert not cache
+
+
+def test_its_own_decorator_tells_functions_apart_and_takes_coroutines():
+    cache, calls = FollowerCache(10), []
+    double, negate = cache.memoize(lambda x, y=0: calls.append(x) or 2 * x + y), cache.memoize(lambda x: -x)
+
+    @cache.memoize
+    async def later(x):
+        calls.append("later")
+        return x
+
+    assert (double(1), double(1), negate(1), double(1, y=1), double(1, y=1)) == (2, 2, -1, 3, 3)
+    assert (asyncio.run(later(5)), asyncio.run(later(5))) == (5, 5)
+    assert (calls, later.__name__, later.cache is cache) == ([1, 1, "later"], "later", True)
+
+
+def test_values_expire_and_leave_their_room():
+    now = [-10]  # An expiry time may be 0.
+    cache = FollowerCache(2, "LRU", ttl=10, timer=lambda: now[0])
+    cache["a"] = 1
+    now[0] = -5
+    cache["b"] = 2
+    assert cache["a"] == 1
+    now[0] = 0
+    assert (cache.get("a"), cache.put("c", 3), "a" in cache, dict(cache.items())) == (
+        None,
+        None,
+        False,
+        {"b": 2, "c": 3},
+    )
+    cache["b"] = 4
+    now[0] = 7
+    assert cache["b"] == 4
+    now[0] = 10
+    for use in (cache.__getitem__, cache.__delitem__):
+        with pytest.raises(KeyError):
+            use("b")
+    assert (len(cache), cache.currsize) == (0, 0)
+
+
+def test_a_copy_is_apart_from_it():
+    cache = FollowerCache(3, "ARC")
+    cache.update(a=1, b=2)
+    for twin in (copy.copy(cache), copy.deepcopy(cache)):
+        twin["c"] = 3
+        assert (twin, twin.policy, len(cache)) == ({"a": 1, "b": 2, "c": 3}, "ARC", 2)
+
+
+@pytest.mark.parametrize("getsizeof", [None, len])
+def test_threads_share_it_while_the_policy_changes(getsizeof):
+    cache = FollowerCache(40, "LRU", getsizeof=getsizeof)
 
     def read(part):
         return all(cache.fetch(key, str) == str(key) for key in part.tolist())
 
     with ThreadPoolExecutor(3) as pool:
         readers = pool.map(read, np.split(TRACE, 4))
-        for name in NAMES * 3:
+        for name in NAMES * 2:
             cache.obey(name)
         assert all(readers)
-    assert len(cache) == 40
+    assert 0 < cache.currsize == sum(map(getsizeof or bool, cache.values())) <= 40
 
 
 def test_faults_leave_it_as_it_was():
-    cache = FollowerCache(1, "LRU")
-    cache.put("a", None)
+    cache = FollowerCache(3, "LRU", getsizeof=float)
+    cache.put("a", 1.5)
     with pytest.raises(ZeroDivisionError):
         cache.fetch(0, lambda key: 1 / key)
-    with pytest.raises(InputError, match="64-bit"):
-        cache.put((1, 2), "value")
+    with pytest.raises(TypeError, match="unhashable"):
+        cache[[1]] = 1
+    for size, message in [(4, "too large"), (-1, "at least 0"), ("nan", "at least 0")]:
+        with pytest.raises(ValueError, match=message):
+            cache["a"] = size
     with pytest.raises(InputError, match="choose from FIFO"):
         cache.obey("RANDOM")
     with pytest.raises(InputError, match="picks its own"):
         FollowerCache(1).obey("LRU")
-    assert (cache.fetch("a", pytest.fail), cache.policy, cache.misses) == (None, "LRU", 1)
+    assert (cache.fetch("a", pytest.fail), cache.fetch(9, int), cache.currsize, cache.misses) == (1.5, 9, 2, 1)

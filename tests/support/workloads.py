@@ -39,3 +39,20 @@ def phases(size, length, seed=0):
         drifting(length, size // 3, seed + 1),
         scanned(length, size * 5, seed),
     )
+
+
+def sizes_of(trace, seed=0, median=100, spread=1.2):
+    """A log-normal size for each access, the same for all the accesses to a page."""
+    pages, places = np.unique(trace, return_inverse=True)
+    return 1 + np.random.default_rng(seed).lognormal(np.log(median), spread, len(pages)).astype(np.int64)[places]
+
+
+def churned(sizes, seed=0):
+    """The same, but some accesses change their page's size, and some are deletions."""
+    draws = np.random.default_rng(seed).random(len(sizes))
+    return np.where(draws < 0.03, 0, np.where(draws < 0.06, 2 * sizes, sizes))
+
+
+def redis_phases(size, seed=0):
+    """A phase that favours LFU, and then one that favours LRU."""
+    return joined(skewed(150 * size, 20 * size, seed), drifting(100 * size, size // 5, seed))

@@ -218,6 +218,14 @@ def test_many_experts_are_summed_up_and_can_be_found(page, server):
     expect(experts.locator("tbody .name")).to_have_text(["model-1234"])
 
 
+def test_a_paging_tenant_with_sizes_shows_bytes_and_what_memory_would_buy(page, server):
+    configure(server, "cdn", task="paging", cache_bytes=1000, objective="bytes")
+    send(server, "accesses", [{"tenant": "cdn", "id": 1, "pages": list(range(12)) * 100, "sizes": [100] * 1200}])
+    visit(page, server, tenant="cdn")
+    expect(page.locator(".verdict")).to_contain_text("fewer missed bytes than plain LRU")
+    expect(panel(page, "What would more").locator("tbody tr").nth(3)).to_contain_text("2,000 bytes0%1%")
+
+
 def test_a_paging_tenant_shows_its_policy(page, server):
     configure(server, "db", task="paging", cache_size=100)
     send(server, "accesses", [{"tenant": "db", "id": 1, "pages": [n % 120 for n in range(20_000)]}])

@@ -90,9 +90,18 @@ class AsyncClient:
         told = event(tenant=tenant, id=id, label=label, losses=losses, loss=loss, revision=revision)
         return Receipt.model_validate(await self._call("POST", "v1/labels", told))
 
-    async def access(self, tenant: str, pages: Iterable[int | str], id: Id | None = None) -> PolicyRecord:
+    async def access(
+        self,
+        tenant: str,
+        pages: Iterable[int | str],
+        id: Id | None = None,
+        *,
+        sizes: Iterable[int] | None = None,
+        access_time: float | str | None = None,
+    ) -> PolicyRecord:
         """Report page accesses, and get the replacement policy to use now."""
-        batch = event(tenant=tenant, id=new_id() if id is None else id, pages=pages)
+        id = new_id() if id is None else id
+        batch = event(tenant=tenant, id=id, pages=pages, sizes=sizes, access_time=access_time)
         return PolicyRecord.model_validate(await self._call("POST", "v1/accesses", batch))
 
     async def ask_many(self, questions: Iterable[AnyEvent]) -> list[Prediction | Receipt | Refusal]:

@@ -110,9 +110,18 @@ class EventWriter(ABC):
         """Tell the truth about a question."""
         await self._write(Kind.LABEL, tenant=tenant, id=id, label=label, losses=losses, loss=loss, revision=revision)
 
-    async def access(self, tenant: str, pages: Iterable[int | str], id: Id | None = None) -> None:
+    async def access(
+        self,
+        tenant: str,
+        pages: Iterable[int | str],
+        id: Id | None = None,
+        *,
+        sizes: Iterable[int] | None = None,
+        access_time: float | str | None = None,
+    ) -> None:
         """Report page accesses. The replacement policy to use comes in ``policies``."""
-        await self._write(Kind.ACCESSES, tenant=tenant, id=new_id() if id is None else id, pages=pages)
+        id = new_id() if id is None else id
+        await self._write(Kind.ACCESSES, tenant=tenant, id=id, pages=pages, sizes=sizes, access_time=access_time)
 
     async def configure(self, tenant: str, /, *, force: bool = False, **settings: Any) -> None:
         """Create a tenant or change these of its settings. A change that discards something needs ``force``."""

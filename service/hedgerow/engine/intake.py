@@ -220,6 +220,7 @@ class Intake:
             self._pipeline.run_again(position)
             self._pipeline.reroute(tenant.name)
         assert tenant.feed
+        tenant.feed.check(accesses)
         key = question_key(tenant.code ^ Kind.ACCESSES, self._batch.ids[position])
         op["kind"], op["key"], op["size"] = ops.REMEMBER, np.frombuffer(key, np.int64), 0
         self._batch.accesses[position] = accesses

@@ -8,11 +8,12 @@ import numpy as np
 
 from hedgerow.jit import Ints
 from hedgerow.paging.belady import next_uses, optimal_misses
-from hedgerow.paging.follower import NamedFollower
-from hedgerow.paging.pages import sample
+from hedgerow.paging.cache import Accesses
+from hedgerow.paging.named_follower import NamedFollower
+from hedgerow.paging.plan import Plan
+from hedgerow.paging.records import curve_points
 from hedgerow.paging.shadows import Shadows, Switch, Tally
 
-FULL_SIZE = 1_000_000  # Larger caches are sampled.
 FORESIGHT = 50_000_000  # The most accesses that are kept for Belady's rule, which needs about 25 bytes for each.
 
 
@@ -22,77 +23,86 @@ class Backtest:
     With no ``delay`` that cache runs beside the shadows. With one, it gets only the policy's name, that many accesses
     late. Under sampling it is scaled down like the shadows, and so is the delay.
 
-    >>> test = Backtest(100, delay=1000)
+    >>> from hedgerow.paging.plan import plan_for
+    >>> test = Backtest(plan_for(100), delay=1000)
     >>> test.run(np.arange(20_000) % 120)
     >>> result = test.result()
     >>> result["policies"]["LRU"], result["policies"]["Belady"] < result["misses"] < 5000
     (20000, True)
     """
 
-    def __init__(self, size: int, delay: int = 0, shadow_size: int = FULL_SIZE) -> None:
-        self.shadows, self.delay = Shadows(size, shadow_size), delay
-        self.switches = [Switch(0, self.shadows.policy)]  # Dated in sampled accesses.
-        self._late = NamedFollower(self.shadows.shadow_size) if delay else None
+    def __init__(self, plan: Plan, delay: int = 0) -> None:
+        self.shadows, self.delay = Shadows(plan), delay
+        self.switches = [Switch(0, self.shadows.policy)]
+        capacity, saves_bytes = int(self.shadows.follower.head["capacity"]), plan.objective == "bytes"
+        self._late = NamedFollower(capacity, self.shadows.policy, plan.sized, saves_bytes) if delay else None
         self._in_flight: deque[Switch] = deque()
-        self._seen: list[Ints] = []
+        self._seen: list[Ints] | None = None if plan.sized else []  # For Belady's rule, which knows no sizes.
 
-    def run(self, ids: Ints) -> None:
+    def run(self, ids: Ints, sizes: Ints | None = None, times: Ints | None = None) -> None:
         """Serve the next accesses, given as ``page_ids``."""
-        pages = sample(ids, self.shadows.rate)
-        switches = self.shadows.serve(pages, len(ids))
-        self.switches += switches
-        if self._late:
-            self._follow_late(self._late, pages, switches)
-        if self.shadows.sampled > FORESIGHT:
-            self._seen.clear()
-        else:
-            self._seen.append(pages.copy())
+        shadows, rate = self.shadows, self.shadows.rate
+        for part, switches in shadows.stretches(shadows.take(ids, sizes, times)):
+            self.switches += switches
+            if self._late:
+                self._follow_late(self._late, part, switches, round(self.delay * rate))
+                while rate > shadows.rate:
+                    self._late.halve()
+                    rate /= 2
+            if self._seen is None or shadows.served > FORESIGHT or not part["size"].all():
+                self._seen = None
+            else:
+                self._seen.append(part["page"].copy())
 
-    def _follow_late(self, follower: NamedFollower, pages: Ints, switches: Sequence[Switch]) -> None:
-        lag = round(self.delay * self.shadows.rate)
+    def _follow_late(self, follower: NamedFollower, accesses: Accesses, switches: Sequence[Switch], lag: int) -> None:
         self._in_flight += (Switch(sent + lag, policy) for sent, policy in switches)
-        while self._in_flight and self._in_flight[0].accesses <= follower.accesses + len(pages):
+        while self._in_flight and self._in_flight[0].served <= follower.accesses + len(accesses):
             arrival, policy = self._in_flight.popleft()
-            before, pages = np.split(pages, [arrival - follower.accesses])
+            before, accesses = np.split(accesses, [max(0, arrival - follower.accesses)])
             follower.serve(before)
             follower.obey(policy)
-        follower.serve(pages)
+        follower.serve(accesses)
 
-    def tally(self) -> Tally:
-        total = self.shadows.total()
-        return total._replace(misses=self._scaled(self._late.misses)) if self._late else total
+    def tally(self, measure: str | None = None) -> Tally:
+        """Of ``misses`` or ``bytes``, by default the objective."""
+        measure = measure or self.shadows.plan.objective
+        total, late = self.shadows.total(measure), self._late
+        if not late:
+            return total
+        return total._replace(missed=self._scaled(late.missed_bytes if measure == "bytes" else late.misses, total))
 
     def optimum(self) -> int | None:
-        """Belady's misses, unless the trace is too long to keep."""
+        """Belady's misses, unless the trace has sizes or deletions, or is too long to keep."""
         if not self._seen:
             return None
         self._seen = [np.concatenate(self._seen)]
-        return self._scaled(optimal_misses(next_uses(self._seen[0]), self.shadows.shadow_size))
+        misses = optimal_misses(next_uses(self._seen[0]), self.shadows.plan.shadow_size)
+        return self._scaled(misses, self.shadows.total())
 
-    def _scaled(self, misses: int) -> int:
-        return self.shadows.estimate(misses, self.shadows.accesses)
-
-    def shares(self) -> dict[str, float]:
-        """The share of the trace for which each policy led."""
-        ends = [*(switch.accesses for switch in self.switches[1:]), self.shadows.sampled]
-        shares = dict.fromkeys(self.shadows.weights, 0.0)
-        for (start, policy), end in zip(self.switches, ends, strict=True):
-            shares[policy] += (end - start) / max(self.shadows.sampled, 1)
-        return shares
+    def _scaled(self, missed: float, total: Tally) -> int:
+        return min(round(missed / self.shadows.rate), total.requested)
 
     def result(self) -> dict[str, Any]:
         """What ``hedgerow paging --json`` prints."""
-        tally, optimum = self.tally(), self.optimum()
-        return {
-            "requests": tally.accesses,
-            "misses": tally.misses,
-            "policies": tally.policies | ({} if optimum is None else {"Belady": optimum}),
-            "gain_over_lru": tally.gain_over_lru,
-            "best_policy": tally.best,
-            "policy": self.shadows.policy,
-            "switches": self.shadows.switches,
-            "shares": self.shares(),
-            "size": self.shadows.size,
+        shadows, plan = self.shadows, self.shadows.plan
+        misses, scored, optimum = self.tally("misses"), self.tally(), self.optimum()
+        result: dict[str, Any] = {
+            "requests": misses.requested,
+            "misses": misses.missed,
+            "policies": misses.policies | ({} if optimum is None else {"Belady": optimum}),
+            "objective": plan.objective,
+            "gain_over_lru": scored.gain_over_lru,
+            "best_policy": scored.best,
+            "policy": shadows.policy,
+            "switches": shadows.switches,
+            "shares": shadows.shares,
+            "cache_bytes" if plan.sized else "size": plan.capacity,
             "delay": self.delay,
-            "sample_rate": self.shadows.rate,
+            "sample_rate": shadows.rate,
         }
+        if plan.sized:
+            size = self.tally("bytes")
+            result |= {"bytes": size.requested, "missed_bytes": size.missed, "policies_missed_bytes": size.policies}
+        measures = ["misses", "bytes"][: 1 + plan.sized]
+        tallies = [shadows.total(measure, recent) for measure in measures for recent in (False, True)]
+        return result | {"miss_ratio_curve": curve_points(*tallies)}

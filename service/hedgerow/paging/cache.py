@@ -1,44 +1,55 @@
 """What every policy is made of: a table of pages, each in one of a few queues, inside one flat array of words.
 
-The array holds a header, the policy's own words, the nodes and the hash buckets, in that order. The first nodes are
-not pages: node 0 stands for "absent", and node ``q`` closes the ring of queue ``q`` and keeps its length. Queues
-below ``RESIDENT`` hold ghosts, which a policy remembers but has evicted.
+A *page* is any cached object. It has a size, which is 1 unless the cache has a budget in bytes. Each page that a cache
+knows of has a *node*. The first nodes are not pages: node 0 stands for "absent", and node ``q`` closes the ring of
+queue ``q`` and keeps the total size of its pages. Queues below ``RESIDENT`` hold *ghosts*: pages that the policy has
+evicted, and remembers.
+
+These are the kernels that work on the array. ``state.py`` allocates it, and stores it by name.
 """
 
-import secrets
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow.errors import InputError
 from hedgerow.jit import Ints, Words, compiled, fields, record, rows, span, words
 
 ABSENT, GHOST, SECOND_GHOST, RESIDENT = range(4)
-LARGEST = 100_000_000  # Nodes are numbered in 32 bits.
 
+# A size of 0 deletes the page. The time is in milliseconds, or 0 if it is not known.
+ACCESS = record(page=int, size=int, time=int)
+# At access number ``at``, the cache evicted ``victim``, or admitted the page asked for, or did both.
+CHANGE = record(victim=int, at=np.uint32, evicts=np.uint16, admits=np.uint16)
+NODE = record(page=int, older=np.uint32, newer=np.uint32, chain=np.uint32, queue=np.uint16, mark=np.uint16)
 HEAD = record(
-    size=int,
+    capacity=int,
+    held=int,  # The total size of the resident pages.
     resident=int,
-    misses=int,
+    known=int,  # Resident pages and ghosts.
     evictions=int,
-    victim=int,  # The page evicted last.
-    own_words=int,
-    first_page=int,  # Nodes before this one close queues.
     used=int,  # Nodes from this one on have never held a page.
     free=int,  # A list of released nodes, linked by `newer`.
+    # The fields from here on are not stored.
+    sized=int,  # Whether pages have sizes other than 1.
+    saves_bytes=int,  # Whether the objective is missed bytes, and not misses.
+    misses=int,  # In the latest run.
+    missed_bytes=float,
+    at=int,
+    logged=int,  # How much of the log is filled.
+    first_page=int,  # Nodes before this one close queues.
     nodes=int,
+    by_node_at=int,  # Where each part of the array starts. The policy's own record follows this header.
+    by_slot_at=int,
+    sizes_at=int,
+    nodes_at=int,
     bucket_bits=int,
     scramble=np.uint64,
 )
-NODE = record(page=int, older=np.uint32, newer=np.uint32, chain=np.uint32, queue=np.uint16, mark=np.uint16)
-MISS = record(page=int, victim=int)  # While there is room, the victim is given as the page itself.
-Log = NDArray[Any]  # Of MISS records.
 HEAD_WORDS, NODE_WORDS = words(HEAD), words(NODE)
-_LINK = np.dtype(np.uint32)
-# No result depends on the buckets, so each process picks its own hash, and no client can aim pages at one chain.
-_SCRAMBLE = secrets.randbits(64) | 1
+Accesses = NDArray[Any]  # Of ACCESS records.
+Log = NDArray[Any]  # Of CHANGE records.
+_LINK, _SIZE = np.dtype(np.uint32), np.dtype(np.int64)
 
 # Without numba's reference counts, which would cost more than the policies do. Such kernels cannot allocate.
 # An inlined one can be called only by other kernels.
@@ -46,117 +57,40 @@ lean = compiled(_nrt=False)
 inlined = compiled(_nrt=False, forceinline=True, no_cpython_wrapper=True)
 
 
-class Shape(NamedTuple):
-    """The memory that a policy needs."""
-
-    queues: int = 1
-    ghosts: float = 0.0  # The most ghosts that it keeps, as a share of the cache size.
-    own_words: Callable[[int], int] = lambda size: 0
-    node_words: int = 0  # Further words of its own for each node. They follow the others.
-
-
-class Policy(NamedTuple):
-    """A replacement policy.
-
-    ``run(state, pages, log)`` admits each page that it misses, and evicts one for it if the cache is full. Its misses
-    go into ``log``, as far as there is room.
-    """
-
-    name: str
-    run: Callable[[Words, Ints, Log], float]
-    shape: Shape = Shape()
-    trust: float = 1.0  # Its prior weight: the selector drifts to trusted policies while none does better.
-
-
 class Cache(NamedTuple):
-    """A cache's words, seen as their parts."""
+    """A cache's words, seen as their parts. The policy's three parts are laid out by its ``Shape``."""
 
     head: Any
     own: Words
+    by_node: Words
+    by_slot: Words
+    sized: bool
+    sizes: Ints
     nodes: NDArray[Any]
     buckets: NDArray[np.uint32]
     log: Log
-    misses_before: int
-
-
-def checked(size: int) -> int:
-    if not 1 <= size <= LARGEST:
-        raise InputError(f"a cache that is simulated in full holds 1 to {LARGEST:,} pages, not {size:,}", "limit")
-    return size
-
-
-def _sizes(shape: Shape, size: int) -> tuple[int, int, int]:
-    nodes = RESIDENT + shape.queues + size + int(shape.ghosts * size) + 2
-    return shape.own_words(size) + nodes * shape.node_words, nodes, (3 * nodes).bit_length()
-
-
-def state_words(shape: Shape, size: int) -> int:
-    """The length of the array for a cache of ``size`` pages."""
-    own_words, nodes, bucket_bits = _sizes(shape, size)
-    return HEAD_WORDS + own_words + nodes * NODE_WORDS + (1 << bucket_bits) // 2
-
-
-def start(shape: Shape, size: int, state: Words | None = None) -> Words:
-    """An empty cache, in new words or in the zeroed ones given."""
-    state = np.zeros(state_words(shape, size)) if state is None else state
-    head = header(state)
-    head["size"], head["scramble"] = size, _SCRAMBLE
-    head["own_words"], head["nodes"], head["bucket_bits"] = _sizes(shape, size)
-    head["used"] = head["first_page"] = RESIDENT + shape.queues
-    rings = _used_nodes(state)
-    rings["older"] = rings["newer"] = np.arange(len(rings))
-    return state
-
-
-def header(state: Words) -> Any:
-    """In Python: a cache's header. Assigning to its members writes through."""
-    return state[:HEAD_WORDS].view(HEAD)[0]
-
-
-def _used_words(state: Words) -> int:
-    head = header(state)
-    return int(HEAD_WORDS + head["own_words"] + head["used"] * NODE_WORDS)
-
-
-def _used_nodes(state: Words) -> NDArray[Any]:
-    return state[HEAD_WORDS + header(state)["own_words"] : _used_words(state)].view(NODE)
-
-
-def save(state: Words) -> Words:
-    """A copy of all that decides a cache's future: equal histories give equal words, in any process."""
-    saved = state[: _used_words(state)].copy()
-    header(saved)["scramble"] = 0
-    _used_nodes(saved)["chain"] = 0
-    return saved
-
-
-def load(state: Words, saved: Words) -> int:
-    """Fill a cache fresh from ``start`` with the one that ``saved`` begins with. Returns the words read."""
-    length = _used_words(saved)
-    state[:length] = saved[:length]
-    header(state)["scramble"] = _SCRAMBLE
-    _index_all(state)
-    return length
 
 
 @compiled(inline="always")  # numba cannot return a record in a tuple.
-def parts(state: Words, log: Log) -> Cache:
+def parts(state: Words, log: Log, sized: bool) -> Cache:
     head = fields(state, HEAD)
-    nodes_at = HEAD_WORDS + head.own_words
-    buckets_at = nodes_at + head.nodes * NODE_WORDS
+    buckets_at = head.nodes_at + head.nodes * NODE_WORDS
     return Cache(
         head,
-        span(state, HEAD_WORDS, head.own_words),
-        rows(span(state, nodes_at, head.nodes * NODE_WORDS), NODE),
+        span(state, HEAD_WORDS, head.by_node_at - HEAD_WORDS),
+        span(state, head.by_node_at, head.by_slot_at - head.by_node_at),
+        span(state, head.by_slot_at, head.sizes_at - head.by_slot_at),
+        sized,
+        rows(span(state, head.sizes_at, head.nodes_at - head.sizes_at), _SIZE),
+        rows(span(state, head.nodes_at, head.nodes * NODE_WORDS), NODE),
         rows(span(state, buckets_at, (1 << head.bucket_bits) // 2), _LINK),
         log,
-        head.misses,
     )
 
 
 @compiled(inline="always")
 def unlogged(state: Words) -> Cache:
-    return parts(state, rows(span(state, 0, 0), MISS))
+    return parts(state, rows(span(state, 0, 0), CHANGE), fields(state, HEAD).sized != 0)
 
 
 @inlined
@@ -172,7 +106,8 @@ def _index(cache: Cache, node: Any) -> None:
 
 
 @lean
-def _index_all(state: Words) -> None:
+def index_all(state: Words) -> None:
+    """Fill the empty hash buckets of a cache that has just been loaded."""
     cache = unlogged(state)
     for node in range(cache.head.first_page, cache.head.used):
         if cache.nodes[node].queue != ABSENT:
@@ -194,12 +129,27 @@ def is_resident(cache: Cache, node: Any) -> bool:
 
 
 @inlined
-def is_full(cache: Cache) -> bool:
-    return cache.head.resident >= cache.head.size
+def size_of(cache: Cache, node: Any) -> int:
+    return cache.sizes[node] if cache.sized else 1
+
+
+@inlined
+def lacks_room(cache: Cache, size: int) -> bool:
+    return cache.head.held + size > cache.head.capacity
+
+
+@inlined
+def pages_when_full(cache: Cache) -> int:
+    """The capacity in pages. With sizes it is an estimate, from the mean size of those now resident."""
+    head = cache.head
+    return (
+        int(min(head.capacity / max(head.held, 1) * max(head.resident, 1), 2.0**40)) if cache.sized else head.capacity
+    )
 
 
 @inlined
 def length(cache: Cache, queue: int) -> int:
+    """The total size of a queue's pages."""
     return cache.nodes[queue].page
 
 
@@ -219,17 +169,17 @@ def _unlink(cache: Cache, node: Any) -> None:
     older, newer = nodes[node].older, nodes[node].newer
     nodes[older].newer = newer
     nodes[newer].older = older
-    nodes[nodes[node].queue].page -= 1
+    nodes[nodes[node].queue].page -= size_of(cache, node)
 
 
 @inlined
 def _append(cache: Cache, node: Any, queue: int) -> None:
-    nodes = cache.nodes
-    last = nodes[queue].older
-    nodes[node].older, nodes[node].newer, nodes[node].queue = last, queue, queue
+    nodes, ring = cache.nodes, np.uint32(queue)
+    last = nodes[ring].older
+    nodes[node].older, nodes[node].newer, nodes[node].queue = last, ring, ring
     nodes[last].newer = node
-    nodes[queue].older = node
-    nodes[queue].page += 1
+    nodes[ring].older = node
+    nodes[ring].page += size_of(cache, node)
 
 
 @inlined
@@ -240,8 +190,28 @@ def move(cache: Cache, node: Any, queue: int) -> None:
 
 
 @inlined
-def admit(cache: Cache, page: int, queue: int) -> Any:
-    """Count a miss, and make an absent page the newest of ``queue``. Returns its node, unmarked."""
+def move_to_oldest(cache: Cache, node: Any, queue: int) -> None:
+    """Make a node the oldest of ``queue``."""
+    nodes, ring = cache.nodes, np.uint32(queue)
+    _unlink(cache, node)
+    first = nodes[ring].newer
+    nodes[node].older, nodes[node].newer, nodes[node].queue = ring, first, ring
+    nodes[first].older = node
+    nodes[ring].newer = node
+    nodes[ring].page += size_of(cache, node)
+
+
+@inlined
+def _log(cache: Cache, victim: int, evicts: bool) -> None:
+    head = cache.head
+    change = cache.log[np.uint64(head.logged)]
+    change.victim, change.at, change.evicts, change.admits = victim, head.at, evicts, not evicts
+    head.logged += 1
+
+
+@inlined
+def admit(cache: Cache, access: Any, queue: int) -> Any:
+    """Make an absent page the newest of ``queue``. Returns its node, unmarked."""
     head = cache.head
     node = np.uint32(head.free)
     if node:
@@ -249,14 +219,19 @@ def admit(cache: Cache, page: int, queue: int) -> Any:
     else:
         node = np.uint32(head.used)
         head.used += 1
-    cache.nodes[node].page, cache.nodes[node].mark = page, 0
+    cache.nodes[node].page, cache.nodes[node].mark = access.page, 0
+    if cache.sized:
+        cache.sizes[node] = access.size
     _index(cache, node)
     _append(cache, node, queue)
-    if head.misses - cache.misses_before < len(cache.log):
-        miss = cache.log[np.uint64(head.misses - cache.misses_before)]
-        miss.page, miss.victim = page, head.victim if head.evictions else page
+    head.held += size_of(cache, node)
     head.resident += 1
-    head.misses += 1
+    head.known += 1
+    if len(cache.log):
+        if head.logged and cache.log[np.uint64(head.logged - 1)].at == head.at:
+            cache.log[np.uint64(head.logged - 1)].admits = True
+        else:
+            _log(cache, 0, False)
     return node
 
 
@@ -275,26 +250,36 @@ def forget(cache: Cache, node: Any) -> None:
         nodes[before].chain = nodes[node].chain
     nodes[node].queue, nodes[node].newer = ABSENT, cache.head.free
     cache.head.free = node
+    cache.head.known -= 1
 
 
 @inlined
-def _count_eviction(cache: Cache, node: Any) -> None:
-    cache.head.victim = cache.nodes[node].page
-    cache.head.evictions += 1
+def _release(cache: Cache, node: Any) -> None:
+    cache.head.held -= size_of(cache, node)
     cache.head.resident -= 1
+    if len(cache.log):
+        _log(cache, cache.nodes[node].page, True)
 
 
 @inlined
-def evict(cache: Cache, node: Any) -> None:
-    """Evict a page and keep no trace of it."""
-    _count_eviction(cache, node)
+def remove(cache: Cache, node: Any) -> None:
+    """Take out a resident page, and keep no trace of it."""
+    _release(cache, node)
     forget(cache, node)
 
 
 @inlined
-def haunt(cache: Cache, node: Any, queue: int, limit: int) -> None:
-    """Evict a page and keep it as the newest ghost of ``queue``, which holds at most ``limit``."""
-    _count_eviction(cache, node)
+def evict(cache: Cache, node: Any) -> None:
+    """Remove a page to make room."""
+    cache.head.evictions += 1
+    remove(cache, node)
+
+
+@inlined
+def evict_to_ghost(cache: Cache, node: Any, queue: int, limit: int) -> None:
+    """Evict a page and keep it as the newest ghost of ``queue``, whose total size is at most ``limit``."""
+    cache.head.evictions += 1
+    _release(cache, node)
     move(cache, node, queue)
-    if length(cache, queue) > limit:
+    while length(cache, queue) > limit:
         forget(cache, oldest(cache, queue))

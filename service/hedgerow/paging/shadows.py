@@ -1,202 +1,179 @@
 """A shadow cache for each policy, the selector over them, and a follower that obeys it at once."""
 
-from itertools import accumulate, pairwise
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from hedgerow.jit import Ints, Words, call, fields, kernel, record, span, words
+from hedgerow.jit import Ints, words
 from hedgerow.paging import cache as c
-from hedgerow.paging import follower, selector
-from hedgerow.paging.pages import sample
-from hedgerow.paging.policies import NAMES, POLICIES, entry_points
-from hedgerow.paging.selector import COUNT, SELECTOR
-
-FOLLOWER = COUNT  # Its cache comes after the policies'.
-_SHAPES = (*(policy.shape for policy in POLICIES), follower.SHAPE)
-PROGRESS = record(accesses=int, sampled=int)
-_PROGRESS_WORDS, _SELECTOR_WORDS = words(PROGRESS), words(SELECTOR)
-
-
-@kernel
-def _cache(state: Words, starts: Ints, number: int) -> Words:
-    return span(state, starts[number], starts[number + 1] - starts[number])
-
-
-@kernel
-def _advance(state: Words, starts: Ints, kernels: Ints, pages: Ints, accesses: int) -> list[tuple[int, int]]:
-    """Serve a stretch of pages. Returns the switches, each as the pages served so far and the new leader.
-
-    Each policy runs the whole stretch in turn, as all of them together would not fit in the processor's cache. The
-    selector and the follower then go through the logs of their misses.
-    """
-    progress = fields(state, PROGRESS)
-    choice = fields(span(state, _PROGRESS_WORDS, _SELECTOR_WORDS), SELECTOR)
-    length, begun = choice.round_length, progress.sampled % choice.round_length
-    rounds = (begun + len(pages) + length - 1) // length  # The first and the last may be partial.
-    logs = np.empty((COUNT, len(pages)), c.MISS)
-    logged = np.zeros((COUNT, rounds + 1), np.int64)  # Before each round.
-    for policy in range(COUNT):
-        shadow, log = _cache(state, starts, policy), logs[policy]
-        before = fields(shadow, c.HEAD).misses
-        for number in range(rounds):
-            part = _round(pages, number * length - begun, length)
-            call(kernels[policy], (shadow, part, span(log, logged[policy, number], len(part))))
-            logged[policy, number + 1] = fields(shadow, c.HEAD).misses - before
-
-    real, switches = _cache(state, starts, FOLLOWER), []
-    for number in range(rounds):
-        part, leader = _round(pages, number * length - begun, length), choice.leader
-        for policy in range(COUNT):
-            choice.losses[policy] += logged[policy, number + 1] - logged[policy, number]
-        log = logs[leader, logged[leader, number] : logged[leader, number + 1]]
-        choice.losses[FOLLOWER] += follower.follow(real, part, log)
-        progress.sampled += len(part)
-        if progress.sampled % length == 0 and selector.end_round(choice):
-            leader = choice.leader
-            ahead = logs[leader, logged[leader, number + 1] : logged[leader, rounds]]
-            follower.change_guide(real, _cache(state, starts, leader), ahead)
-            switches.append((progress.sampled, leader))
-    progress.accesses += accesses
-    return switches
-
-
-@kernel
-def _round(pages: Ints, start: int, length: int) -> Ints:
-    """As much of a round as lies in the stretch."""
-    return span(pages, max(start, 0), min(start + length, len(pages)) - max(start, 0))
-
-
-def _layout(size: int) -> list[int]:
-    """Where each cache starts, and where the last one ends."""
-    lengths = (c.state_words(shape, size) for shape in _SHAPES)
-    return list(accumulate(lengths, initial=_PROGRESS_WORDS + _SELECTOR_WORDS))
-
-
-def bytes_for(shadow_size: int) -> int:
-    """The most memory that shadows of this size will ever use."""
-    return 8 * _layout(shadow_size)[-1]
+from hedgerow.paging import curve, selector, stretch
+from hedgerow.paging.follower import FOLLOWER
+from hedgerow.paging.pages import accesses_of, in_sample, requested
+from hedgerow.paging.plan import OBJECTIVES, Plan
+from hedgerow.paging.policy import address
+from hedgerow.paging.selector import SELECTOR
+from hedgerow.paging.state import FIRST_SLOTS, NO_LOG, CacheState
 
 
 class Tally(NamedTuple):
-    """Misses over some accesses."""
+    """Misses out of some accesses, or missed bytes out of their bytes."""
 
-    accesses: int
-    misses: int  # The follower's, the cost of switching included.
-    policies: dict[str, int]
-
-    @property
-    def best(self) -> str:
-        return min(self.policies, key=self.policies.__getitem__)
+    requested: int
+    missed: int  # The follower's, the cost of switching included.
+    policies: dict[str, int]  # The candidates' and LRU's.
+    best: str  # Of the candidates.
+    curve: dict[int, float]  # LRU's ratio, by capacity.
 
     @property
     def gain_over_lru(self) -> float:
-        return 1 - self.misses / self.policies["LRU"] if self.policies["LRU"] else 0.0
+        return 1 - self.missed / self.policies["LRU"] if self.policies["LRU"] else 0.0
 
 
 class Switch(NamedTuple):
-    """``policy`` leads once ``accesses`` accesses have been served."""
+    """``policy`` leads once ``served`` accesses of the sample have been served."""
 
-    accesses: int
+    served: int
     policy: str
 
 
 class Shadows:
-    """All the policies at once, for a cache of ``size`` pages. Results do not depend on how accesses are batched.
+    """All the policies at once. Results do not depend on how accesses are batched.
 
-    A cache of more than ``shadow_size`` pages is scaled down to that size, with a like share of the pages, and its
-    misses are estimates.
+    A cache of more than ``plan.shadow_size`` pages is scaled down, with a like share of the pages, and its misses are
+    estimates. With sizes the number of pages is not known ahead, so the sample is halved whenever it grows too large.
 
-    >>> shadows = Shadows(100)
+    >>> from hedgerow.paging.plan import plan_for
+    >>> shadows = Shadows(plan_for(100))
     >>> _ = shadows.run(np.arange(10_000) % 120)  # A loop that does not fit.
-    >>> shadows.total().policies["LRU"], shadows.total().misses < 2500
+    >>> shadows.total().policies["LRU"], shadows.total().missed < 2500
     (10000, True)
     """
 
-    def __init__(self, size: int, shadow_size: int | None = None) -> None:
-        self.size = size
-        self.shadow_size = c.checked(size if shadow_size is None else min(size, shadow_size))
-        self.rate = self.shadow_size / size
-        self._starts = np.array(_layout(self.shadow_size))
-        self._state = np.zeros(self._starts[-1])
-        self._progress: Any = self._state[:_PROGRESS_WORDS].view(PROGRESS)[0]
-        self._selector: Any = self._state[_PROGRESS_WORDS : self._starts[0]].view(SELECTOR)[0]
-        self._caches = [self._state[start:end] for start, end in pairwise(self._starts)]
-        self._kernels = entry_points()
-        self._stretch = min(max(32 * self.shadow_size, 4096), follower.STRETCH)
-        self.follower = self._caches[FOLLOWER]
-        selector.start(self._selector, self.shadow_size)
-        for shape, state in zip(_SHAPES, self._caches, strict=True):
-            c.start(shape, self.shadow_size, state)
-        self._heads = [c.header(state) for state in self._caches]
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.names = plan, [policy.name for policy in plan.shadowed]
+        self.rate = 1.0 if plan.sized else plan.shadow_size / plan.capacity
+        self.accesses, self.bytes = 0, 0.0  # Of all pages, in the sample or not.
+        self._state = np.zeros(words(SELECTOR))
+        self.selector: Any = self._state.view(SELECTOR)[0]
+        selector.start(self.selector, plan.candidates, plan.sized, OBJECTIVES[plan.objective])
+        selector.set_scale(self.selector, 1 if plan.sized else plan.shadow_size)
+        capacity, saves_bytes = plan.capacity if plan.sized else plan.shadow_size, plan.objective == "bytes"
+        self.caches = {
+            policy.name: CacheState(policy, scale * capacity, plan.sized, saves_bytes) for policy, scale in plan.caches
+        }
+        self.follower = self.caches[FOLLOWER.name]
+        self.until_review = selector.SHORTEST_ROUND  # With sizes: the accesses before the scale is looked at again.
+        self._longest = min(32 * plan.shadow_size + 4096, stretch.LONGEST)
+        self.link()
+
+    def link(self) -> None:
+        """Make room for a stretch, and tell the kernel where the caches are."""
+        self._links = np.zeros((len(self.names) + 2, 3), np.int64)
+        for link, state in zip(self._links, self.caches.values(), strict=False):
+            state.reserve(max(FIRST_SLOTS, min(2 * int(state.head["resident"]), self.until_review)))
+            link[:] = *state.place, 0 if state is self.follower else address(state.policy, state.sized)
+        self._spare = min(state.spare for state in self.caches.values())
 
     @property
     def nbytes(self) -> int:
-        return self._state.nbytes
+        return self._state.nbytes + sum(state.words.nbytes for state in self.caches.values())
 
-    def run(self, ids: Ints) -> list[Switch]:
-        """Serve accesses, given as ``page_ids``. With sampling, switches are dated to the end of the batch."""
-        pages = sample(ids, self.rate)
-        switches = self.serve(pages, len(ids))
-        return switches if self.rate == 1 else [Switch(self.accesses, policy) for _, policy in switches[-1:]]
+    def run(self, ids: Ints, sizes: ArrayLike | None = None, times: ArrayLike | None = None) -> list[Switch]:
+        """Serve accesses, given as ``page_ids``. Without a budget in bytes, a size only tells a deletion."""
+        return self.serve(self.take(ids, sizes, times))
 
-    def serve(self, pages: Ints, accesses: int | None = None) -> list[Switch]:
-        """Serve pages that have been through ``spread``: the sample of so many ``accesses``."""
-        accesses = len(pages) if accesses is None else accesses
-        switches = []
-        while accesses or len(pages):
-            switches += _advance(self._state, self._starts, self._kernels, pages[: self._stretch], accesses)
-            pages, accesses = pages[self._stretch :], 0
-        return [Switch(sampled, NAMES[leader]) for sampled, leader in switches]
+    def take(self, ids: Ints, sizes: ArrayLike | None = None, times: ArrayLike | None = None) -> c.Accesses:
+        """Count accesses, and return them for ``serve``."""
+        accesses = accesses_of(ids, sizes, times, self.plan.sized)
+        count, size = requested(accesses)
+        self.accesses, self.bytes = self.accesses + count, self.bytes + size
+        return accesses
+
+    def serve(self, accesses: c.Accesses, follower_log: c.Log = NO_LOG) -> list[Switch]:
+        """Serve those of the accesses that are in the sample. They have been counted."""
+        return [switch for _, switches in self.stretches(accesses, follower_log) for switch in switches]
+
+    def stretches(
+        self, accesses: c.Accesses, follower_log: c.Log = NO_LOG
+    ) -> Iterator[tuple[c.Accesses, list[Switch]]]:
+        """``serve``, a stretch at a time. ``rate`` may have been halved after any of them."""
+        accesses, sized = in_sample(accesses, self.rate), self.plan.sized
+        while len(accesses):
+            length = min(self._longest, self._spare, self.until_review) if sized else self._longest
+            part, accesses, rate = accesses[:length], accesses[length:], self.rate
+            switches = stretch.advance(self._state, self._links, part, follower_log)
+            if sized:
+                self._spare, self.until_review = self._spare - len(part), self.until_review - len(part)
+                if not self.until_review:
+                    self._review()
+                if self._spare < FIRST_SLOTS // 2:
+                    self.link()
+            yield part, [Switch(served, self.names[leader]) for served, leader in switches]
+            accesses = accesses if self.rate == rate else in_sample(accesses, self.rate)
+
+    def _review(self) -> None:
+        """With sizes: keep the number of pages within ``shadow_size``, and fit the selector to it."""
+        choice, lru, most = self.selector, self.caches["LRU"].head, self.plan.shadow_size
+        while most < self.plan.capacity and self._fullest() > 0.75 * most and lru["capacity"] > 1:
+            self.rate /= 2
+            for state in self.caches.values():
+                state.halve(self.rate)
+            for name in ("epochs", "earlier", "losses", "long_run", "followed", "led"):
+                choice[name] /= 2
+        mean_size = float(lru["held"] / lru["resident"] if lru["resident"] else lru["capacity"])
+        pages = int(min(lru["capacity"] / mean_size, most, max(choice["served"], 1)))
+        selector.set_scale(choice, max(pages, 1), mean_size)
+        self.until_review = int(min(choice["served"], max(4096, 16 * pages), max(FIRST_SLOTS, most // 4)))
+        self.link()
+
+    def _fullest(self) -> float:
+        """The most pages that any cache knows of, for each cache size that it may remember."""
+        caches = self.plan.caches
+        return max(self.caches[it.name].head["known"] / (scale * (1 + it.shape.ghosts)) for it, scale in caches)
 
     @property
-    def accesses(self) -> int:
-        return int(self._progress["accesses"])
-
-    @property
-    def sampled(self) -> int:
-        """The accesses that fell in the sample."""
-        return int(self._progress["sampled"])
+    def served(self) -> int:
+        """The accesses and deletions that fell in the sample."""
+        return int(self.selector["served"])
 
     @property
     def policy(self) -> str:
         """The policy to use now."""
-        return NAMES[self._selector["leader"]]
+        return self.names[self.selector["leader"]]
 
     @property
     def switches(self) -> int:
-        return int(self._selector["switches"])
+        return int(self.selector["switches"])
 
     @property
     def weights(self) -> dict[str, float]:
-        return dict(zip(NAMES, self._selector["weights"].tolist(), strict=True))
+        return self._by_candidate(self.selector["weights"])
 
-    def total(self) -> Tally:
-        return self._tally(self.accesses, [head["misses"] for head in self._heads])
+    @property
+    def shares(self) -> dict[str, float]:
+        """The share of the accesses for which each policy led."""
+        return self._by_candidate(self.selector["led"] / (self.selector["led"].sum() or 1))
 
-    def recent(self) -> Tally:
-        """Over the epochs that the selector remembers."""
-        choice = self._selector
-        forgotten = max(0, choice["rounds"] // choice["epoch_rounds"] + 1 - selector.EPOCHS)
-        sampled = self.sampled - int(forgotten * choice["epoch_rounds"] * choice["round_length"])
-        misses = choice["epochs"].sum(axis=0) + choice["losses"]
-        return self._tally(self.accesses * sampled // max(self.sampled, 1), misses.tolist())
+    def _by_candidate(self, values: NDArray[Any]) -> dict[str, float]:
+        return dict(zip(self.names[: len(self.plan.candidates)], values.tolist(), strict=False))
 
-    def estimate(self, sampled_misses: int, accesses: int) -> int:
-        """Scale up by the sampling rate, not by the accesses sampled, which a few hot pages would throw off."""
-        return min(accesses, round(sampled_misses / self.rate))
+    def total(self, measure: str | None = None, recent: bool = False) -> Tally:
+        """Of ``misses`` or ``bytes``, by default the objective. ``recent`` is the epochs that the selector remembers.
 
-    def _tally(self, accesses: int, sampled_misses: list[Any]) -> Tally:
-        *policies, misses = (self.estimate(int(count), accesses) for count in sampled_misses)
-        return Tally(accesses, misses, dict(zip(NAMES, policies, strict=True)))
-
-    def save(self) -> bytes:
-        """The whole state. Equal histories give equal bytes."""
-        return b"".join([self._state[: self._starts[0]], *map(c.save, self._caches)])  # type: ignore[list-item]
-
-    def load(self, saved: bytes | memoryview) -> None:
-        """Take on what ``save`` gave for the same sizes. The bytes are trusted, and no access may have been served."""
-        stored, read = np.frombuffer(saved), int(self._starts[0])
-        self._state[:read] = stored[:read]
-        for state in self._caches:
-            read += c.load(state, stored[read:])
+        Misses are scaled up by the sampling rate, and not by the accesses sampled, which a few hot pages throw off.
+        """
+        plan, place = self.plan, OBJECTIVES[measure or self.plan.objective]
+        lately, ever = selector.sums(self._state, place).tolist()
+        counts, whole = lately if recent else ever, (self.accesses, self.bytes)[place]
+        scale = whole / ever[selector.REQUESTS] if ever[selector.REQUESTS] else 0.0
+        asked = round(scale * counts[selector.REQUESTS] if recent else whole)
+        missed = [min(round(count / self.rate), asked) for count in counts[: len(self.names)]]
+        follower = min(round(counts[selector.FOLLOWER] / self.rate), asked)
+        best = self.names[missed.index(min(missed[: len(plan.candidates)]))]
+        curve_asked = (scale * counts[selector.CURVE_REQUESTS] or 1) * self.rate
+        points = zip(curve.SCALES, counts[selector.CURVE :], strict=True) if plan.with_curve else ()
+        ratios = {int(times * plan.capacity): min(max(count / curve_asked, 0.0), 1.0) for times, count in points}
+        ratios.pop(0, None)
+        return Tally(asked, follower, dict(zip(self.names, missed, strict=True)), best, ratios)

@@ -156,7 +156,8 @@ class Table:
             file, done = _parquet(self.path), 0
             names = [str(place) for place in range(len(self.names))]
             for cells in file.iter_batches(max(2**18 // len(names), 256), use_threads=False):
-                yield self._chunk(cells.rename_columns(names), np.arange(len(cells)) + done + 1, lenient)
+                cells = pa.RecordBatch.from_arrays([_without_views(column) for column in cells.columns], names)
+                yield self._chunk(cells, np.arange(len(cells)) + done + 1, lenient)
                 done += len(cells)
                 advance(self.size * len(cells) / file.metadata.num_rows)
 
@@ -164,6 +165,12 @@ class Table:
 def _literally(text: str) -> str:
     """A pattern for Arrow, which does not take all that ``re.escape`` writes."""
     return "".join(f"\\x{{{ord(letter):x}}}" for letter in text)
+
+
+def _without_views(column: Any) -> Any:
+    """Most of Arrow's functions do not take its view types."""
+    plain = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(column.type)
+    return column if plain is None else column.cast(plain)
 
 
 def _parquet(path: Path) -> Any:

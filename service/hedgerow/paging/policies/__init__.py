@@ -1,45 +1,50 @@
-"""The replacement policies. To add one, write its module and give it a line here."""
+"""The replacement policies. To add one, write its module and give it a place here. Stored tenants take it on."""
 
-from functools import cache
-from importlib import import_module
-
-import numpy as np
-from numba import from_dtype, types
+from collections.abc import Iterable
 
 from hedgerow.errors import InputError
-from hedgerow.jit import Ints, entry_point
-from hedgerow.paging.cache import MISS, Policy
-
-_MODULES = (
-    "fifo",
-    "lru",
-    "nru",
-    "clock",
-    "lfu",
-    "mru",
-    "two_q",
-    "arc",
-    "lirs",
-    "sieve",
-    "s3_fifo",
-    "w_tinylfu",
-    "lhd",
+from hedgerow.paging.policies import (
+    arc,
+    clock,
+    fifo,
+    gdsf,
+    lfu,
+    lhd,
+    lirs,
+    lru,
+    mru,
+    nru,
+    redis,
+    s3_fifo,
+    sieve,
+    two_q,
+    w_tinylfu,
 )
-POLICIES: tuple[Policy, ...] = tuple(import_module(f"{__name__}.{module}").POLICY for module in _MODULES)
-NAMES = tuple(policy.name for policy in POLICIES)
-FIRST = "S3-FIFO"  # The leader until there is evidence. It keeps its first pages, which is what a loop needs.
-_NUMBERS = {name.lower(): number for number, name in enumerate(NAMES)}
+from hedgerow.paging.policy import Policy
+
+_GENERAL = (fifo, lru, nru, clock, lfu, mru, two_q, arc, lirs, sieve, s3_fifo, w_tinylfu, lhd)
+USUAL = [module.POLICY for module in _GENERAL]  # The candidates of a cache that names none.
+FOR_SIZES = [gdsf.POLICY]  # And these too, if it has a budget in bytes.
+REDIS = [redis.LRU, redis.LFU, redis.RANDOM]
 
 
-def number_of(name: str) -> int:
-    """A policy's place in ``POLICIES``."""
-    if name.lower() not in _NUMBERS:
-        raise InputError(f"there is no policy {name[:40]!r}: choose from {', '.join(NAMES)}")
-    return _NUMBERS[name.lower()]
+def every() -> list[Policy]:
+    return USUAL + FOR_SIZES + REDIS
 
 
-@cache
-def entry_points() -> Ints:
-    """The address of each policy's kernel, for ``call``."""
-    arguments = types.float64[::1], types.int64[::1], from_dtype(MISS)[::1]
-    return np.array([entry_point(policy.run, *arguments) for policy in POLICIES])
+def named(name: str) -> Policy:
+    """A policy by its name, in any case."""
+    for policy in every():
+        if policy.name.lower() == str(name).lower():
+            return policy
+    known = ", ".join(policy.name for policy in every())
+    raise InputError(f"there is no policy {str(name)[:40]!r}: choose from {known}")
+
+
+def candidates(names: Iterable[str] | None, sized: bool) -> tuple[Policy, ...]:
+    """The policies to choose from, each once and always in one order."""
+    if names is None:
+        return tuple(USUAL + FOR_SIZES if sized else USUAL)
+    if not (chosen := {named(name).name for name in names}):
+        raise InputError("name at least one policy")
+    return tuple(policy for policy in every() if policy.name in chosen)

@@ -1,7 +1,9 @@
 """CLOCK (Corbató 1968): FIFO, but a page that was hit since the hand last passed gets a second chance."""
 
-from hedgerow.jit import Ints, Words
+from typing import Any
+
 from hedgerow.paging import cache as c
+from hedgerow.paging.policy import Policy
 
 
 @c.inlined
@@ -15,18 +17,16 @@ def sweep(cache: c.Cache, queue: int) -> None:
     c.evict(cache, hand)
 
 
-@c.lean
-def run(state: Words, pages: Ints, log: c.Log) -> float:
-    cache = c.parts(state, log)
-    for page in pages:
-        node = c.find(cache, page)
-        if node:
-            cache.nodes[node].mark = 1
-            continue
-        if c.is_full(cache):
-            sweep(cache, c.RESIDENT)
-        c.admit(cache, page, c.RESIDENT)
-    return 0.0
+@c.inlined
+def hit(cache: c.Cache, node: Any, access: Any) -> None:
+    cache.nodes[node].mark = 1
 
 
-POLICY = c.Policy("CLOCK", run)
+@c.inlined
+def miss(cache: c.Cache, ghost: Any, access: Any) -> None:
+    while c.lacks_room(cache, access.size):
+        sweep(cache, c.RESIDENT)
+    c.admit(cache, access, c.RESIDENT)
+
+
+POLICY = Policy("CLOCK", hit, miss)

@@ -1,18 +1,16 @@
 """FIFO: evict the page that came in first."""
 
-from hedgerow.jit import Ints, Words
+from typing import Any
+
 from hedgerow.paging import cache as c
+from hedgerow.paging.policy import Policy, ignore
 
 
-@c.lean
-def run(state: Words, pages: Ints, log: c.Log) -> float:
-    cache = c.parts(state, log)
-    for page in pages:
-        if not c.find(cache, page):
-            if c.is_full(cache):
-                c.evict(cache, c.oldest(cache, c.RESIDENT))
-            c.admit(cache, page, c.RESIDENT)
-    return 0.0
+@c.inlined
+def miss(cache: c.Cache, ghost: Any, access: Any) -> None:
+    while c.lacks_room(cache, access.size):
+        c.evict(cache, c.oldest(cache, c.RESIDENT))
+    c.admit(cache, access, c.RESIDENT)
 
 
-POLICY = c.Policy("FIFO", run)
+POLICY = Policy("FIFO", ignore, miss)

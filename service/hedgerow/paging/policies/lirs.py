@@ -7,43 +7,70 @@ The stack is not stored: a page is in it if it was used after the oldest LIR pag
 as many ghosts as the cache has pages.
 """
 
-from hedgerow.jit import Ints, Words
+from typing import Any
+
+from hedgerow.jit import fields, record, rows
 from hedgerow.paging import cache as c
+from hedgerow.paging.policy import Policy, Shape
 
 LIR, HIR = c.RESIDENT, c.RESIDENT + 1
-_CLOCK = 0  # The policy's own words are the time of each node's last use. Node 0 is no page, so its word is the clock.
+OWN = record(now=int)
+PAST = record(used_at=int)
 
 
-@c.lean
-def run(state: Words, pages: Ints, log: c.Log) -> float:
-    cache = c.parts(state, log)
-    used_at, size = cache.own, cache.head.size
-    lir_size = size - max(1, size // 100)
-    for page in pages:
-        node = c.find(cache, page)
-        queue = cache.nodes[node].queue
-        if queue == LIR:
-            c.move(cache, node, LIR)
+@c.inlined
+def _in_stack(cache: c.Cache, node: Any) -> bool:
+    past = rows(cache.by_node, PAST)
+    return past[node].used_at > past[c.oldest(cache, LIR)].used_at
+
+
+@c.inlined
+def _lir_size(cache: c.Cache) -> int:
+    return cache.head.capacity - max(1, cache.head.capacity // 100)
+
+
+@c.inlined
+def _queue_for(cache: c.Cache, node: Any, size: int) -> int:
+    """Where a page goes that is not LIR now. Node 0 has never been used, so it is not in the stack."""
+    return LIR if _in_stack(cache, node) or c.length(cache, LIR) + size <= _lir_size(cache) else HIR
+
+
+@c.inlined
+def _note_use(cache: c.Cache, node: Any) -> None:
+    own = fields(cache.own, OWN)
+    own.now += 1
+    rows(cache.by_node, PAST)[node].used_at = own.now
+
+
+@c.inlined
+def _demote_surplus(cache: c.Cache) -> None:
+    while c.length(cache, LIR) > _lir_size(cache):
+        c.move(cache, c.oldest(cache, LIR), HIR)
+
+
+@c.inlined
+def hit(cache: c.Cache, node: Any, access: Any) -> None:
+    if cache.nodes[node].queue == LIR:
+        c.move(cache, node, LIR)
+    else:
+        c.move(cache, node, _queue_for(cache, node, access.size))
+        _demote_surplus(cache)
+    _note_use(cache, node)
+
+
+@c.inlined
+def miss(cache: c.Cache, ghost: Any, access: Any) -> None:
+    queue = _queue_for(cache, ghost, access.size)
+    if ghost:
+        c.forget(cache, ghost)
+    while c.lacks_room(cache, access.size):
+        victim = c.oldest(cache, HIR if c.length(cache, HIR) else LIR)
+        if _in_stack(cache, victim):
+            c.evict_to_ghost(cache, victim, c.GHOST, cache.head.capacity)
         else:
-            in_stack = node != 0 and used_at[node] > used_at[c.oldest(cache, LIR)]
-            target = LIR if in_stack or c.length(cache, LIR) < lir_size else HIR
-            if queue == HIR:
-                c.move(cache, node, target)
-            else:
-                if node:
-                    c.forget(cache, node)
-                if c.is_full(cache):
-                    victim = c.oldest(cache, HIR)
-                    if used_at[victim] > used_at[c.oldest(cache, LIR)]:
-                        c.haunt(cache, victim, c.GHOST, size)
-                    else:
-                        c.evict(cache, victim)
-                node = c.admit(cache, page, target)
-            if c.length(cache, LIR) > lir_size:
-                c.move(cache, c.oldest(cache, LIR), HIR)
-        used_at[_CLOCK] += 1
-        used_at[node] = used_at[_CLOCK]
-    return 0.0
+            c.evict(cache, victim)
+    _note_use(cache, c.admit(cache, access, queue))
+    _demote_surplus(cache)
 
 
-POLICY = c.Policy("LIRS", run, c.Shape(queues=2, ghosts=1.0, node_words=1))
+POLICY = Policy("LIRS", hit, miss, shape=Shape(queues=2, ghosts=1.0, own=OWN, by_node=PAST), adapts=True)

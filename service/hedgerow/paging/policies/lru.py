@@ -1,21 +1,15 @@
 """LRU: evict the page whose last use is the oldest."""
 
-from hedgerow.jit import Ints, Words
+from typing import Any
+
 from hedgerow.paging import cache as c
+from hedgerow.paging.policies import fifo
+from hedgerow.paging.policy import Policy
 
 
-@c.lean
-def run(state: Words, pages: Ints, log: c.Log) -> float:
-    cache = c.parts(state, log)
-    for page in pages:
-        node = c.find(cache, page)
-        if node:
-            c.move(cache, node, c.RESIDENT)
-            continue
-        if c.is_full(cache):
-            c.evict(cache, c.oldest(cache, c.RESIDENT))
-        c.admit(cache, page, c.RESIDENT)
-    return 0.0
+@c.inlined
+def hit(cache: c.Cache, node: Any, access: Any) -> None:
+    c.move(cache, node, c.RESIDENT)
 
 
-POLICY = c.Policy("LRU", run, trust=30)
+POLICY = Policy("LRU", hit, fifo.miss, trust=30, adapts=True)

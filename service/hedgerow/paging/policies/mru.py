@@ -1,21 +1,17 @@
 """MRU: evict the page used last. It suits loops that are longer than the cache."""
 
-from hedgerow.jit import Ints, Words
+from typing import Any
+
 from hedgerow.paging import cache as c
+from hedgerow.paging.policies import lru
+from hedgerow.paging.policy import Policy
 
 
-@c.lean
-def run(state: Words, pages: Ints, log: c.Log) -> float:
-    cache = c.parts(state, log)
-    for page in pages:
-        node = c.find(cache, page)
-        if node:
-            c.move(cache, node, c.RESIDENT)
-        else:
-            if c.is_full(cache):
-                c.evict(cache, c.newest(cache, c.RESIDENT))
-            c.admit(cache, page, c.RESIDENT)
-    return 0.0
+@c.inlined
+def miss(cache: c.Cache, ghost: Any, access: Any) -> None:
+    while c.lacks_room(cache, access.size):
+        c.evict(cache, c.newest(cache, c.RESIDENT))
+    c.admit(cache, access, c.RESIDENT)
 
 
-POLICY = c.Policy("MRU", run)
+POLICY = Policy("MRU", lru.hit, miss)

@@ -4,30 +4,30 @@ Any use sets the bit. All bits are cleared when a page must go and every one is 
 is no modified bit.
 """
 
-from hedgerow.jit import Ints, Words, fields, record, words
+from typing import Any
+
+from hedgerow.jit import fields, record
 from hedgerow.paging import cache as c
+from hedgerow.paging.policy import Policy, Shape
 
 OWN = record(flipped=int)  # Clearing every bit only swaps the roles of the two queues.
 
 
-@c.lean
-def run(state: Words, pages: Ints, log: c.Log) -> float:
-    cache = c.parts(state, log)
+@c.inlined
+def hit(cache: c.Cache, node: Any, access: Any) -> None:
+    referenced = c.RESIDENT + fields(cache.own, OWN).flipped
+    if cache.nodes[node].queue != referenced:
+        c.move(cache, node, referenced)
+
+
+@c.inlined
+def miss(cache: c.Cache, ghost: Any, access: Any) -> None:
     own = fields(cache.own, OWN)
-    for page in pages:
-        referenced, clear = c.RESIDENT + own.flipped, c.RESIDENT + 1 - own.flipped
-        node = c.find(cache, page)
-        if node:
-            if cache.nodes[node].queue == clear:
-                c.move(cache, node, referenced)
-            continue
-        if c.is_full(cache):
-            if not c.length(cache, clear):
-                own.flipped ^= 1
-                referenced, clear = clear, referenced
-            c.evict(cache, c.oldest(cache, clear))
-        c.admit(cache, page, referenced)
-    return 0.0
+    while c.lacks_room(cache, access.size):
+        if not c.length(cache, c.RESIDENT + 1 - own.flipped):
+            own.flipped ^= 1
+        c.evict(cache, c.oldest(cache, c.RESIDENT + 1 - own.flipped))
+    c.admit(cache, access, c.RESIDENT + own.flipped)
 
 
-POLICY = c.Policy("NRU", run, c.Shape(queues=2, own_words=lambda size: words(OWN)))
+POLICY = Policy("NRU", hit, miss, shape=Shape(queues=2, own=OWN))

@@ -4,31 +4,31 @@ New pages pass through a FIFO of a quarter of the cache, and leave ghosts for ha
 returns as a ghost enters the main LRU queue.
 """
 
-from hedgerow.jit import Ints, Words
+from typing import Any
+
 from hedgerow.paging import cache as c
+from hedgerow.paging.policy import Policy, Shape
 
 TRIAL, MAIN = c.RESIDENT, c.RESIDENT + 1
 
 
-@c.lean
-def run(state: Words, pages: Ints, log: c.Log) -> float:
-    cache = c.parts(state, log)
-    size = cache.head.size
-    for page in pages:
-        node = c.find(cache, page)
-        queue = cache.nodes[node].queue
-        if queue == MAIN:
-            c.move(cache, node, MAIN)
-        elif queue != TRIAL:
-            if node:
-                c.forget(cache, node)
-            if c.is_full(cache):
-                if c.length(cache, TRIAL) > size // 4:
-                    c.haunt(cache, c.oldest(cache, TRIAL), c.GHOST, size // 2)
-                else:
-                    c.evict(cache, c.oldest(cache, MAIN))
-            c.admit(cache, page, MAIN if node else TRIAL)
-    return 0.0
+@c.inlined
+def hit(cache: c.Cache, node: Any, access: Any) -> None:
+    if cache.nodes[node].queue == MAIN:
+        c.move(cache, node, MAIN)
 
 
-POLICY = c.Policy("2Q", run, c.Shape(queues=2, ghosts=0.5))
+@c.inlined
+def miss(cache: c.Cache, ghost: Any, access: Any) -> None:
+    capacity = cache.head.capacity
+    if ghost:
+        c.forget(cache, ghost)
+    while c.lacks_room(cache, access.size):
+        if c.length(cache, TRIAL) > capacity // 4 or not c.length(cache, MAIN):
+            c.evict_to_ghost(cache, c.oldest(cache, TRIAL), c.GHOST, capacity // 2)
+        else:
+            c.evict(cache, c.oldest(cache, MAIN))
+    c.admit(cache, access, MAIN if ghost else TRIAL)
+
+
+POLICY = Policy("2Q", hit, miss, shape=Shape(queues=2, ghosts=0.5))

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.jit import Ints, Words, fields, record, rows, span, words
+from hedgerow.jit import compiled, fields, record, rows, span
 from hedgerow.paging import cache as c
+from hedgerow.paging.policy import Policy, Shape
 
 WINDOW, PROBATION, PROTECTED = c.RESIDENT, c.RESIDENT + 1, c.RESIDENT + 2
-OWN = record(counted=int)
-_OWN_WORDS = words(OWN)
+OWN = record(counted=int, doublings=int)
+SKETCH = record(counters=(np.uint64, 4))  # Four words of the sketch for each page.
+FIRST_WIDTH = 64  # With sizes, the sketch starts at this many pages, and doubles as the cache holds more.
 _WORD = np.dtype(np.uint64)
 _FULL = np.uint64(15)
 
@@ -48,34 +50,71 @@ def _count(sketch: Any, page: int) -> bool:
     return True
 
 
-@c.lean
-def run(state: Words, pages: Ints, log: c.Log) -> float:
-    cache = c.parts(state, log)
-    own, size = fields(cache.own, OWN), cache.head.size
-    sketch = rows(span(cache.own, _OWN_WORDS, len(cache.own) - _OWN_WORDS), _WORD)
-    window_size = max(1, size // 100)
-    protected_size = (size - window_size) * 4 // 5
-    for page in pages:
-        own.counted += _count(sketch, page)
-        if own.counted >= 10 * size:
-            own.counted //= 2
-            for word in range(len(sketch)):
-                sketch[word] = (sketch[word] >> np.uint64(1)) & np.uint64(0x7777777777777777)
-        node = c.find(cache, page)
-        if node:
-            c.move(cache, node, WINDOW if cache.nodes[node].queue == WINDOW else PROTECTED)
-            if c.length(cache, PROTECTED) > protected_size:
-                c.move(cache, c.oldest(cache, PROTECTED), PROBATION)
-            continue
-        if c.length(cache, WINDOW) == window_size:
-            candidate = c.oldest(cache, WINDOW)
-            c.move(cache, candidate, PROBATION)
-            if c.is_full(cache):
-                rival = c.oldest(cache, PROBATION)
-                wins = _uses(sketch, cache.nodes[candidate].page) > _uses(sketch, cache.nodes[rival].page)
-                c.evict(cache, rival if wins else candidate)
-        c.admit(cache, page, WINDOW)
-    return 0.0
+@c.inlined
+def _width(cache: c.Cache) -> int:
+    """The number of pages that the sketch is made for."""
+    return FIRST_WIDTH << fields(cache.own, OWN).doublings if cache.sized else cache.head.capacity
 
 
-POLICY = c.Policy("W-TinyLFU", run, c.Shape(queues=3, own_words=lambda size: _OWN_WORDS + 8 * (size // 2 + 1)))
+@c.inlined
+def _sketch_words(cache: c.Cache) -> int:
+    return 4 * _width(cache) if cache.sized else 8 * (_width(cache) // 2 + 1)
+
+
+@compiled(inline="always")  # A kernel that counts no references cannot return an array.
+def _sketch(cache: c.Cache) -> Any:
+    return rows(span(cache.by_slot, 0, _sketch_words(cache)), _WORD)
+
+
+@c.inlined
+def _widen(cache: c.Cache) -> None:
+    """Double the sketch. Each block becomes two equal ones, so that every page keeps its count."""
+    fields(cache.own, OWN).doublings += 1
+    sketch = _sketch(cache)
+    for word in range(len(sketch) - 1, -1, -1):
+        sketch[word] = sketch[word // 16 * 8 + word % 8]
+
+
+@c.inlined
+def _note_use(cache: c.Cache, page: int) -> None:
+    own, sketch = fields(cache.own, OWN), _sketch(cache)
+    own.counted += _count(sketch, page)
+    if own.counted >= 10 * _width(cache):
+        own.counted //= 2
+        for word in range(len(sketch)):
+            sketch[word] = (sketch[word] >> np.uint64(1)) & np.uint64(0x7777777777777777)
+
+
+@c.inlined
+def _window_size(cache: c.Cache) -> int:
+    return max(1, cache.head.capacity // 100)
+
+
+@c.inlined
+def hit(cache: c.Cache, node: Any, access: Any) -> None:
+    _note_use(cache, access.page)
+    c.move(cache, node, WINDOW if cache.nodes[node].queue == WINDOW else PROTECTED)
+    while c.length(cache, PROTECTED) > (cache.head.capacity - _window_size(cache)) * 4 // 5:
+        c.move(cache, c.oldest(cache, PROTECTED), PROBATION)
+
+
+@c.inlined
+def miss(cache: c.Cache, ghost: Any, access: Any) -> None:
+    if cache.sized and cache.head.resident >= 2 * _width(cache):
+        _widen(cache)
+    _note_use(cache, access.page)
+    sketch, nodes = _sketch(cache), cache.nodes
+    while c.length(cache, WINDOW) and c.length(cache, WINDOW) + access.size > _window_size(cache):
+        candidate = c.oldest(cache, WINDOW)
+        c.move(cache, candidate, PROBATION)
+        wins = True
+        while wins and c.lacks_room(cache, access.size):
+            rival = c.oldest(cache, PROBATION)
+            wins = _uses(sketch, nodes[candidate].page) > _uses(sketch, nodes[rival].page)
+            c.evict(cache, rival if wins else candidate)
+    while c.lacks_room(cache, access.size):
+        c.evict(cache, c.oldest(cache, PROBATION if c.length(cache, PROBATION) else PROTECTED))
+    c.admit(cache, access, WINDOW)
+
+
+POLICY = Policy("W-TinyLFU", hit, miss, shape=Shape(queues=3, own=OWN, by_slot=SKETCH))

@@ -18,7 +18,7 @@ export function comparison(record) {
     return html("span", { class: "note" }, record.task === "paging" ? "no accesses yet" : "no labels yet");
   if (!isCompared(record)) return html("span", { class: "note" }, "no experts to compare with");
   const share = gap(record);
-  const [less, what] = record.task === "paging" ? ["fewer", "misses"] : ["less", "error"];
+  const [less, what] = record.task === "paging" ? ["fewer", record.loss_name ?? "misses"] : ["less", "error"];
   if (record.regret === 0 || Math.abs(share) < 0.0005) return html("b", {}, `no more ${what}`);
   const amount = Number.isNaN(share) ? number(Math.abs(record.regret)) : percent(Math.abs(share));
   const tone = record.regret < 0 ? "good" : share < 0.1 ? undefined : "warn";

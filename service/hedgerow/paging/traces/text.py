@@ -12,11 +12,11 @@ import numpy as np
 from hedgerow.errors import InputError
 from hedgerow.jit import Ints
 from hedgerow.paging.pages import page_ids
+from hedgerow.paging.traces.blocks import LONGEST_RUN, SECTOR, Block, Reading, cut, runs_of
 from hedgerow.tables.files import open_bytes, read_start, translated
 
-BLOCK = 2**20  # Characters read at a time, and the most pages given at a time from runs.
+BLOCK = 2**20  # Characters read at a time.
 LONGEST_LINE = 2**16
-LONGEST_RUN = 2**20
 SAMPLE_LINES = 100
 
 Advance = Callable[[float], None]
@@ -43,9 +43,16 @@ def _blocks(path: Path, advance: Advance) -> Iterator[tuple[int, str]]:
                 line += block.count("\n")
 
 
+def not_text(path: Path) -> str:
+    return (
+        f"{path} is not text. For a binary trace, pass --format oracle-general (libCacheSim's), vscsi (VMware's) or "
+        "int32-be (big-endian 32-bit ids). If it is compressed, its name must end as in .zst"
+    )
+
+
 def _check(path: Path, line: int, block: str) -> None:
     if "\0" in block:
-        raise InputError(f"{path} is not text. If it is libCacheSim's binary format, pass --format oracle-general")
+        raise InputError(not_text(path))
     if len(block) >= BLOCK and block.isspace():
         raise InputError(f"{path}, line {line}: a megabyte of blank lines", "limit")
     start = 0
@@ -58,17 +65,23 @@ def _check(path: Path, line: int, block: str) -> None:
 
 
 def _integers(block: str) -> Ints | None:
-    """The quick way for lines that are all plain integers, which JSON spells as ``page_id`` does."""
+    """The quick way for lines that are all plain integers, which JSON reads as ``page_id`` does."""
     if "," not in block:
         with suppress(msgspec.DecodeError, InputError):
             return page_ids(_decode_integers("[" + block.strip().replace("\n", ",") + "]"))
     return None
 
 
-def ids_of(cells: Sequence[str]) -> Ints:
-    """``page_ids`` of texts that are not empty."""
+def ids_of(cells: Sequence[str], note: Note) -> Ints:
+    """``page_ids`` of texts that are not empty. A few words among numbers may be strays, and get a note."""
     ids = _integers("\n".join(cells)) if cells and _is_integer(cells[0]) else None
-    return ids if ids is not None and len(ids) == len(cells) else page_ids(cells)
+    if ids is not None and len(ids) == len(cells):
+        return ids
+    if 2 * sum(not _is_integer(cell) for cell in cells[:SAMPLE_LINES]) < min(len(cells), SAMPLE_LINES):
+        strays = [cell for cell in cells if not _is_integer(cell)]
+        if 0 < 4 * len(strays) <= len(cells):
+            note(f"{strays[0][:60]!r} is not a number, as most page ids here are; it counts as a page of its own")
+    return page_ids(cells)
 
 
 def _filled(block: str) -> list[str]:
@@ -84,17 +97,17 @@ def heading(cells: Sequence[str], note: Note) -> int:
     return count
 
 
-def lines(path: Path, verbatim: bool, advance: Advance, note: Note) -> Iterator[Ints]:
-    """One id a line. Unless ``verbatim``, a heading is passed over and a table is refused."""
-    for line, block in _blocks(path, advance):
+def lines(path: Path, reading: Reading) -> Iterator[Block]:
+    """One id a line. Unless the format was named, a heading is passed over and a table is refused."""
+    for line, block in _blocks(path, reading.advance):
         ids = _integers(block)
         if ids is None:
             cells = _filled(block)
-            if line == 1 and not verbatim:
+            if line == 1 and not reading.format:
                 _refuse_table(path, cells[:SAMPLE_LINES])
-                del cells[: heading(cells, note)]
-            ids = ids_of(cells)
-        yield ids
+                del cells[: heading(cells, reading.note)]
+            ids = ids_of(cells, reading.note)
+        yield Block(ids)
 
 
 def _refuse_table(path: Path, cells: Sequence[str]) -> None:
@@ -116,34 +129,25 @@ def column_number(column: str) -> int:
     return int(column) if re.fullmatch("[0-9]{1,9}", column) else 0
 
 
-def words(path: Path, column: str, advance: Advance, note: Note) -> Iterator[Ints]:
-    """One column of lines whose cells have spaces between them."""
-    number = column_number(column)
-    for first, block in _blocks(path, advance):
-        rows = [(line, row) for line, row in enumerate(map(str.split, block.split("\n")), first) if row]
-        if not number:
-            names = [name.lower() for name in rows.pop(0)[1]] if rows else []
-            if column.lower() not in names:
-                raise InputError(f"{path} has no column {column[:60]!r}: pass --column with a number from 1")
-            number = names.index(column.lower()) + 1
-        if short := next((line for line, row in rows if len(row) < number), None):
-            raise InputError(f"{path}, line {short}: there is no column {number}")
-        cells = [row[number - 1] for _, row in rows]
-        yield ids_of(cells[heading(cells, note) if first == 1 else 0 :])
+def words(path: Path, reading: Reading) -> Iterator[list[tuple[int, list[str]]]]:
+    """Blocks of lines that are not blank, each as its number and its words."""
+    for first, block in _blocks(path, reading.advance):
+        yield [(line, row) for line, row in enumerate(map(str.split, block.split("\n")), first) if row]
 
 
-def runs(path: Path, advance: Advance) -> Iterator[Ints]:
+def runs(path: Path, reading: Reading) -> Iterator[Block]:
     """The ARC traces' format: the first block, the number of blocks, and fields that do not matter."""
-    for first, block in _blocks(path, advance):
+    unit = reading.offset_unit or SECTOR
+    for first, block in _blocks(path, reading.advance):
         found = [(int(start), int(count)) for start, count in _RUN.findall(block)]
         starts, counts = np.array(found, np.int64).reshape(-1, 2).T
         if len(found) != len(_filled(block)) or counts.max(initial=0) > LONGEST_RUN:
             _refuse_run(path, first, block)
-        ends = counts.cumsum()
-        for at in range(0, int(counts.sum()), BLOCK):
-            places = np.arange(at, min(at + BLOCK, ends[-1]))
-            run = np.searchsorted(ends, places, "right")
-            yield starts[run] + places - (ends - counts)[run]
+        if reading.page_size:
+            yield from cut(path, Block(0 * starts, counts), starts, counts * unit, unit, reading.page_size)
+        else:
+            for run, place in runs_of(counts):
+                yield Block(starts[run] + place, np.full(len(run), unit) if reading.sized else None)
 
 
 def _refuse_run(path: Path, first: int, block: str) -> None:

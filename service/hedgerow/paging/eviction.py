@@ -1,13 +1,16 @@
 """The compiled half of a ``FollowerCache``: it takes accesses by id, and says which ids to evict."""
 
-from collections.abc import Iterable, Sequence
+import struct
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
+from numba import typeof, types
 
 from hedgerow.errors import InputError
-from hedgerow.jit import Ints, Words, compiled, fields, rows, span, words, words_at
+from hedgerow.jit import Words, address_of, compiled, fields, record, rows, span, words, words_at
 from hedgerow.paging import cache as c
 from hedgerow.paging import follower
 from hedgerow.paging.named_follower import BATCH as BATCH
@@ -16,36 +19,42 @@ from hedgerow.paging.pages import spread, unspread
 from hedgerow.paging.plan import plan_for
 from hedgerow.paging.shadows import Shadows
 
-# A cache's `queue` is one array of the waiting ids, then their sizes, then the same as ACCESS records.
-_SIZES, _ACCESSES, _ACCESS_WORDS = BATCH, 2 * BATCH, words(c.ACCESS)
+# An access is handed over as the bytes of its id and its size.
+pack: Callable[[int, int], bytes] = struct.Struct("=qq").pack
+PACKED_BYTES = 16
+
+_PACKED, _INT = record(id=int, size=int), np.dtype(np.int64)
+_LINKS_WORDS, _ACCESS_WORDS, _CHANGE_WORDS = words(LINKS), words(c.ACCESS), words(c.CHANGE)
 # These are over in about the time that it takes to give up the interpreter's lock.
 _brief = compiled(_nrt=False, nogil=False)
 
 
 @_brief
-def _make_accesses(queue: Ints, count: int) -> None:
-    accesses = rows(span(queue, _ACCESSES, count * _ACCESS_WORDS), c.ACCESS)
-    for at in range(count):
-        accesses[at].page, accesses[at].size, accesses[at].time = spread(queue[at]), queue[_SIZES + at], 0
-        queue[_SIZES + at] = 1
+def _unpack(packed: bytes, space: Words) -> None:
+    given, accesses = rows(span(packed, 0, len(packed)), _PACKED), rows(space, c.ACCESS)
+    for at in range(len(given)):
+        accesses[at].page, accesses[at].size, accesses[at].time = spread(given[at].id), given[at].size, 0
 
 
 @_brief
-def _list_victims(log: Ints, state: Words) -> int:
+def _list_victims(log: Words, state: Words) -> int:
     """Write over the follower's log the ids that it evicted, and say how many."""
-    changes, head, victims = rows(log, c.CHANGE), fields(state, c.HEAD), 0
+    changes, ids, head, victims = rows(log, c.CHANGE), rows(log, _INT), fields(state, c.HEAD), 0
     for place in range(head.logged):
         if changes[place].evicts:
-            log[victims] = unspread(changes[place].victim)
+            ids[victims] = unspread(changes[place].victim)
             victims += 1
     head.logged = 0
     return victims
 
 
 @_brief
-def _serve_named(queue: Ints, count: int, log: Ints, links: Ints) -> int:
-    _make_accesses(queue, count)
-    serve_linked(links, rows(span(queue, _ACCESSES, count * _ACCESS_WORDS), c.ACCESS), rows(log, c.CHANGE))
+def _serve_named(links_at: int, space_at: int, log_at: int, packed: bytes) -> int:
+    """Arrays come as addresses, which are the quickest arguments. The log's length is never looked at, but for 0."""
+    links, log = rows(words_at(links_at, _LINKS_WORDS), _INT), words_at(log_at, _CHANGE_WORDS)
+    space = words_at(space_at, len(packed) // PACKED_BYTES * _ACCESS_WORDS)
+    _unpack(packed, space)
+    serve_linked(links, rows(space, c.ACCESS), rows(log, c.CHANGE))
     return _list_victims(log, words_at(fields(links, LINKS).follower[0], c.HEAD_WORDS))
 
 
@@ -54,8 +63,21 @@ def _next_victim(state: Words) -> int:
     return unspread(follower.next_victim(state))
 
 
+@cache
+def _undispatched(kernel: Any, *examples: Any) -> Callable[..., Any]:
+    """A kernel for arguments like these. Calling it skips numba's look at their types, which is slow for bytes."""
+    return kernel.compile(
+        tuple(types.float64[::1] if example is np.ndarray else typeof(example) for example in examples)
+    )
+
+
 class Evictor:
-    """Write up to ``BATCH`` accesses to ``ids`` and ``sizes``, of which only the last may need room, and ``serve``."""
+    """``serve`` takes up to ``BATCH`` packed accesses, and returns how many of ``victims`` it has filled with ids.
+
+    With sizes, ``prepare`` must be called again once ``BATCH`` accesses have been served.
+    """
+
+    serve: Callable[[bytes], int]
 
     def __init__(
         self, capacity: int, policy: str | None, sized: bool, objective: str, policies: Iterable[str] | None
@@ -67,33 +89,27 @@ class Evictor:
             if policy is None
             else NamedFollower(capacity, policy, sized, objective == "bytes")
         )
-        self._queue = np.ones(_ACCESSES + BATCH * _ACCESS_WORDS, np.int64)
-        self._accesses = self._queue[_ACCESSES:].view(c.ACCESS)
-        self.ids, self.sizes = self._queue[:_SIZES].data, self._queue[_SIZES:_ACCESSES].data
-        self._prepare()
+        self._space = np.empty(BATCH * _ACCESS_WORDS)
+        self._accesses = self._space.view(c.ACCESS)
+        self.prepare()
 
-    def _prepare(self) -> None:
+    def prepare(self) -> None:
         """Make room for two batches. With sizes, one access may evict every page."""
-        if self._sized and not self.chooses:
-            self._core.prepare()
         most = 2 * BATCH + self._sized * (int(self._core.follower.head["resident"]) + 2 * BATCH)
-        self._changes, self._unprepared = np.empty(most, c.CHANGE), 0
-        self._log = self._changes.view(np.int64)
-        self._victims = self._log.data
-
-    def serve(self, count: int) -> Sequence[int]:
-        """Serve the first accesses. Returns the ids to evict, which are valid until the next call."""
+        self._log = np.empty(most * _CHANGE_WORDS)
+        self._changes, self.victims = self._log.view(c.CHANGE), self._log.view(np.int64).data
+        if self.chooses:
+            self.serve = self._serve_shadows
+            return
         if self._sized:
-            if self._unprepared >= BATCH:
-                self._prepare()
-            self._unprepared += count
-        if not self.chooses:
-            victims = _serve_named(self._queue, count, self._log, self._core.links)
-        else:
-            _make_accesses(self._queue, count)
-            self._core.serve(self._accesses[:count], self._changes)
-            victims = _list_victims(self._log, self._core.follower.words)
-        return (self._victims[0],) if victims == 1 else self._victims[:victims]
+            self._core.prepare()
+        addresses = map(address_of, (self._core.links, self._space, self._log))
+        self.serve = partial(_undispatched(_serve_named, 0, 0, 0, b""), *addresses)
+
+    def _serve_shadows(self, packed: bytes) -> int:
+        _undispatched(_unpack, b"", np.ndarray)(packed, self._space)
+        self._core.serve(self._accesses[: len(packed) // PACKED_BYTES], self._changes)
+        return _list_victims(self._log, self._core.follower.words)
 
     def next_victim(self) -> int:
         return _next_victim(self._core.follower.words)

@@ -10,10 +10,11 @@ from threading import RLock
 from typing import Any, Generic, TypeVar
 
 from hedgerow.errors import InputError
-from hedgerow.paging.eviction import BATCH, Evictor
+from hedgerow.paging.eviction import BATCH, PACKED_BYTES, Evictor, pack
 
 Value = TypeVar("Value")
 Function = TypeVar("Function", bound=Callable[..., Any])
+MOST_BYTES = BATCH * PACKED_BYTES
 _MISSING: Any = object()
 
 
@@ -51,41 +52,42 @@ class FollowerCache(MutableMapping[Hashable, Value], Generic[Value]):
         self.ttl, self._timer, self._getsizeof = ttl, timer, getsizeof
         self._candidates, self._objective = None if policies is None else list(policies), objective
         self._evictor = Evictor(self.size, policy, getsizeof is not None, objective, self._candidates)
-        self.hits = 0
         self.misses = 0  # Keys admitted.
         self._held = 0
-        self._entries: dict[
-            Hashable, tuple[Value, int, int, float | None]
-        ] = {}  # With an id, a size and an expiry time.
+        self._entries: dict[Hashable, list[Any]] = {}  # The value, its packed access, its id, its size and its expiry.
         self._keys: dict[int, Hashable] = {}  # By id.
         self._expiries: OrderedDict[int, float] = OrderedDict()  # By id, the soonest first.
-        # Accesses wait here until a value must be evicted. A slot's size is 1 unless it is written.
-        self._ids, self._sizes, self._waiting = self._evictor.ids, self._evictor.sizes, 0
+        # Accesses wait here until a value must be evicted. A hit adds its own without the lock, so another thread may
+        # have just removed its value. The policy then admits a page that has no key, and in time evicts it.
+        self._waiting: list[bytes] = []
+        self._served, self._prepared, self._writes = 0, 0, 0  # Accesses. A write is one that is no hit and no miss.
         self._lock = RLock()
 
-    def __getitem__(self, key: Hashable) -> Value:
+    @property
+    def hits(self) -> int:
         with self._lock:
-            value, id, size, expiry = self._entries[key]
-            if expiry is not None and expiry <= self._timer():
-                raise KeyError(key)
-            waiting = self._waiting  # `put` and `pop` do the same. A call would be a third of a hit's time.
-            self._ids[waiting] = id
-            if size != 1:
-                self._sizes[waiting] = size
-            self._waiting = waiting + 1
-            self.hits += 1
-            if waiting == BATCH - 1:
-                self._serve()
-            return value
+            return self._served + len(self._waiting) - self.misses - self._writes
+
+    # The commonest calls repeat a few lines of each other, as a call would be a third of their time.
+
+    def __getitem__(self, key: Hashable) -> Value:
+        entry, waiting = self._entries[key], self._waiting
+        if self.ttl and entry[4] <= self._timer():
+            raise KeyError(key)
+        waiting.append(entry[1])
+        if len(waiting) >= BATCH:
+            self._catch_up()
+        return entry[0]
 
     def get(self, key: Hashable, default: Any = None) -> Any:
         """The value, if it is cached. A miss counts as an access only when the value is then stored."""
-        if key in self._entries:
-            try:
-                return self[key]
-            except KeyError:
-                pass
-        return default
+        entry, waiting = self._entries.get(key), self._waiting
+        if entry is None or (self.ttl and entry[4] <= self._timer()):
+            return default
+        waiting.append(entry[1])
+        if len(waiting) >= BATCH:
+            self._catch_up()
+        return entry[0]
 
     def __contains__(self, key: object) -> bool:
         """Asking does not count as an access."""
@@ -95,15 +97,21 @@ class FollowerCache(MutableMapping[Hashable, Value], Generic[Value]):
 
     def put(self, key: Hashable, value: Value) -> tuple[Hashable, Value] | None:
         """Store a value. Returns the key and the value that were evicted for it, or the first of them, if any."""
-        size, expiry, evicted = self._measure(value) if self._getsizeof else 1, None, None
-        with self._lock:
+        size = self._measure(value) if self._getsizeof else 1
+        entry, waiting = self._entries.get(key), self._waiting
+        if entry and entry[3] == size and not self.ttl:  # If another thread evicts it now, that came just after.
+            entry[0] = value
+            self._writes += 1
+            waiting.append(entry[1])
+            return self._catch_up() if len(waiting) >= BATCH else None
+        self._lock.acquire()  # It is quicker than `with`.
+        try:
             if self.ttl:
                 self.expire()
-                expiry = self._timer() + self.ttl
-            old = self._entries.get(key)
-            if old:
-                id = old[1]
-                self._held += size - old[2]
+            if key in self._entries:
+                id = self._entries[key][2]
+                self._held += size - self._entries[key][3]
+                self._writes += 1
             else:
                 id = hash(key)
                 while id in self._keys:
@@ -111,18 +119,12 @@ class FollowerCache(MutableMapping[Hashable, Value], Generic[Value]):
                 self._keys[id] = key
                 self._held += size
                 self.misses += 1
-            self._entries[key] = value, id, size, expiry
-            if expiry is not None:
-                self._expiries[id] = expiry
-                self._expiries.move_to_end(id)
-            waiting = self._waiting
-            self._ids[waiting] = id
-            if size != 1:
-                self._sizes[waiting] = size
-            self._waiting = waiting + 1
-            if self._held > self.size or waiting == BATCH - 1:
-                evicted = self._serve()
-            return evicted
+            packed = pack(id, size)
+            self._entries[key] = [value, packed, id, size, self.ttl and self._renew(id)]
+            waiting.append(packed)
+            return self._serve() if self._held > self.size or len(waiting) >= BATCH else None
+        finally:
+            self._lock.release()
 
     __setitem__ = put  # type: ignore[assignment]
 
@@ -134,31 +136,58 @@ class FollowerCache(MutableMapping[Hashable, Value], Generic[Value]):
             raise InputError(f"getsizeof: a size is a number of at least 0, not {size}")
         return math.ceil(size) or 1
 
+    def _renew(self, id: int) -> float:
+        self._expiries[id] = expiry = self._timer() + (self.ttl or 0)
+        self._expiries.move_to_end(id)
+        return expiry
+
+    def _catch_up(self) -> tuple[Hashable, Value] | None:
+        with self._lock:
+            return self._serve()
+
     def _serve(self) -> tuple[Hashable, Value] | None:
-        """Tell the policies of the waiting accesses, and take out what they evict."""
-        waiting, self._waiting, evicted = self._waiting, 0, []
-        for id in self._evictor.serve(waiting):
-            key = self._keys.pop(id)
-            value, _, size, expiry = self._entries.pop(key)
-            self._held -= size
-            if expiry is not None:
-                del self._expiries[id]
-            evicted.append((key, value))  # No value is finalised before all is in order again.
-        return evicted[0] if evicted else None
+        """Tell the policies of the waiting accesses, and take out what they evict. Returns the first of that."""
+        waiting, evictor, evicted = self._waiting, self._evictor, []
+        while waiting:
+            if self._getsizeof and self._served - self._prepared >= BATCH:
+                self._prepared = self._served
+                evictor.prepare()
+            packed = b"".join(waiting)[:MOST_BYTES]  # Other threads may add hits at any time.
+            count = len(packed) // PACKED_BYTES
+            del waiting[:count]
+            self._served += count
+            victims = evictor.serve(packed)
+            while victims:
+                victims -= 1
+                key = self._keys.pop(evictor.victims[victims], _MISSING)
+                if key is not _MISSING:
+                    value, _, id, size, _ = self._entries.pop(key)
+                    self._held -= size
+                    if self.ttl:
+                        del self._expiries[id]
+                    evicted.append((key, value))  # No value is finalised before all is in order again.
+        while self._held > self.size:  # A late hit has left the policy with a value's former size.
+            self.discard(next(iter(self._entries)))
+        return evicted[-1] if evicted else None
 
     def pop(self, key: Hashable, default: Any = _MISSING) -> Any:
-        with self._lock:
+        self._lock.acquire()
+        try:
             entry = self._entries.pop(key, None)
             if entry:
-                value, id, size, expiry = entry
-                waiting = self._waiting
+                value, _, id, size, expiry = entry
                 del self._keys[id]
-                self._ids[waiting], self._sizes[waiting], self._waiting = id, 0, waiting + 1
                 self._held -= size
-                if waiting == BATCH - 1:
+                self._writes += 1
+                self._waiting.append(pack(id, 0))
+                if self.ttl:
+                    del self._expiries[id]
+                if len(self._waiting) >= BATCH:
                     self._serve()
-                if expiry is None or self._expiries.pop(id) > self._timer():
+                if not self.ttl or expiry > self._timer():
                     return value
+        finally:
+            self._lock.release()
         if default is _MISSING:
             raise KeyError(key)
         return default
@@ -175,7 +204,8 @@ class FollowerCache(MutableMapping[Hashable, Value], Generic[Value]):
             if not self:
                 raise KeyError("the cache is empty")
             self._serve()
-            key = self._keys[self._evictor.next_victim()]
+            key = self._keys.get(self._evictor.next_victim(), _MISSING)
+            key = next(iter(self._entries)) if key is _MISSING else key
             value = self._entries[key][0]
             self.discard(key)
             return key, value
@@ -232,9 +262,8 @@ class FollowerCache(MutableMapping[Hashable, Value], Generic[Value]):
     @property
     def policy(self) -> str:
         """The policy in use."""
-        with self._lock:
-            self._serve()
-            return self._evictor.policy
+        self._catch_up()
+        return self._evictor.policy
 
     def obey(self, policy: str) -> None:
         """Evict as the named policy would, from now on. Naming the present one costs nothing.

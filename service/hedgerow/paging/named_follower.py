@@ -32,11 +32,13 @@ def serve_linked(links: Ints, accesses: c.Accesses, log: c.Log) -> None:
     changes = span(guide_log, 0, fields(guide, c.HEAD).logged)
     follow(words_at(at.follower[0], at.follower[1]), accesses, 0, len(accesses), changes, log)
     pages, sizes = rows(words_at(at.pages[0], at.pages[1]), _INT), rows(words_at(at.sizes[0], at.sizes[1]), _INT)
+    place = at.served % len(pages)
     for access in accesses:
         if access.size:
-            pages[at.served % len(pages)] = access.page
+            pages[place] = access.page
             if len(sizes):
-                sizes[at.served % len(pages)] = access.size
+                sizes[place] = access.size
+            place = place + 1 if place + 1 < len(pages) else 0
             at.served += 1
 
 

@@ -96,7 +96,8 @@ class Run(BrokerFaults):
             worker.ready()
         self.site.drain(timeout=900)
         # Deadlines pass after the last input, and the topics must stand still while they are read.
-        until(self.nothing_is_due, "the short deadlines", pause=1)
+        with suppress(TimeoutError):  # The verifier then names the tenants that are stuck.
+            until(self.nothing_is_due, "the short deadlines", pause=1)
         verifier = Verifier(self.site.client, self.site.prefix)
         return verifier.run(), verifier.counts
 
@@ -248,14 +249,17 @@ def main(nodes, faults, events, seed, only):
         run = Run(site, kafka, seed, lambda line: click.echo(f"{time.monotonic() - began:6.0f} s {line}"))
         run.inject(draw_faults(kinds, faults, seed), events)
         wrong, counts = run.verify()
-    click.echo(f"faults: {dict(run.injected)}\nrecords: {dict(counts)}\nseconds: {time.monotonic() - began:.0f}")
-    for name, stalls in run.stalls.items():
-        click.echo(f"longest stall for a {name} broker: {max(stalls)} s, of {stalls}")
-    wrong += [
-        f"a {name} broker stalled a shard for {max(it)} s" for name, it in run.stalls.items() if max(it) > TARGET_STALL
-    ]
+        click.echo(f"faults: {dict(run.injected)}\nrecords: {dict(counts)}\nseconds: {time.monotonic() - began:.0f}")
+        for name, stalls in run.stalls.items():
+            click.echo(f"longest stall for a {name} broker: {max(stalls)} s, of {stalls}")
+        wrong += [
+            f"a {name} broker stalled a shard for {max(it)} s"
+            for name, it in run.stalls.items()
+            if max(it) > TARGET_STALL
+        ]
+        click.echo("\n".join([f"discrepancies: {len(wrong)}", *wrong[:30]]))  # Now, in case the clean-up fails.
     if wrong:
-        raise click.ClickException(f"{len(wrong)} discrepancies:\n" + "\n".join(wrong[:30]))
+        raise SystemExit(1)
     shutil.rmtree(folder)
     click.echo(f"Nothing was lost, repeated or miscounted in {run.traffic.sent} events.")
 

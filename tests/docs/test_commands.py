@@ -18,6 +18,12 @@ RUNNABLE = [
     for page in PAGES
     if any(block.runs for block in blocks(page))
 ]
+PRINTED = {  # besides what a page shows its reader
+    "README.md": ['{"tenant":"acme","id":"q1","prediction":0.5,"rounds":0}', '"best_expert":"gbm"', "1 passed"],
+    "docs/getting-started.md": ['"rounds":2000}', r"(?m)^5[23]\d\.\d+ \{'arima': 0\.[5-9]"],
+    "docs/http.md": ['"prediction":0.55'],
+    "docs/client.md": ["shop 101 ", "depot q1 0.55"],
+}
 INLINE = sorted({span for page in PAGES for span in inline_code(page)})
 
 
@@ -26,9 +32,11 @@ INLINE = sorted({span for page in PAGES for span in inline_code(page)})
 def test_a_page_can_be_followed(page, tmp_path):
     if page in ON_KAFKA:
         with or_skip(), any_broker() as broker:  # one of its own, as the page uses the default topics
-            follow(page, tmp_path, broker)
+            printed = follow(page, tmp_path, broker)
     else:
-        follow(page, tmp_path)
+        printed = follow(page, tmp_path)
+    assert [pattern for pattern in PRINTED.get(page, ()) if not re.search(pattern, printed)] == []
+    assert all("<svg" in report.read_text() for report in tmp_path.glob("work/*.html"))
 
 
 @pytest.mark.parametrize("page", PAGES)

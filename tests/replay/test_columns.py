@@ -123,6 +123,7 @@ def test_a_cell_that_only_looks_like_probabilities_is_no_class(tmp_path, cell):
     ("text", "options", "note"),
     [
         ("id,a,label\n1,1,1\n2,1,1\nsee below,1,1\n4,1,1\n", [], "'see below' on line 4 is no whole number"),
+        ("a,weight,label\n1,900,1\n1,n/a,1\n", [], "an empty weight counts as 1, first on line 3"),
         ("id,a,label\n4.5E+15,1,1\n", [], "last digits were lost"),
         ("tenant,a,label\nacme,1,1\n acme,1,1\n", [], "differ only in their spaces, and are read as the same"),
         ("tenant,a,label\na b,1,1\na\xa0b,1,1\n", [], "'a b' and 'a\\xa0b' differ only in their spaces, and are kept"),

@@ -32,7 +32,10 @@ def read_cells(chunk: Chunk, roles: Roles) -> tuple[NDArray[Any], NDArray[Any], 
     if roles.form == "numbers" and copied.keys() <= {"weight"}:
         advice, values = _advice(chunk, roles), _label_numbers(chunk, roles)
         if copied:
-            weights = np.nan_to_num(chunk.numbers([copied["weight"]])[:, 0], nan=1.0)
+            given = chunk.numbers([copied["weight"]])[:, 0]
+            for line in chunk.lines[np.isnan(given)][:1].tolist():
+                chunk.note(copied["weight"], "empty", f"an empty weight counts as 1, first on line {line}")
+            weights = np.nan_to_num(given, nan=1.0)
             for line in chunk.lines[(weights < 0) | (weights > LARGEST)].tolist():
                 chunk.fault(line, f"{chunk.title(copied['weight'])}: a weight must be from 0 to {LARGEST:g}")
         return advice, values, ~np.isnan(values), weights

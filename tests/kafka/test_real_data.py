@@ -41,7 +41,8 @@ def assert_same(found, expected):
 
 
 def untimed(records):
-    return {it["tenant"]: {name: it[name] for name in it.keys() - {"time", "label_delay"}} for it in records}
+    times = {"time", "label_delay", "last_question_time", "last_label_time"}
+    return {it["tenant"]: {name: it[name] for name in it.keys() - times} for it in records}
 
 
 @pytest.mark.slow

@@ -9,6 +9,7 @@ import pytest
 
 from hedgerow import register
 from hedgerow.engine import compiler
+from hedgerow.engine.join import turns
 from hedgerow.errors import CompilingError, DamagedStateError
 from hedgerow.events.outputs import Regret
 from hedgerow.jit import kernel
@@ -26,7 +27,7 @@ def predict(r: Round) -> float:
     if r.advice[0] == 13:
         raise ValueError("unlucky")
     total = 0.0
-    for step in range(1_000_000 if r.advice[0] == 7 else 0):
+    for step in range(200_000 if r.advice[0] == 7 else 0):
         total += math.sin(step + r.state[0])
     r.weights[:], r.weights[0] = 0, 1
     return r.advice[0] + r.state[0] + (total > 1e9)
@@ -118,15 +119,27 @@ def test_a_quarantined_tenant_can_be_reset_or_deleted(uninstall, action, damaged
     assert driver.counts("learner", "rounds", "expired", "health", tenant="odd") == ("auto", 1, 0, [])
 
 
-def test_a_slow_tenant_waits_for_its_turns_and_loses_nothing(uninstall):
+@pytest.fixture
+def short_turns(monkeypatch):
+    monkeypatch.setattr(turns, "TURN", 1_000_000)
+
+
+def step_until_replied(driver, offset):
+    while offset not in driver.replies:
+        driver.step()
+
+
+def test_a_slow_tenant_waits_for_its_turns_and_loses_nothing(uninstall, short_turns):
     slow = [event for id in range(60) for event in (question(id, {"a": 7}, "odd"), label(id, 1, "odd"))]
     patient, driver = odd(), odd(take_turns=True)
     driver.engine.warm_up()
     patient.send(*slow, question(1))
     driver.step(*slow, question(1))
+    step_until_replied(driver, len(slow))
     assert driver.replies[len(slow)][0] == "answered" and len(driver.replies) < len(slow) and driver.engine.overdue
     driver.restart()
     driver.step(label(1))
+    step_until_replied(driver, len(slow) + 1)
     assert driver.counts("rounds") == (1,)
     driver.wait(2 * DAY)
     assert [it for it in driver.predictions if it["tenant"] == "odd"] == patient.predictions[:-1]
@@ -152,15 +165,16 @@ def test_compiling_holds_up_no_other_tenant(uninstall, monkeypatch):
     done.set()
 
 
-def test_questions_that_fall_due_together_take_turns_with_other_tenants():
-    driver = Driver(take_turns=True, tenants={"many": {"default_label": 0}})
-    driver.engine.warm_up()
-    for start in range(0, 200_000, 20_000):
-        driver.send(*(question(id, tenant="many") for id in range(start, start + 20_000)))
+def test_questions_that_fall_due_together_take_turns_with_other_tenants(short_turns):
+    driver = Driver(tenants={"many": {"default_label": 0}})
+    driver.send(*(question(id, tenant="many") for id in range(50_000)))
+    driver.options["take_turns"] = True
+    driver.restart()
     driver.step(question("next", tenant="many"), question(1), times=[driver.now + 2 * DAY] * 2)
-    assert list(driver.replies) == [200_001] and driver.engine.overdue
+    step_until_replied(driver, 50_001)
+    assert list(driver.replies) == [50_001] and driver.engine.overdue
     driver.send()
-    assert driver.replies[200_000][1]["rounds"] == 200_000
+    assert driver.replies[50_000][1]["rounds"] == 50_000
 
 
 def test_a_question_costs_what_its_size_does_however_many_experts_its_tenant_knows():

@@ -164,7 +164,8 @@ class Engine:
         partition, tenant = self._partition, self._find(name)
         if tenant is None or tenant.model is None:
             return None
-        found, key = {"tenant": name, "id": id}, question_key(tenant.code, id)
+        found: dict[str, Any] = {"tenant": name, "id": id}
+        key = question_key(tenant.code, id)
         if partition.gatherings.has(tenant.code, key):
             time = partition.gatherings.time_of(tenant.code, key)
             return found | {
@@ -215,7 +216,7 @@ class Engine:
     def _apply_deadlines(self, outbox: Outbox) -> None:
         """Those of tenants that had no event to meet them: first waits for advice, then timers, then the sweep."""
         partition, gatherings, timers = self._partition, self._partition.gatherings, self._partition.timers
-        if waiting := [code for code in gatherings.open if gatherings.due(code) < self._present][:DUE_AT_ONCE]:
+        if gatherings.open and (waiting := gatherings.all_due(self._present)[:DUE_AT_ONCE]):
             intake, pipeline = self._intake(Batch(self._no_events), outbox, self.clock)
             for code in waiting:
                 if tenant := self._runnable(code):

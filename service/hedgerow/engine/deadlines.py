@@ -52,7 +52,7 @@ class Deadlines:
         It takes at least one step, and none after ``turns.nanoseconds()`` has passed ``stop``.
         """
         blocks = self._blocks
-        if any(self._owner(code, until, exempt) for code in self._postponed):
+        if self._postponed and any(self._owner(code, until, exempt) for code in self._postponed):
             blocks.reconsider(blocks.rowset.postponed != 0)
             blocks.cursor["postponed"], self._postponed = 0, set()
         while self.is_overdue(until):

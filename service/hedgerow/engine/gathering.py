@@ -121,6 +121,9 @@ class Gatherings:
         """A time before which none of a tenant's waits is over."""
         return self.open[code].first()[0] + self.open[code].wait if code in self.open else NEVER
 
+    def all_due(self, until: int) -> list[int]:
+        return [code for code in self.open if self.due(code) < until]
+
     def time_of(self, code: int, key: bytes) -> int:
         return _decode(self._store.need([_key(code, key)])[0]).time
 

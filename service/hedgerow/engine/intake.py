@@ -56,7 +56,12 @@ class Intake:
         groups, began = self._events.group.tolist(), time.thread_time_ns()
         while position < len(groups):
             name = self._batch.names[groups[position]]
-            if self._partition.take_turns and name and turns.is_over(total, spent[name]) and self._is_here(name):
+            if (
+                self._partition.take_turns
+                and name
+                and turns.is_over(total, spent[name], turns.TURN)
+                and self._is_here(name)
+            ):
                 pipeline.defer(name)
             self._take(position, name)
             before, total = total, time.thread_time_ns() - began - pipeline.flushing
@@ -80,7 +85,8 @@ class Intake:
 
     def _take(self, position: int, name: str | None) -> None:
         """If the event is refused, nothing has changed."""
-        op, event, tenant = self._batch.operations[position], self._events.objects.get(position), None
+        op, tenant = self._batch.operations[position], None
+        event: Any = self._events.objects.get(position)
         try:
             if name in self._pipeline.waiting:
                 op["status"] = ops.DEFERRED
@@ -262,9 +268,9 @@ class Intake:
         key = np.frombuffer(question_key(Kind.CONTROL, f"{event.tenant}\0{event.id}"), np.int64)
         operations["kind"], operations["head"], operations["key"] = kind, nobody.address, key
         operations["time"], operations["clock"] = op["time"], op["clock"]
-        runner.tally["takes_turns"] = False
+        turn, runner.tally["turn"] = runner.tally["turn"], 0
         runner.join(operations, 0, lambda _: nobody)
-        runner.tally["takes_turns"] = self._partition.take_turns
+        runner.tally["turn"] = turn
         return int(operations["status"][0])
 
     def _defer(self, position: int, name: str | None) -> None:

@@ -122,8 +122,8 @@ class Outbox:
                 self._early[origin] = batch, source
         if counts[ops.FORWARDED]:
             for source, group in operations[["source", "group"]][statuses == ops.FORWARDED].tolist():
-                name = batch.names[group] or ""
-                result.forwards.append((source, name, self._partition.route(name) or 0))
+                tenant = batch.names[group] or ""
+                result.forwards.append((source, tenant, self._partition.route(tenant) or 0))
         if any(counts[ops.ORPHAN : ops.REJECTED + 1]):
             for op in operations[(statuses >= ops.ORPHAN) & (statuses <= ops.REJECTED)]:
                 self._reject(batch, op)

@@ -89,7 +89,7 @@ class Partition:
 
     def _read_totals(self) -> _Totals:
         old = self.store.get(b"c")
-        self._has_format_1_totals = old is not None
+        self._has_format_1_totals: bool = old is not None
         if old is not None:
             clock, origins, tenants, pending = np.frombuffer(old, np.int64).tolist()
             return _Totals(clock, origins, tenants, pending, tenants)

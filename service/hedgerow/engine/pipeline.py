@@ -137,7 +137,7 @@ class Pipeline:
     def _route_all(self) -> list[bytes]:
         """A tenant keeps the routes of its last plain question and label, which serve unless it must wait or gather."""
         groups, usual = self.batch.events.groups, not (self.waiting or self._partition.gatherings.open)
-        tenants = self.batch.tenants = list(map(self._partition.tenants.resident.get, self.batch.names))  # type: ignore[arg-type]
+        tenants = self.batch.tenants = list(map(self._partition.tenants.resident.get, self.batch.names))
         routes = [
             tenant and (tenant.label_route if experts is NUMERIC_LABEL else tenant.experts is experts and tenant.route)
             for tenant, (_, experts, _) in zip(tenants, groups, strict=True)

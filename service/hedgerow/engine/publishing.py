@@ -20,14 +20,15 @@ class Publisher:
         self._notes, self._round_notes = list(notes), list[bytes]()
         self._number = max((int.from_bytes(key[1:]) for key in notes), default=0)
         self._unpublished = {code for note in notes.values() for code in np.frombuffer(note, np.int64).tolist()}
-        self.round: set[int] = set()  # the tenants that are still to be published in the present round
+        self.round: list[int] = []  # the tenants that are still to be published in the present round, the next last
 
     def step(self, changed: set[int], publish: bool, result: Result) -> None:
         """With ``publish`` a round begins, unless one is under way."""
         news = changed - self._unpublished
         self._unpublished |= news
         if publish and not self.round:
-            self.round, self._round_notes, self._unpublished, self._notes = self._unpublished, self._notes, set(), []
+            self.round = sorted(self._unpublished, key=self._partition.tenants.is_resident)  # before they are evicted
+            self._round_notes, self._unpublished, self._notes = self._notes, set(), []
             news = self._go_on(news, result)
             if news:
                 self._round_notes.append(self._note(news))
@@ -56,7 +57,7 @@ class Publisher:
                 result.regret.append((tenant.key, text := encode_within(record, partition.record_bytes)))
                 size += len(text)
                 partition.tenants.trim()
-        return unnoted & self.round
+        return unnoted.intersection(self.round)
 
     def _note(self, codes: set[int]) -> bytes:
         self._number += 1

@@ -17,7 +17,7 @@ encode = msgspec.json.Encoder().encode
 _TIME, _LABELS, _DELAYS, _QUESTION, _LABEL = map(
     AT.__getitem__, ("time", "labels", "delays", "last_question", "last_label")
 )
-_NOTHING_KNOWN = {
+_NOTHING_KNOWN: dict[str, Any] = {
     **dict.fromkeys(("rounds", "loss", "delay_cost", "recent_rounds", "recent_loss"), 0),
     **dict.fromkeys(("best_expert", "best_loss", "regret", "bound", "recent_regret")),
     "weights": {},

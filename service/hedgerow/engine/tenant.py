@@ -1,6 +1,7 @@
 """A tenant in memory."""
 
 import struct
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -14,6 +15,7 @@ from hedgerow.jit import Ints, address_of
 from hedgerow.learners.draws import tenant_code
 from hedgerow.model.model import Model
 from hedgerow.model.packing import pack_truth
+from hedgerow.model.plan import Plan
 
 _WIRING, _WIRING_AT, _WHOLE, _EXISTS = struct.Struct(f"={len(WIRING)}q"), 8 * AT[WIRING[0]], AT["whole"], AT["exists"]
 
@@ -72,15 +74,9 @@ class Tenant:
         self.settings, self.model, self.feed = settings, model, feed
         self.described, self.head[_WHOLE] = False, 1
         self.experts = self.route = self.label_route = None
-        default, learner = (0, 0, 0), (0, 0, 0, 0)
-        if model:
-            plan = model.plan
-            learner = (plan.address, len(plan.words), address_of(model.state), len(model.state))
-            if settings.default_label is not None:
-                default = (1, *struct.unpack("=qq", pack_truth(settings.default_label)))
-        waits = round(1000 * settings.label_timeout), round(1000 * settings.dedupe_window)
-        hold = round(1000 * settings.label_hold)
-        _WIRING.pack_into(self.head.data, _WIRING_AT, self.code, *waits, hold, *default, *learner)
+        wiring = _wiring_of(model.plan) if model else _wiring(settings, 0, 0)
+        state = (address_of(model.state), len(model.state)) if model else (0, 0)
+        _WIRING.pack_into(self.head.data, _WIRING_AT, self.code, *wiring, *state)
 
     @property
     def exists(self) -> bool:
@@ -96,3 +92,15 @@ class Tenant:
     def policy(self) -> dict[str, Any]:
         assert self.feed
         return {"tenant": self.name, "time": self["time"], **self.feed.policy()}
+
+
+@lru_cache(maxsize=256)
+def _wiring_of(plan: Plan) -> tuple[int, ...]:
+    return _wiring(plan.settings, plan.address, len(plan.words))
+
+
+def _wiring(settings: TenantSettings, plan: int, plan_size: int) -> tuple[int, ...]:
+    """The fields of ``head.WIRING`` that tenants set alike share."""
+    waits = (round(1000 * wait) for wait in (settings.label_timeout, settings.dedupe_window, settings.label_hold))
+    label = settings.default_label if plan else None
+    return (*waits, *((0, 0, 0) if label is None else (1, *struct.unpack("=qq", pack_truth(label)))), plan, plan_size)

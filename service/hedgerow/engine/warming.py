@@ -27,11 +27,11 @@ def load_kernels(partition: Partition) -> None:
     kernels.join(work, rowset, operations, 0)
     kernels.sweep(work, rowset, none, 0, 0, kernels.owners(rowset, none, 0, none), none)
     find_stored(rowset, none, none, none)
-    journal.collect(np.zeros(1), none)
+    journal.collect(np.zeros(1), np.empty((4, 0), np.int64), words)
     rows.erase(rowset, none, 0)
     rows.enter_blocks(rowset, none)
     rows.rehash(none, none)
-    turns.is_over(0, 0)
+    turns.is_over(0, 0, 0)
     for array in (none, words, np.frombuffer(b"", np.int64), np.frombuffer(b"")):
         address_of(array)
     # These have no arguments with which they would do nothing.

@@ -29,7 +29,7 @@ class EngineConfig(Settings):
     """The part of the settings file that the engine reads."""
 
     limits: Limits = Field(default_factory=Limits)
-    cache_mb: PositiveInt = Field(128, description="Memory for tenants and pending questions, in each partition.")
+    cache_mb: PositiveInt = Field(192, description="Memory for tenants and pending questions, in each partition.")
     defaults: TenantSettings = Field(default_factory=TenantSettings, description="For every new tenant.")
     tenants: dict[str, TenantSettings] = Field(
         default_factory=dict, description='For new tenants by name pattern, such as "shop-*". The first match wins.'

@@ -53,6 +53,7 @@ def plain_decoder(
 
     With ``experts`` the advice must have just those names, and is a struct of their numbers in that order.
     """
+    narrow: Any
     field, narrow = ("advice", _Advice) if kind == Kind.QUESTION else ("label", _Number)
     try:
         if experts:

@@ -97,7 +97,7 @@ def run_timers(work: Workspace, rowset: RowSet, head: Any, op: Any) -> int:
                 if row.tenant == head.code and rules.is_timed(row, head):
                     deadline = rules.deadline_of(rowset, head, place)
                     if timers.is_before(deadline, row.serial, due, serial):
-                        first, due, serial = place, deadline, np.int64(row.serial)
+                        first, due, serial = place, deadline, row.serial + 0
         if timers.is_before(entry.due, entry.serial, due, serial):
             timers.postpone_first(head, due, serial)
         if first and due < op.clock and entry.due == due and entry.serial == serial:  # It is still at the top.

@@ -81,7 +81,7 @@ TALLY = record(
     origins=int,  # the last number given to an early label's origin
     cap=int,  # limits.pending
     asked=int,  # the row whose question was the last to use the scratch, or 0
-    **dict.fromkeys(("takes_turns", "run", "spent", "last"), int),  # see ``join.turns``
+    **dict.fromkeys(("turn", "run", "spent", "last"), int),  # See ``join.turns``. With a turn of 0, none is kept.
 )
 TRACE_HEAD = 5  # words before a traced round's advice: the tenant's code, the columns, label, weight and prediction
 

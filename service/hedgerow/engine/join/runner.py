@@ -42,7 +42,7 @@ class Runner:
     def begin_run(self, take_turns: bool) -> None:
         """Give every tenant a new turn."""
         self.tally["run"] += 1
-        self.tally["spent"], self.tally["takes_turns"] = 0, take_turns
+        self.tally["spent"], self.tally["turn"] = 0, turns.TURN * take_turns
 
     def join(self, operations: NDArray[Any], start: int, tenant_of: Callable[[int], Tenant]) -> int:
         """Carry out operations from ``start``. Returns where it stopped, which is early only if one needs a sweep."""

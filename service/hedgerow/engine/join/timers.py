@@ -90,7 +90,7 @@ def find_stored(rowset: RowSet, blocks: Ints, retimed: Ints, serials: Ints) -> I
             if not (is_live(rowset, place) and is_waiting(row_at(rowset, place).state)):
                 continue
             row = row_at(rowset, place)
-            due, serial, at = row.deadline, np.int64(row.serial), search(retimed, row.tenant)
+            due, serial, at = row.deadline, row.serial + 0, search(retimed, row.tenant)
             if at >= 0 and (serials[at] - serial) % 2**32 < 2**31:
                 due = rowset.due[block] = -NEVER
             elif not row.timed:

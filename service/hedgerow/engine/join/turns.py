@@ -15,8 +15,7 @@ from numba.extending import intrinsic
 
 from hedgerow.jit import inner, kernel
 
-# In nanoseconds. Once a run has taken CROWDED, turns are SHORT, and after LONGEST there are none.
-TURN, SHORT, CROWDED, LONGEST = 100_000_000, 1_000_000, 300_000_000, 500_000_000
+TURN = 100_000_000  # nanoseconds
 MONOTONIC = time.CLOCK_MONOTONIC
 
 
@@ -42,24 +41,27 @@ def _nanoseconds(_: Any) -> Any:
 
 
 @kernel
-def is_over(total: int, own: int) -> bool:
-    """Whether a tenant has had its turn, given the time of the whole run and its own share."""
-    return total > LONGEST or own > (TURN if total < CROWDED else SHORT)
+def is_over(total: int, own: int, turn: int) -> bool:
+    """Whether a tenant has had its turn, given the time of the whole run and its own share.
+
+    Once a run has taken three turns, the others get only a moment each, and after five they get none.
+    """
+    return total > 5 * turn or own > (turn if total < 3 * turn else turn // 100)
 
 
 @inner
 def has_turn(tally: Any, head: Any) -> bool:
     if head.run != tally.run:
         head.run, head.spent, head.deferred = tally.run, 0, 0
-    if is_over(tally.spent, head.spent):
+    if tally.turn and is_over(tally.spent, head.spent, tally.turn):
         head.deferred = 1
-    return not (tally.takes_turns and head.deferred)
+    return not (tally.turn and head.deferred)
 
 
 @inner
 def charge(tally: Any, head: Any) -> int:
     """Charge a tenant for the time since the last charge, and return that time."""
-    if not tally.takes_turns:
+    if not tally.turn:
         return 0
     last, tally.last = tally.last, _nanoseconds()
     tally.spent += tally.last - last

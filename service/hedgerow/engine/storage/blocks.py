@@ -14,6 +14,7 @@ from hedgerow.engine.storage.store import BLOCK_PREFIX, StateStore
 from hedgerow.jit import Ints, Words, words
 
 GROUP = 128  # blocks whose masks are stored together
+REWRITTEN_WORDS = 256  # A block past this takes no rows from a later batch, which would write it all again.
 CHUNK = 1024  # blocks read at a time by a pass over all of them
 
 
@@ -133,6 +134,10 @@ class Blocks:
         rowset.changed[changed], self._stored[written] = 0, True
         if not alive.all():
             self._release(changed[~alive])
+        filling = self.cursor["open"]
+        for block, size in zip(written.tolist(), (ends - starts).tolist(), strict=True) if len(written) < 8 else ():
+            if size > REWRITTEN_WORDS:
+                filling[filling == block] = 0
 
     def trim(self) -> None:
         """Give back memory. Everything must have been saved."""

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from hashlib import blake2b
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -42,11 +42,21 @@ class _Preamble(msgspec.Struct):
     schema: int  # that of the tickets in its journal
 
 
-class Description(NamedTuple):
-    settings: TenantSettings
-    head: tuple[str, ...]
-    schema: int
-    model: Callable[[Plan], bytes]  # the model's schema, given its plan
+class Description:
+    """``model`` is the model's schema. In format 1 that depends on the plan, so it is given as a function."""
+
+    def __init__(
+        self, settings: TenantSettings, head: tuple[str, ...], schema: int, model: bytes | Callable[[Plan], bytes]
+    ) -> None:
+        self.settings, self.head, self.schema, self._model = settings, STORED if head == STORED else head, schema, model
+        at = 8 * head.index("generation") if "generation" in head else 0
+        self.generation = slice(at, at + 8)  # of a stored head
+        self.prepared = False
+        self.is_current: bool | None = None  # whether this release gives its models the same schema, once that is known
+
+    def prepare(self, plan: Plan | None) -> None:
+        self.plan, self.prepared = plan, True
+        self.model = self._model if isinstance(self._model, bytes) else self._model(plan) if plan else b""
 
 
 class Descriptions:
@@ -63,7 +73,7 @@ class Descriptions:
         (stored,) = self._store.need([TENANT_PREFIX + name if digest == OWN else b"e" + digest])
         first, model = bytes(stored).split(b"\n", 1)
         preamble = msgspec.json.decode(first, type=_Preamble)
-        found = Description(_settings(bytes(preamble.settings)), preamble.head, preamble.schema, lambda _: model)
+        found = Description(_settings(bytes(preamble.settings)), preamble.head, preamble.schema, model)
         return found if digest == OWN else _remember(self._read, digest, found)
 
     def read_format_1(self, digest: bytes, name: bytes) -> Description:

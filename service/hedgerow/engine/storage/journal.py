@@ -12,9 +12,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hedgerow.engine.head import STORED_WORDS, head_at, plan_of, state_of
-from hedgerow.jit import Ints, Words, fields, inner, kernel, record, span, words, words_at
+from hedgerow.jit import Words, fields, inner, kernel, record, span, words, words_at
 from hedgerow.model.layout import copy, scratch_room, ticket_room
 from hedgerow.model.steps import ask, tell
 
@@ -46,14 +47,13 @@ def append(buffer: Words, head: Any, key: int, weight: float, first: Words, seco
 
 
 @kernel
-def collect(buffer: Words, heads: Ints) -> tuple[Words, Ints, Ints, Ints]:
-    """Close a batch for these tenants, and empty the buffer.
+def collect(buffer: Words, tenants: NDArray[np.int64], out: Words) -> None:
+    """Close a batch for some tenants, and empty the buffer. ``out`` needs room for that and their stored heads.
 
-    Returns the words to store, and for each tenant where its share ends, its slot, and its pending questions. A share
-    is the stored fields of the head, and then the entries, if the slot is not 0.
+    Each column of ``tenants`` starts with a head's address. It gets where the tenant's share of ``out`` ends, its slot
+    and its pending questions. A share is the stored fields of the head, and then the entries if the slot is not 0.
     """
-    out, end = np.empty(int(buffer[0]) + STORED_WORDS * len(heads)), 0
-    ends, slots, pending = np.empty_like(heads), np.empty_like(heads), np.empty_like(heads)
+    heads, ends, slots, pending, end = tenants[0], tenants[1], tenants[2], tenants[3], 0
     for i in range(len(heads)):
         head = head_at(heads[i])
         head.slot += 1
@@ -68,7 +68,6 @@ def collect(buffer: Words, heads: Ints) -> tuple[Words, Ints, Ints, Ints]:
         head.whole = head.touched = head.journal_first = 0
         ends[i], slots[i], pending[i] = end, head.slot, head.pending
     buffer[0] = 0
-    return out, ends, slots, pending
 
 
 @kernel

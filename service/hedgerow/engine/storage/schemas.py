@@ -100,7 +100,7 @@ def convert(old: Words, old_head: int, sources: Ints, format_1: bool, new: Words
     """Write a block's rows into the zeros of ``new``, and return its length."""
     before, after, at = fields(old, BLOCK), fields(new, BLOCK), BLOCK_HEAD
     for i in range(before.count):
-        start, end = np.int64(before.starts[i]), np.int64(before.starts[i + 1] if i + 1 < before.count else before.used)
+        start, end = before.starts[i] + 0, before.starts[i + 1] + 0 if i + 1 < before.count else before.used + 0
         given, taken = rows(span(old, start, old_head), _BYTE), rows(span(new, at, ROW_HEAD), _BYTE)
         for byte in range(len(sources)):
             if sources[byte] >= 0:

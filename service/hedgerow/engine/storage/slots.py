@@ -7,7 +7,7 @@ format 1      one value: its name, the digest of its description, its stored hea
 
 import struct
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 import msgspec
 import numpy as np
@@ -21,6 +21,7 @@ from hedgerow.engine.storage.store import StateStore
 from hedgerow.engine.tenant import Tenant, Troubles
 from hedgerow.events.config import Limits
 from hedgerow.events.settings import TenantSettings
+from hedgerow.jit import Words
 from hedgerow.model.model import Model
 from hedgerow.model.plan import Plan
 
@@ -37,7 +38,6 @@ class Slots:
     ) -> None:
         self._store, self._schemas, self._limits, self._prepare = store, schemas, limits, prepare
         self._descriptions = Descriptions(store, schemas.current)
-        self._plans: dict[int, tuple[Description, Plan | None]] = {}  # by the identity of the description
         self.format_1 = 0  # how many tenants are still stored in format 1
 
     def write(self, tenant: Tenant, slot: int, words: memoryview) -> None:
@@ -88,66 +88,50 @@ class Slots:
             description = self._descriptions.read_format_1(bytes(stored[:DIGEST]), tenant.key)
             stored = stored[DIGEST:]
         tenant.settings, cut = description.settings, 8 * len(description.head)
-        head, entries = self._read_journal(tenant, description, stored[:cut])
-        _set_head(tenant, description.head, head)
-        plan, current = (
-            self._plan(description),
-            description.head == STORED and description.schema == self._schemas.current,
-        )
-        if plan is None:
+        entries = self._read_head(tenant, description, stored[:cut])
+        if not description.prepared:
+            description.prepare(self._prepare(description.settings))
+        if description.plan is None:
             tenant.equip(tenant.settings, None, Feed.load(self._store, tenant.code, tenant.settings, self._limits))
         else:
-            schema = description.model(plan)
-            model = Model.load(plan, schema, np.frombuffer(stored, np.float64, offset=cut).copy())
+            model = Model.load(description.plan, description.model, np.frombuffer(stored, offset=cut).copy())
             tenant.equip(tenant.settings, model)
-            if steps := bytearray().join(entries):
-                words = np.frombuffer(steps)
-                if description.schema != self._schemas.current:
-                    upgrade = self._schemas.upgrade_ticket
-                    words = journal.with_tickets(words, lambda ticket: upgrade(ticket, description.schema, model))
-                journal.replay(tenant.address, words)
-            current = current and model.schema() == schema
-        if current:
-            tenant.described, tenant.head[_WHOLE] = True, 0
-
-    def _read_journal(
-        self, tenant: Tenant, description: Description, head: memoryview
-    ) -> tuple[memoryview, list[memoryview]]:
-        """The latest stored head, and the entries since slot 0 was written."""
-        entries = list[memoryview]()
-        if tenant.description:
-            at = 8 * description.head.index("generation")
-            for slot in range(1, journal.SLOTS):
-                stored = self._store.get(_SLOT_KEY(b"t", tenant.code, slot))
-                if stored is None or stored[at : at + 8] != head[at : at + 8]:
-                    break
-                head = stored[: len(head)]
-                entries.append(stored[len(head) :])
             if entries:
-                tenant.head[_SLOT] = len(entries)
-                tenant.head[_WORDS] = sum(map(len, entries)) // 8 + STORED_WORDS * len(entries)
-        return head, entries
+                self._replay(tenant, np.frombuffer(entries), description.schema)
+            if description.is_current is None:
+                description.is_current = model.schema() == description.model
+        if description.head is STORED and description.schema == self._schemas.current:
+            tenant.described = description.is_current is not False
+            tenant.head[_WHOLE] = not tenant.described
 
-    def _plan(self, description: Description) -> Plan | None:
-        if id(description) not in self._plans:
-            if len(self._plans) >= 64:
-                self._plans.clear()
-            self._plans[id(description)] = description, self._prepare(description.settings)
-        return self._plans[id(description)][1]
+    def _read_head(self, tenant: Tenant, description: Description, head: memoryview) -> bytearray:
+        """Give the tenant its latest stored head. Returns the entries of the journal since slot 0 was written."""
+        entries, slot, generation = bytearray(), 0, description.generation
+        while tenant.description and slot + 1 < journal.SLOTS:
+            stored = self._store.get(_SLOT_KEY(b"t", tenant.code, slot + 1))
+            if stored is None or stored[generation] != head[generation]:
+                break
+            head, slot = stored[: len(head)], slot + 1
+            entries += stored[len(head) :]
+        if description.head is STORED:
+            tenant.head[:STORED_WORDS] = np.frombuffer(head, np.int64)
+        else:
+            ours, theirs = _places(description.head)
+            tenant.head[ours] = np.frombuffer(head, np.int64)[theirs]
+        if slot:
+            tenant.head[_SLOT], tenant.head[_WORDS] = slot, len(entries) // 8 + STORED_WORDS * slot
+        return entries
+
+    def _replay(self, tenant: Tenant, entries: Words, schema: int) -> None:
+        if schema != self._schemas.current:
+            upgrade = partial(self._schemas.upgrade_ticket, number=schema, model=tenant.model)
+            entries = journal.with_tickets(entries, upgrade)
+        journal.replay(tenant.address, entries)
 
     def _leave_format_1(self, tenant: Tenant) -> None:
         if tenant.description == UNWRITTEN:
             self._store.delete(b"s" + tenant.code.to_bytes(8))
             self.format_1 -= 1
-
-
-def _set_head(tenant: Tenant, names: tuple[str, ...], stored: memoryview) -> None:
-    values = np.frombuffer(stored, np.int64)
-    if names == STORED:
-        tenant.head[:STORED_WORDS] = values
-    else:
-        ours, theirs = _places(names)
-        tenant.head[ours] = values[theirs]
 
 
 @cache

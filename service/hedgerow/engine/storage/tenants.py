@@ -9,7 +9,7 @@ import numpy as np
 
 from hedgerow.engine import compiler
 from hedgerow.engine.feeds import Feed
-from hedgerow.engine.head import AT
+from hedgerow.engine.head import AT, STORED_WORDS
 from hedgerow.engine.join.timers import Timers
 from hedgerow.engine.storage import journal
 from hedgerow.engine.storage.schemas import Schemas
@@ -132,12 +132,13 @@ class Tenants:
                 self.count -= 1
         changed, write, start = self.changed, self.slots.write, 0
         if changed:
-            heads = np.array([tenant.address for tenant in changed.values()])
-            words, ends, slots, counts = journal.collect(entries, heads)
-            shares = words.data
-            for tenant, end, slot, pending in zip(
-                changed.values(), ends.tolist(), slots.tolist(), counts.tolist(), strict=True
-            ):
+            table, words = (
+                np.empty((4, len(changed)), np.int64),
+                np.empty(int(entries[0]) + STORED_WORDS * len(changed)),
+            )
+            table[0], shares = [tenant.address for tenant in changed.values()], words.data
+            journal.collect(entries, table, words)
+            for tenant, end, slot, pending in zip(changed.values(), *table[1:].tolist(), strict=True):
                 if tenant.feed:
                     tenant.feed.save()
                 if not tenant.described:
@@ -151,6 +152,9 @@ class Tenants:
         self.changed, self._created = {}, []
         self._recent = set(changed) or self._recent
         return changed
+
+    def is_resident(self, code: int) -> bool:
+        return code in self._by_code
 
     def trim(self) -> None:
         """If the cache is over its budget, drop the longest resident, but none that the last batch changed."""
@@ -166,7 +170,7 @@ class Tenants:
 
     def _new_model(self, settings: TenantSettings) -> Model | None:
         plan = self.prepare(settings)
-        return plan and Model.new(plan, self._config.limits)
+        return Model.new(plan, self._config.limits) if plan else None
 
     def _load(self, code: int, name: str | None) -> Tenant | None:
         tenant = None

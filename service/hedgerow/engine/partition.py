@@ -43,7 +43,7 @@ class Partition:
     ) -> None:
         self.limits, self.take_turns, self.record_bytes = config.limits, take_turns, record_bytes
         self.route = lru_cache(maxsize=2**16)(route)
-        self.store = StateStore(store)
+        self.store, self._has_format_1_totals = StateStore(store), False
         budget, totals = config.cache_mb * 2**20, self._read_totals()
         self.schemas, self.timers = Schemas(self.store), Timers()
         self.blocks = Blocks(self.store, self.schemas, budget // 4)
@@ -89,7 +89,7 @@ class Partition:
 
     def _read_totals(self) -> _Totals:
         old = self.store.get(b"c")
-        self._has_format_1_totals: bool = old is not None
+        self._has_format_1_totals = old is not None
         if old is not None:
             clock, origins, tenants, pending = np.frombuffer(old, np.int64).tolist()
             return _Totals(clock, origins, tenants, pending, tenants)

@@ -20,6 +20,7 @@ _pack_heading, _pack_adviser, _pack_score = (struct.Struct(form).pack for form i
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 Scores = dict[str, float]  # one expert's, by option
+_ANSWER = TICKET[["prediction", "mean", "rounds", "form", "answer"]]
 
 
 def name_of(option: str | float) -> str:
@@ -138,7 +139,7 @@ _read_names = msgspec.json.Decoder(list[str]).decode
 
 def read_answer(ticket: Words, extras: Sequence[str] = ()) -> dict[str, Any]:
     """The fields of a prediction, from a ticket or just its answer, whatever has become of its learner since."""
-    prediction, mean, rounds, form, _, _, end, _, _ = ticket[:TICKET_WORDS].view(TICKET).item()
+    prediction, mean, rounds, form, end = ticket[:TICKET_WORDS].view(_ANSWER).item()
     values = ticket[TICKET_WORDS:end]
     answer = {"prediction": prediction, "rounds": rounds}
     if form == DRAWN:

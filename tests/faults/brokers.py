@@ -1,4 +1,7 @@
-"""The faults of a three-node cluster, and how long each stalls the service."""
+"""The faults of a three-node cluster, and how long each stalls the service.
+
+The brokers drop a silent node after 6 s (`broker.session.timeout.ms`), where Kafka's default is 9 s.
+"""
 
 import time
 from contextlib import contextmanager

@@ -126,7 +126,8 @@ class Traffic:
         draw = self.random.random
         self.later(500 * (draw() < 0.03), "questions", event | {"advice": advice, **fields})
         if draw() < 0.005:
-            self.later(self.random.randrange(1000), "questions", event | {"advice": advice | {"a": 1 - advice["a"]}})
+            other = {"advice": advice | {"a": 1 - advice["a"]}, **fields}  # At a = 0.5 it is a plain repeat.
+            self.later(self.random.randrange(1000), "questions", event | other)
         if draw() < 0.98:
             self.later(int(self.random.expovariate(1 / 2000)), "labels", event | {"label": label})
             if draw() < 0.005:

@@ -168,7 +168,8 @@ class Verifier:
                 if reason == "orphan":
                     right = tenant.family in ("brief", "silent")
                 elif reason == "conflicting_label":
-                    right = tenant.labels.get(id, event)["label"] != event["label"]
+                    # Of two copies of a revision, one may be too late while an earlier one is still being forwarded.
+                    right = tenant.labels.get(id, event)["label"] != event["label"] or id in tenant.revised
                 elif reason == "conflicting_question":
                     right = not event["advice"].items() <= tenant.questions.get(id, event)["advice"].items()
                 else:  # Its tenant or its expert may not exist at that moment.

@@ -1,6 +1,8 @@
 """The faults of a three-node cluster, and how long each stalls the service.
 
-The brokers drop a silent node after 6 s (`broker.session.timeout.ms`), where Kafka's default is 9 s.
+The brokers drop a silent node after 6 s (`broker.session.timeout.ms`), where Kafka's default is 9 s. They also
+have the `request.timeout.ms` that docs/kafka.md advises. With the default of 30 s, a broker that freezes just as a
+transaction ends stalls that shard, and every reader of its partitions, for up to that long.
 """
 
 import time
@@ -11,6 +13,7 @@ from tests.support.cluster import set_quota
 
 OUTAGE = 20  # Seconds for which a broker stays away. It is well over the target, so that a miss shows.
 TARGET_STALL = 12
+BROKER_SETTINGS = {"request.timeout.ms": 5000}
 BROKER_FAULTS = [
     ("freeze_broker",),
     ("kill_broker",),

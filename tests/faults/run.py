@@ -20,7 +20,7 @@ import click
 import psutil
 from confluent_kafka import KafkaException
 
-from tests.faults.brokers import BROKER_FAULTS, TARGET_STALL, BrokerFaults
+from tests.faults.brokers import BROKER_FAULTS, BROKER_SETTINGS, TARGET_STALL, BrokerFaults
 from tests.faults.rigged import STEPS, RiggedWorker
 from tests.faults.traffic import SETTINGS, Traffic
 from tests.faults.verifier import Verifier
@@ -244,7 +244,7 @@ def main(nodes, faults, events, seed, only):
         raise click.UsageError(f"--only takes {', '.join(sorted({fault[0] for fault in FAULTS[nodes]}))}")
     began, folder = time.monotonic(), tempfile.mkdtemp(prefix="hedgerow-faults-")
     click.echo(f"The workers' logs are in {folder}, which is kept if the run fails.")
-    brokers = local_broker(heap="1g") if nodes == 1 else local_cluster()
+    brokers = local_broker(heap="1g") if nodes == 1 else local_cluster(settings=BROKER_SETTINGS)
     with brokers as kafka, Deployment(kafka.address, folder) as site:
         run = Run(site, kafka, seed, lambda line: click.echo(f"{time.monotonic() - began:6.0f} s {line}"))
         run.inject(draw_faults(kinds, faults, seed), events)

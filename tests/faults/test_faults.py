@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.faults.brokers import BROKER_SETTINGS
 from tests.faults.run import FAULTS, Run, draw_faults
 from tests.support.broker import local_broker, or_skip
 from tests.support.cluster import local_cluster
@@ -23,7 +24,7 @@ def test_every_kind_of_fault_leaves_nothing_lost_repeated_or_miscounted(tmp_path
 
 def test_frozen_brokers_wrong_clocks_quotas_and_poison_leave_nothing_lost_or_repeated(tmp_path):
     faults = [("poison",), ("freeze_broker",), ("jump_clock", "172800"), ("throttle",), ("kill_broker",)]
-    with or_skip(), local_cluster() as cluster, Deployment(cluster.address, tmp_path) as site:
+    with or_skip(), local_cluster(settings=BROKER_SETTINGS) as cluster, Deployment(cluster.address, tmp_path) as site:
         run = Run(site, cluster, seed=7)
         run.inject(faults, events=50_000)
         assert {len(partition.replicas) for partition in cluster.partitions().values()} == {3}

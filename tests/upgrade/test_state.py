@@ -90,8 +90,9 @@ def records(server, suffix=""):
 def assert_alike(found, expected, loosely=()):
     for name, record in expected.items():
         assert {field: found[name][field] for field in COUNTS} == {field: record[field] for field in COUNTS}, name
-        losses = {expert: found[name]["expert_losses"][expert] for expert in record["expert_losses"]}
-        assert losses == pytest.approx(record["expert_losses"]), name
+        for expert, loss in record["expert_losses"].items():
+            changed = name in loosely and expert == "LHD"  # This policy's rule is no longer that of the twin.
+            assert found[name]["expert_losses"][expert] == pytest.approx(loss, rel=0.01 if changed else 1e-6), name
         assert found[name]["loss"] == pytest.approx(record["loss"], rel=0.1 if name in loosely else 1e-9), name
         if name != "cache":
             assert found[name]["weights"] == pytest.approx(record["weights"], abs=0.1 if name in TUNED else 1e-9), name

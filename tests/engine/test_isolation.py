@@ -206,3 +206,14 @@ def test_a_record_of_large_clusters_is_trimmed():
     points = [{f"f{i}": (id % 3) * 9 + (id * i) % 7 / 7 + 1 for i in range(1536)} for id in range(6)]
     driver.send(*({"tenant": "acme", "id": id, "features": point} for id, point in enumerate(points)))
     assert Regret.model_validate(driver.regret["acme"]).truncated and len(driver.result.regret[0][1]) <= 20_000
+
+
+def test_a_quarantined_tenant_with_many_questions_holds_up_no_control_event(uninstall, short_turns):
+    driver = odd()
+    driver.send(*(question(id, {"a": 1}, tenant) for id in range(30_000) for tenant in ("odd", "acme")))
+    uninstall()
+    driver = Driver(driver.store, take_turns=True)
+    driver.engine.warm_up()
+    driver.step(control("configure", settings={"label_timeout": "9d"}), times=[driver.now + 2 * DAY])
+    step_until_replied(driver, 0)
+    assert driver.counts("expired") == (30_000,) and driver.counts("pending", tenant="odd") == (30_000,)

@@ -2,11 +2,13 @@
 
 import threading
 from concurrent.futures import Future, wait
+from contextlib import suppress
 
 from hedgerow.engine import feeds
 from hedgerow.errors import CompilingError
 from hedgerow.events.config import Limits
 from hedgerow.events.settings import TenantSettings
+from hedgerow.jit import NotLoadedError, loaded_kernels_only
 from hedgerow.model.model import Model
 from hedgerow.model.plan import Plan, plan_for
 
@@ -15,7 +17,7 @@ MOST_JOBS, MOST_RUNNING = 256, 16
 
 # Compiled code belongs to the process, so its engines share these.
 _jobs: dict[str, Future[Plan | None]] = {}
-_ready: set[tuple[str, str | None]] = set()  # the learners and tasks whose kernels are all loaded
+_ready: set[tuple[str, str | None]] = set()  # the learners and tasks that have been prepared before
 
 
 def prepare(settings: TenantSettings, limits: Limits, block: bool) -> Plan | None:
@@ -24,7 +26,10 @@ def prepare(settings: TenantSettings, limits: Limits, block: bool) -> Plan | Non
     Without ``block`` it raises ``CompilingError`` rather than wait for long.
     """
     if (settings.learner, settings.task) in _ready and settings.hypotheses is None:
-        return plan_for(settings)
+        with suppress(NotLoadedError), loaded_kernels_only():
+            plan = plan_for(settings)
+            _ = plan.words
+            return plan
     text = settings.model_dump_json(exclude_none=True)
     if text not in _jobs:
         if block:
@@ -33,6 +38,8 @@ def prepare(settings: TenantSettings, limits: Limits, block: bool) -> Plan | Non
     job = _jobs[text]
     if not (block or job.done()):
         raise CompilingError(f"the learner {settings.learner} is being compiled; try again in a few seconds", job)
+    if job.exception():  # What it lacked may have come by the next time.
+        del _jobs[text]
     return job.result()
 
 

@@ -1,5 +1,7 @@
 """Deadlines that no event has met: the sweep for those that only count or forget, and changes of timeouts."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from hedgerow.engine.backlog import Backlog
@@ -34,7 +36,7 @@ class Deadlines:
     ) -> None:
         self._store, self._blocks, self._tenants, self._timers = store, blocks, tenants, timers
         self._runner, self._backlog, self._gatherings = runner, backlog, gatherings
-        self._postponed: set[int] = set()
+        self._postponed: dict[int, set[int]] = defaultdict(set)  # by tenant code: the blocks to come back to
         # The tenants whose waiting rows may state too late a deadline, with the last serial number among those rows.
         self._retimed = {int.from_bytes(key[1:]): int.from_bytes(value) for key, value in store.scan(b"r")}
         codes = np.array(sorted(self._retimed), np.int64)
@@ -52,15 +54,17 @@ class Deadlines:
         It takes at least one step, and none after ``turns.nanoseconds()`` has passed ``stop``.
         """
         blocks = self._blocks
-        if self._postponed and any(self._owner(code, until, exempt) for code in self._postponed):
-            blocks.reconsider(blocks.rowset.postponed != 0)
-            blocks.cursor["postponed"], self._postponed = 0, set()
+        for code in [code for code in self._postponed if self._owner(code, until, exempt)]:
+            blocks.reconsider(np.fromiter(self._postponed.pop(code), np.int64))
         while self.is_overdue(until):
             due = blocks.overdue(until, SWEEP_BLOCKS)
             watched = np.array(sorted({*self._retimed, *self._backlog.chunks, *self._gatherings.open}), np.int64)
             codes = np.unique(kernels.owners(blocks.rowset, due, until, watched))
             owners = [self._owner(code, until, exempt) for code in codes.tolist()]
-            self._postponed.update(code for code, owner in zip(codes.tolist(), owners, strict=True) if not owner)
+            for code, owner in zip(codes.tolist(), owners, strict=True):
+                if owner is None:
+                    self._postponed[code].update(due.tolist())
+            blocks.cursor["postponed"] = bool(self._postponed)
             self._runner.sweep(due, until, codes, owners)
             blocks.cursor["due"] = blocks.rowset.due.min()
             if turns.nanoseconds() > stop:
@@ -79,9 +83,14 @@ class Deadlines:
     def save(self, changed: dict[int, Tenant]) -> None:
         for code in self._retimed.keys() & changed.keys():
             if not (changed[code]["pending"] or changed[code]["early_labels"]):
-                self.forget(code)
+                self._end_retiming(code)
 
     def forget(self, code: int) -> None:
+        """A tenant is deleted."""
+        self._postponed.pop(code, None)
+        self._end_retiming(code)
+
+    def _end_retiming(self, code: int) -> None:
         if self._retimed.pop(code, None) is not None:
             self._store.delete(b"r" + code.to_bytes(8))
 

@@ -6,7 +6,9 @@ State is stored as flat float64 arrays of *words*, so that it is saved and loade
 
 # mypy: allow-untyped-decorators
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -147,9 +149,28 @@ def address_of(array: NDArray[Any]) -> int:
     return array.ctypes.data
 
 
+class NotLoadedError(Exception):
+    """A kernel would have to be compiled, or read from the cache."""
+
+
+_may_compile = ContextVar("may_compile", default=True)
+
+
+@contextmanager
+def loaded_kernels_only() -> Iterator[None]:
+    """Inside it, ``entry_point`` raises ``NotLoadedError`` rather than wait for the compiler."""
+    token = _may_compile.set(False)
+    try:
+        yield
+    finally:
+        _may_compile.reset(token)
+
+
 @lru_cache(maxsize=1024)  # Asking numba again would wait for whatever it is compiling.
 def entry_point(function: Any, *argument_types: Any) -> int:
     """Compile a kernel that returns a float or nothing, and give the address at which ``call`` reaches it."""
+    if not _may_compile.get():
+        raise NotLoadedError
     function.compile(argument_types)
     result = function.overloads[argument_types]
     if result.signature.return_type not in (types.float64, types.none):

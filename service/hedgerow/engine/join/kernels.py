@@ -213,17 +213,16 @@ def owners(rowset: RowSet, blocks: Ints, until: int, watched: Ints) -> Ints:
 def sweep(work: Workspace, rowset: RowSet, blocks: Ints, start: int, until: int, codes: Ints, heads: Ints) -> int:
     """Apply the untimed deadlines before ``until``, in ``blocks`` from ``start``. Returns where it stopped.
 
-    ``codes`` are the sorted ``owners``, with the addresses of their ``heads``. Where that is 0, the rows are postponed.
+    ``codes`` are the sorted ``owners``. ``heads`` has their addresses, or 0 for one whose rows must be left alone.
     """
     work, rowset = borrow_workspace(work), borrow(rowset)
     for i in range(start, len(blocks)):
-        due, postponed = NEVER, False
+        due = NEVER
         for place in range(blocks[i] * ROWS_PER_BLOCK, (blocks[i] + 1) * ROWS_PER_BLOCK):
             if not is_live(rowset, place):
                 continue
             owner, deadline = timers.search(codes, row_at(rowset, place).tenant), row_at(rowset, place).deadline
             if owner >= 0 and not heads[owner]:
-                postponed = True
                 continue
             if owner >= 0:
                 head = head_at(heads[owner])
@@ -236,8 +235,7 @@ def sweep(work: Workspace, rowset: RowSet, blocks: Ints, start: int, until: int,
                 remove(rowset, place)
             if is_live(rowset, place):
                 due = min(due, max(deadline, until))
-        rowset.due[blocks[i]], rowset.postponed[blocks[i]] = due, postponed
-        fields(rowset.cursor, CURSOR).postponed |= postponed
+        rowset.due[blocks[i]] = due
     return len(blocks)
 
 

@@ -38,7 +38,6 @@ class Blocks:
             slots=np.zeros(_slots_for(int(np.bitwise_count(live.view(np.uint64)).sum())), np.int64),
             live=live,
             due=np.full(len(live), NEVER),
-            postponed=np.zeros(len(live), np.uint8),
             at=np.full(len(live), ABSENT),
             changed=np.zeros(len(live), np.uint8),
             free=_lengthen(free, len(live), 0),
@@ -82,7 +81,6 @@ class Blocks:
             self.rowset = self.rowset._replace(
                 live=_lengthen(rowset.live, 2 * count, 0),
                 due=_lengthen(rowset.due, 2 * count, NEVER),
-                postponed=_lengthen(rowset.postponed, 2 * count, 0),
                 at=_lengthen(rowset.at, 2 * count, ABSENT),
                 changed=_lengthen(rowset.changed, 2 * count, 0),
                 free=_lengthen(stack, 2 * count, 0),
@@ -94,9 +92,10 @@ class Blocks:
         self.load(blocks)
         return blocks
 
-    def reconsider(self, blocks: Any) -> None:
+    def reconsider(self, blocks: Ints) -> None:
         """Have the next sweep look at these blocks, whatever their deadlines."""
-        self.rowset.due[blocks] = self.cursor["due"] = -NEVER
+        self.rowset.due[blocks[self.rowset.live[blocks] != 0]] = -NEVER
+        self.cursor["due"] = self.rowset.due.min()
 
     def erase(self, tenant: int, first: int) -> tuple[int | None, list[int]]:
         """Remove every trace of a tenant from a run of blocks, which starts at the number ``first``.
@@ -156,7 +155,6 @@ class Blocks:
         for key in _keys(BLOCK_PREFIX, dead[self._stored[dead]]):
             self._store.delete(key)
         self._stored[dead], rowset.at[dead], rowset.due[dead] = False, ABSENT, NEVER
-        rowset.postponed[dead] = 0
         rowset.free[free : free + len(dead)], self.cursor["free"] = dead[::-1], free + len(dead)
         filling[rowset.at[filling] == ABSENT] = 0
 

@@ -49,7 +49,7 @@ LABEL = record(digest=float, revision=int, time=int, origin=int)
 LABEL_WORDS, LEARNED_WORDS = words(LABEL), 2
 CURSOR = record(
     due=int,  # No block is due earlier.
-    postponed=int,  # whether any block is
+    postponed=int,  # whether ``due`` leaves out rows that a sweep had to pass over
     used=int,  # words of the arena
     free=int,  # entries of RowSet.free
     rows=int,
@@ -69,7 +69,6 @@ class RowSet(NamedTuple):
     slots: Ints
     live: Ints  # by block: a bit for each row
     due: Ints  # by block: no live row's deadline is earlier
-    postponed: NDArray[np.uint8]  # by block: whether ``due`` leaves out rows that a sweep had to pass over
     at: Ints  # by block: where it starts in the arena
     changed: NDArray[np.uint8]
     free: Ints  # a stack of unused block numbers
@@ -84,7 +83,6 @@ def borrow(rowset: RowSet) -> RowSet:
         span(rowset.slots, 0, len(rowset.slots)),
         span(rowset.live, 0, len(rowset.live)),
         span(rowset.due, 0, len(rowset.due)),
-        span(rowset.postponed, 0, len(rowset.postponed)),
         span(rowset.at, 0, len(rowset.at)),
         span(rowset.changed, 0, len(rowset.changed)),
         span(rowset.free, 0, len(rowset.free)),

@@ -14,8 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow.jit import Ints, Words, compiled, fields, record, rows, span, words
+from hedgerow.jit.prefetch import prefetch
 
 ABSENT, GHOST, SECOND_GHOST, RESIDENT = range(4)
+LARGE, AHEAD = 10_000, 8  # For `look_ahead`: in nodes, and in accesses.
 
 # A size of 0 deletes the page. The time is in milliseconds, or 0 if it is not known.
 ACCESS = record(page=int, size=int, time=int)
@@ -26,7 +28,7 @@ HEAD = record(
     capacity=int,
     held=int,  # The total size of the resident pages.
     resident=int,
-    known=int,  # Resident pages and ghosts.
+    known=int,  # With sizes: the resident pages and the ghosts.
     evictions=int,
     used=int,  # Nodes from this one on have never held a page.
     free=int,  # A list of released nodes, linked by `newer`.
@@ -121,6 +123,24 @@ def find(cache: Cache, page: int) -> Any:
     while node and cache.nodes[node].page != page:
         node = cache.nodes[node].chain
     return node
+
+
+@inlined
+def looks_ahead_until(cache: Cache, accesses: Accesses) -> int:
+    """Before which access ``look_ahead`` may be called. It pays only in a cache too large for the processor's."""
+    return len(accesses) - 2 * AHEAD if cache.head.used > LARGE else 0
+
+
+@inlined
+def look_ahead(cache: Cache, accesses: Accesses, at: int, words_by_node: int) -> None:
+    """Fetch the bucket of a later access, and the node of a nearer one."""
+    prefetch(cache.buckets, _bucket(cache, accesses[np.uint64(at + 2 * AHEAD)].page))
+    node = cache.buckets[_bucket(cache, accesses[np.uint64(at + AHEAD)].page)]
+    prefetch(cache.nodes, node)
+    if cache.sized:
+        prefetch(cache.sizes, node)
+    if words_by_node:
+        prefetch(cache.by_node, node * words_by_node)
 
 
 @inlined
@@ -226,7 +246,8 @@ def admit(cache: Cache, access: Any, queue: int) -> Any:
     _append(cache, node, queue)
     head.held += size_of(cache, node)
     head.resident += 1
-    head.known += 1
+    if cache.sized:
+        head.known += 1
     if len(cache.log):
         if head.logged and cache.log[np.uint64(head.logged - 1)].at == head.at:
             cache.log[np.uint64(head.logged - 1)].admits = True
@@ -250,7 +271,8 @@ def forget(cache: Cache, node: Any) -> None:
         nodes[before].chain = nodes[node].chain
     nodes[node].queue, nodes[node].newer = ABSENT, cache.head.free
     cache.head.free = node
-    cache.head.known -= 1
+    if cache.sized:
+        cache.head.known -= 1
 
 
 @inlined
@@ -283,3 +305,7 @@ def evict_to_ghost(cache: Cache, node: Any, queue: int, limit: int) -> None:
     move(cache, node, queue)
     while length(cache, queue) > limit:
         forget(cache, oldest(cache, queue))
+        if cache.head.used > LARGE:  # The next ghosts to go are the least likely to be in the processor's cache.
+            ghost = cache.nodes[oldest(cache, queue)]
+            prefetch(cache.buckets, _bucket(cache, ghost.page))
+            prefetch(cache.nodes, ghost.newer)

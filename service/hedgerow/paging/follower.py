@@ -33,7 +33,10 @@ def follow(state: Words, accesses: c.Accesses, start: int, stop: int, guide_log:
     Its log leaves out the pages that were deleted or replaced.
     """
     follower, told, misses, missed_bytes = c.parts(state, log, fields(state, c.HEAD).sized != 0), 0, 0, 0.0
+    until = c.looks_ahead_until(follower, accesses)
     for at in range(start, stop):
+        if at < until:
+            c.look_ahead(follower, accesses, at, 0)
         access = accesses[np.uint64(at)]
         guide_holds = fits = 0 < access.size <= follower.head.capacity
         while told < len(guide_log) and guide_log[told].at == at:

@@ -93,8 +93,7 @@ def read_snapshot(stored: bytes | memoryview) -> Fields:
         head = reader.take(_HEAD)[0]
         fields = _policy_fields(reader, name, int(head["size"]), int(head["nodes"]))
         fields |= reader.named("nodes", _NODE, int(head["used"]))
-        known = np.count_nonzero(fields["nodes.queue"][head["first_page"] :])
-        counts = {"capacity": head["size"], "held": head["resident"], "known": known}
+        counts = {"capacity": head["size"], "held": head["resident"]}
         counts |= {field: head[field] for field in ("resident", "evictions", "used", "free")}
         fields |= {f"head.{field}": np.array([count]) for field, count in counts.items()}
         saved |= {f"caches/{name}/{field}": values for field, values in fields.items()}

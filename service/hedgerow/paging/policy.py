@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import from_dtype, types
 
-from hedgerow.jit import Words, entry_point, record
+from hedgerow.jit import Words, entry_point, record, words
 from hedgerow.paging import cache as c
 
 NOTHING = record()
@@ -52,10 +52,14 @@ def runner(policy: Policy, sized: bool) -> Callable[[Words, c.Accesses, int, int
     is not admitted.
     """
     hit, miss, remove = policy.hit, policy.miss, policy.remove
+    words_by_node = words(policy.shape.by_node)
 
     def run(state: Words, accesses: c.Accesses, start: int, stop: int, log: c.Log) -> None:
         cache, misses, missed_bytes = c.parts(state, log, sized), 0, 0.0
+        until = c.looks_ahead_until(cache, accesses)
         for at in range(start, stop):
+            if at < until:
+                c.look_ahead(cache, accesses, at, words_by_node)
             access = accesses[np.uint64(at)]
             node = c.find(cache, access.page)
             if c.is_resident(cache, node) and c.size_of(cache, node) == access.size:
@@ -67,12 +71,13 @@ def runner(policy: Policy, sized: bool) -> Callable[[Words, c.Accesses, int, int
                 node = np.uint32(c.ABSENT)
             if access.size:
                 misses += 1
-                missed_bytes += access.size
+                if sized:
+                    missed_bytes += access.size
                 if access.size <= cache.head.capacity:
                     miss(cache, node, access)
             elif node:
                 c.forget(cache, node)
-        cache.head.misses, cache.head.missed_bytes = misses, missed_bytes
+        cache.head.misses, cache.head.missed_bytes = misses, missed_bytes if sized else misses
 
     run.__qualname__ += "_sized" if sized else ""
     return c.lean(run)

@@ -72,9 +72,18 @@ class Shadows:
         """Make room for a stretch, and tell the kernel where the caches are."""
         self._links = np.zeros((len(self.names) + 2, 3), np.int64)
         for link, state in zip(self._links, self.caches.values(), strict=False):
-            state.reserve(max(FIRST_SLOTS, min(2 * int(state.head["resident"]), self.until_review)))
+            state.reserve(self._room_wanted())
             link[:] = *state.place, 0 if state is self.follower else address(state.policy, state.sized)
         self._spare = min(state.spare for state in self.caches.values())
+
+    def _room_wanted(self) -> int:
+        """With sizes, any access may need a node. A stretch should be long enough to pay for loading each cache."""
+        return min(max(2 * FIRST_SLOTS, int(self.caches["LRU"].head["resident"])), stretch.LONGEST)
+
+    def _make_room(self) -> None:
+        self._spare = min(state.spare for state in self.caches.values())
+        if self._spare < self._room_wanted():
+            self.link()
 
     @property
     def nbytes(self) -> int:
@@ -109,7 +118,7 @@ class Shadows:
                 if not self.until_review:
                     self._review()
                 if self._spare < FIRST_SLOTS // 2:
-                    self.link()
+                    self._make_room()
             yield part, [Switch(served, self.names[leader]) for served, leader in switches]
             accesses = accesses if self.rate == rate else in_sample(accesses, self.rate)
 
@@ -120,13 +129,14 @@ class Shadows:
             self.rate /= 2
             for state in self.caches.values():
                 state.halve(self.rate)
+            self.link()
             for name in ("epochs", "earlier", "losses", "long_run", "followed", "led"):
                 choice[name] /= 2
         mean_size = float(lru["held"] / lru["resident"] if lru["resident"] else lru["capacity"])
         pages = int(min(lru["capacity"] / mean_size, most, max(choice["served"], 1)))
         selector.set_scale(choice, max(pages, 1), mean_size)
         self.until_review = int(min(choice["served"], max(4096, 16 * pages), max(FIRST_SLOTS, most // 4)))
-        self.link()
+        self._make_room()
 
     def _fullest(self) -> float:
         """The most pages that any cache knows of, for each cache size that it may remember."""

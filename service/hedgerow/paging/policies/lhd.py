@@ -69,7 +69,8 @@ def _learn(cache: c.Cache, node: Any) -> tuple[int, int]:
     own.now += 1
     if own.now % SURVEY == 0:
         _survey(cache, own)
-        if own.now - own.ranked_at > max(pages // 8, min(1024, own.now // 8)):
+        # Ranking is slow, and the longer it has learned, the less a few accesses change.
+        if own.now - own.ranked_at > max(pages // 8, min(own.now // 8, 1024), min(own.now // 128, 4096)):
             rank(own, 1 / (1 + (own.now - own.ranked_at) / (MEMORY * max(pages, 1000))))
             own.ranked_at = own.now
     if not node:

@@ -1,6 +1,8 @@
 """The shadows of Redis's policies, and the follower, against a real server."""
 
+import re
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,10 +16,18 @@ from tests.support import workloads
 from tests.support.redis_server import VALUE, read_through, redis_server
 from tests.support.server import Server
 
+MANUAL = Path(__file__).parents[2] / "docs" / "paging.md"
+
 
 @pytest.fixture(scope="module")
-def service(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("service")) as server, Client(server.url) as client:
+def server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("service")) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def service(server):
+    with Client(server.url) as client:
         client.configure("warm-up", task="paging", policies=POLICIES)
         yield client
 
@@ -83,3 +93,11 @@ def test_a_tenant_that_has_learned_something_else_is_left_alone_and_redis_goes_o
         assert sum(read_through(redis, number) for number in range(200)) == 200
     assert "cannot follow the policy feed" in caplog.text
     assert service.record("sales").task == "number"
+
+
+def test_the_program_in_the_manual(tmp_path, server, service):
+    program = re.search(r"```python\n(import redis\n.*?)```", MANUAL.read_text(), re.DOTALL)[1]
+    with redis_server(tmp_path) as redis:
+        port = redis.get_connection_kwargs()["port"]
+        exec(program.replace("Redis()", f"Redis('127.0.0.1', {port})").replace("http://127.0.0.1:8080", server.url))
+    assert service.policy("sessions").accesses > 3000

@@ -192,7 +192,7 @@ class FollowerCache(MutableMapping[Hashable, Value], Generic[Value]):
             raise KeyError(key)
         return default
 
-    __delitem__ = pop  # type: ignore[assignment]
+    __delitem__ = pop
 
     def discard(self, key: Hashable) -> None:
         """Remove a key, if it is cached."""
@@ -254,9 +254,11 @@ class FollowerCache(MutableMapping[Hashable, Value], Generic[Value]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy has the same settings and values, and learns afresh."""
-        settings = {"getsizeof": self._getsizeof, "ttl": self.ttl, "timer": self._timer, "objective": self._objective}
+        settings: dict[str, Any] = {"getsizeof": self._getsizeof, "ttl": self.ttl, "timer": self._timer}
         policy = None if self._evictor.chooses else self.policy
-        create = partial(type(self), self.size, policy, policies=self._candidates, **settings)
+        create = partial(
+            type(self), self.size, policy, objective=self._objective, policies=self._candidates, **settings
+        )
         return create, (), None, None, iter(self.items())
 
     @property

@@ -76,7 +76,7 @@ def accesses_of(
 ) -> Accesses:
     """Accesses to these ``page_ids``, by default of size 1 and at no known time. Unless ``sized``, sizes are 0 or 1."""
     accesses = np.empty(len(ids), ACCESS)
-    _spread_all(np.require(ids, np.int64, "CW"), accesses)
+    _spread_all(np.require(ids, np.int64, ["C", "W"]), accesses)
     if sizes is not None:
         accesses["size"] = sizes if sized else np.minimum(sizes, 1)
     if times is not None:

@@ -37,14 +37,14 @@ def layout(shape: Shape, pages: int, sized: bool) -> tuple[dict[str, int], int]:
     by_slot_at = by_node_at + nodes * words(shape.by_node)
     sizes_at = by_slot_at + (nodes if sized else pages + 2) * words(shape.by_slot)
     nodes_at = sizes_at + nodes * sized
-    bucket_bits = max(3 * nodes, min(16 * nodes, 2**14)).bit_length()  # A small table can afford to be sparser.
+    bucket_bits = max(3 * nodes, min(8 * nodes, 2**13)).bit_length()  # A small table can afford to be sparser.
     places = {"by_node_at": by_node_at, "by_slot_at": by_slot_at, "sizes_at": sizes_at, "nodes_at": nodes_at}
     return places | {"nodes": nodes, "bucket_bits": bucket_bits}, nodes_at + nodes * c.NODE_WORDS + 2**bucket_bits // 2
 
 
 def fill(target: NDArray[Any], stored: NDArray[Any]) -> None:
     """Copy as much as fits, so that a stored array may have been shorter or longer."""
-    common = tuple(map(slice, map(min, target.shape, stored.shape)))
+    common: Any = tuple(map(slice, map(min, target.shape, stored.shape)))
     target[(*common, ...)] = stored[common]
 
 

@@ -55,7 +55,7 @@ def hit(cache: c.Cache, node: Any, access: Any) -> None:
 
 @c.inlined
 def remove(cache: c.Cache, node: Any) -> None:
-    slot = np.int64(rows(cache.by_node, PAST)[node].slot)
+    slot: Any = np.int64(rows(cache.by_node, PAST)[node].slot)
     c.remove(cache, node)
     if slot < cache.head.resident:
         _settle(cache, slot, np.uint32(rows(cache.by_slot, ENTRY)[cache.head.resident].node))

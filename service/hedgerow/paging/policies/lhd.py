@@ -59,7 +59,7 @@ def _least_dense(cache: c.Cache, own: Any) -> int:
         density = densities[np.uint32(slot.kind * BANDS + band_of((now - slot.used_at) & 0x3FFFFFFF))]
         bits = np.float32(density * slot.per_byte if by_size else density).view(np.int32)
         least = min(least, np.int32(np.int32(bits & np.int32(-256)) | np.int32(place)))
-    return start + (least & 255)
+    return start + int(least & 255)
 
 
 @c.inlined

@@ -32,7 +32,7 @@ SLOT = record(node=int)  # The resident pages, side by side, to draw from.
 @c.inlined
 def _random(own: Any) -> float:
     own.draws += 1
-    return (np.uint64(spread(own.draws * 0x2545F4914F6CDD1D)) >> np.uint64(11)) * 2.0**-53  # type: ignore[return-value]
+    return (np.uint64(spread(own.draws * 0x2545F4914F6CDD1D)) >> np.uint64(11)) * 2.0**-53
 
 
 @c.inlined

@@ -87,7 +87,8 @@ def _place(table: Table, column: str | None, usual: Sequence[str], what: str, op
 
 def _places(table: Table, reading: Reading) -> _Places:
     usual, what = (("offset", *_SECTOR_NAMES), "offsets") if reading.page_size else (_ID_NAMES, "pages")
-    key, size = [_place(table, column, usual, what, "--column") for column in reading.columns or [None]], None
+    columns: Sequence[str | None] = reading.columns
+    key, size = [_place(table, column, usual, what, "--column") for column in columns or [None]], None
     if reading.sized or reading.page_size:
         size = _place(table, reading.size_column, _SIZE_NAMES, "sizes", "--size-column")
     elif reading.size_column or set(_named(table, _SIZE_NAMES)) - set(key):

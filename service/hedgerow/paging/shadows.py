@@ -124,14 +124,15 @@ class Shadows:
 
     def _review(self) -> None:
         """With sizes: keep the number of pages within ``shadow_size``, and fit the selector to it."""
-        choice, lru, most = self.selector, self.caches["LRU"].head, self.plan.shadow_size
-        while most < self.plan.capacity and self._fullest() > 0.75 * most and lru["capacity"] > 1:
+        choice, most = self.selector, self.plan.shadow_size
+        while most < self.plan.capacity and self._fullest() > 0.75 * most and self.follower.head["capacity"] > 1:
             self.rate /= 2
             for state in self.caches.values():
                 state.halve(self.rate)
             self.link()
             for name in ("epochs", "earlier", "losses", "long_run", "followed", "led"):
                 choice[name] /= 2
+        lru = self.caches["LRU"].head
         mean_size = float(lru["held"] / lru["resident"] if lru["resident"] else lru["capacity"])
         pages = int(min(lru["capacity"] / mean_size, most, max(choice["served"], 1)))
         selector.set_scale(choice, max(pages, 1), mean_size)

@@ -110,10 +110,12 @@ class CacheState:
         return int(head["nodes"] - head["first_page"] - head["known"]) if self.sized else LARGEST
 
     def reserve(self, accesses: int) -> None:
-        """Make room for so many more accesses. That may move ``words``."""
+        """Make room for so many more accesses. That may move ``words`` and ``head``."""
         if self.spare < accesses:
             checked(int(self.head["resident"]) + accesses)
+            logged = self.head["logged"]  # Its log may not have been read yet.
             self.load(dict(self._fields()), accesses + int(self.head["known"]) // 4)
+            self.head["logged"] = logged
 
     @property
     def place(self) -> tuple[int, int]:

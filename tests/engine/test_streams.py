@@ -114,7 +114,7 @@ def test_deferring_events_changes_nothing(defaults, stream, seed):
 
     def flush_in_haste(pipeline, end):
         tally = pipeline._partition.runner.tally
-        tally["spent"] = max(tally["spent"], dice.choice([0, 0, 5 * turns.TURN - dice.randrange(20_000)]))
+        tally["spent"] = max(tally["spent"], dice.choice([0, 0, 3 * tally["turn"] - dice.randrange(20_000)]))
         return flush(pipeline, end)
 
     with pytest.MonkeyPatch.context() as patch:

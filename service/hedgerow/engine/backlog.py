@@ -40,6 +40,7 @@ class Backlog:
         self.chunks: dict[int, deque[int]] = {}  # the numbers of each tenant's chunks, in the order of their turns
         self._unsaved: dict[tuple[int, int], list[Deferred]] = {}
         self._blocked: dict[int, Future[Any]] = {}
+        self._slow: set[int] = set()  # the tenants that did not get through what they were last given
         self._tokens: dict[int, Any] = {}
         self._caller, self._bytes, self._last_bytes = secrets.randbits(62), 0, dict[int, int]()
         for key, value in store.scan(b"b"):
@@ -85,13 +86,14 @@ class Backlog:
                 count += len(chunk)
                 if count >= TAKEN_EVENTS or before - self._bytes >= TAKEN_BYTES:
                     return taken
-                if len(taken[code]) * len(self.chunks) >= TAKEN_EVENTS:
+                if code in self._slow or len(taken[code]) * len(self.chunks) >= TAKEN_EVENTS:
                     break
         return taken
 
     def put_back(self, code: int, events: list[Deferred]) -> None:
         """End a tenant's turn. These of the events that were taken must still wait."""
         numbers = self.chunks.pop(code)
+        self._slow.add(code) if events else self._slow.discard(code)
         for start in reversed(range(0, len(events), CHUNK_EVENTS)):
             numbers.appendleft(numbers[0] - 1 if numbers else 2**31)
             self._unsaved[code, numbers[0]] = events[start : start + CHUNK_EVENTS]

@@ -236,7 +236,7 @@ class Engine:
         operations = np.zeros(len(tenants), ops.OPERATION)
         operations["kind"], operations["clock"], operations["group"] = ops.TICK, self.clock, range(len(tenants))
         operations["head"] = [tenant.address for tenant in tenants]
-        partition.runner.begin_run(take_turns=True)  # Even a replay's memory must not grow with what falls due.
+        partition.runner.begin_run(turns.TURN)  # Even a replay's memory must not grow with what falls due.
         partition.runner.join(operations, 0, tenants.__getitem__)
         for code in codes:
             partition.timers.schedule(code)

@@ -56,12 +56,7 @@ class Intake:
         groups, began = self._events.group.tolist(), time.thread_time_ns()
         while position < len(groups):
             name = self._batch.names[groups[position]]
-            if (
-                self._partition.take_turns
-                and name
-                and turns.is_over(total, spent[name], turns.TURN)
-                and self._is_here(name)
-            ):
+            if pipeline.turn and name and turns.is_over(total, spent[name], pipeline.turn) and self._is_here(name):
                 pipeline.defer(name)
             self._take(position, name)
             before, total = total, time.thread_time_ns() - began - pipeline.flushing

@@ -40,7 +40,8 @@ class Pipeline:
         self._alive: list[Any] = []  # arrays whose addresses are in operations
         self._stop_loading = time.thread_time() + LOADING
         self._most_bytes = partition.tenants.bytes + max(partition.tenants.budget, LOADED_BYTES)
-        partition.runner.begin_run(partition.take_turns)
+        self.turn = partition.take_turns * turns.TURN * (turns.FIRST_TURNS if batch.resumed is None else 1)
+        partition.runner.begin_run(self.turn)
         if backlog := partition.backlog.chunks if batch.resumed is None else ():
             self.waiting = {name for name in batch.names if name and tenant_code(name) in backlog}
         self._packed_routes = bytearray().join(self._route_all())

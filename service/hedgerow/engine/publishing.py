@@ -8,7 +8,7 @@ from hedgerow.engine.regret import encode_within, regret_record
 from hedgerow.errors import CompilingError
 from hedgerow.events.batches import Result
 
-ROUND_TIME, ROUND_BYTES = 3 * turns.TURN, 32_000_000  # in one batch. The rest of a round goes out with the next.
+ROUND_TIME, ROUND_BYTES = 4 * turns.TURN, 32_000_000  # in one batch. The rest of a round goes out with the next.
 
 
 class Publisher:

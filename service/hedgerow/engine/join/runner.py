@@ -39,10 +39,10 @@ class Runner:
         self.endings: list[tuple[int, int, int, int, int]] = []
         self.learned: list[Learned] = []
 
-    def begin_run(self, take_turns: bool) -> None:
-        """Give every tenant a new turn."""
+    def begin_run(self, turn: int) -> None:
+        """Give every tenant a new turn of so many nanoseconds, or with 0 of any length."""
         self.tally["run"] += 1
-        self.tally["spent"], self.tally["turn"] = 0, turns.TURN * take_turns
+        self.tally["spent"], self.tally["turn"] = 0, turn
 
     def join(self, operations: NDArray[Any], start: int, tenant_of: Callable[[int], Tenant]) -> int:
         """Carry out operations from ``start``. Returns where it stopped, which is early only if one needs a sweep."""

@@ -15,7 +15,8 @@ from numba.extending import intrinsic
 
 from hedgerow.jit import inner, kernel
 
-TURN = 100_000_000  # nanoseconds
+TURN = 50_000_000  # nanoseconds
+FIRST_TURNS = 4  # A tenant's new events get this many at once, as deferring them has a cost of its own.
 MONOTONIC = time.CLOCK_MONOTONIC
 
 
@@ -44,9 +45,9 @@ def _nanoseconds(_: Any) -> Any:
 def is_over(total: int, own: int, turn: int) -> bool:
     """Whether a tenant has had its turn, given the time of the whole run and its own share.
 
-    Once a run has taken three turns, the others get only a moment each, and after five they get none.
+    Once a run has taken two turns, the others get only a moment each, and after three they get none.
     """
-    return total > 5 * turn or own > (turn if total < 3 * turn else turn // 100)
+    return total > 3 * turn or own > (turn if total < 2 * turn else turn // 100)
 
 
 @inner

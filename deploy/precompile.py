@@ -55,6 +55,10 @@ def uses(name: str) -> Iterator[tuple[Fields, list[Fields]]]:
     needs_dimension = "soa" in name  # It needs a hypothesis class, and trees will not do.
     if not needs_dimension:
         yield from ((settings | {"task": task}, list(ROUNDS[task])) for task in learner.tasks)
+    for task, (question, label) in ROUNDS.items() if learner.variant else ():  # The events that make auto grow.
+        yield settings | {"task": task}, [question | FEATURES, label]
+    for context in ({}, FEATURES) if learner.variant else ():
+        yield settings | {"task": "choice"}, [ROUNDS["choice"][0] | context, {"loss": 1}]
     for declared, question in CLASSES if "number" in learner.tasks else ():
         if not (needs_dimension and declared["kind"] == "trees"):
             yield settings | {"hypotheses": declared}, [question, *labels]

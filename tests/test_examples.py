@@ -1,4 +1,4 @@
-"""The examples of boosting, games and particle filters run, and show what they say they do."""
+"""The examples of boosting, games, particle filters and routing run, and show what they say they do."""
 
 import re
 import runpy
@@ -33,3 +33,9 @@ def test_the_demand_is_tracked_and_has_two_kinds_of_day(capsys):
     assert 87 <= coverage <= 93
     assert estimate == pytest.approx(slope, abs=150)
     assert (*weekdays, *weekends) == pytest.approx((71, 18.5, 29, 12.5), rel=0.04)
+
+
+def test_routing_between_models_beats_always_using_any_one(capsys):
+    *models, (routed,) = figures("route_models.py", capsys)
+    assert routed < 0.92 * min(loss for loss, _ in models)
+    assert sorted(share for _, share in models)[-2] > 15

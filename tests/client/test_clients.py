@@ -75,6 +75,19 @@ def test_a_question_that_waits_for_other_experts_gets_a_receipt(client, tenant):
     assert [client.label(tenant, 1, truth, revision=truth).status for truth in (0, 1)] == ["held", "held"]
 
 
+def test_routing_by_features_rewards_and_logged_actions(client, tenant):
+    client.configure(tenant, task="choice", learner="auto")
+    for id, told in enumerate([{"reward": 3}, {"loss": -1, "action": "a", "propensity": 0.5}]):
+        answer = client.ask(tenant, id, {"a": 1, "b": 1}, features={"country": "fr", "hour": np.int64(id)})
+        assert answer.probabilities.keys() == {"a", "b"}
+        assert client.label(tenant, id, **told).status == "applied"
+    client.ask(tenant, 2, {"a": 1, "b": 1})
+    with pytest.raises(InputError, match="action"):
+        client.label(tenant, 2, reward=1, action="c", propensity=0.5)
+    record = client.record(tenant)
+    assert (record.rounds, record.estimated, record.bound) == (2, True, None)
+
+
 def test_retiring_and_forcing(client, tenant):
     client.ask(tenant, 1, {"gbm": 1, "rules": 0}, target_time=datetime(2100, 1, 1, tzinfo=UTC))
     assert client.question(tenant, 1).until > datetime(2100, 1, 1, tzinfo=UTC).timestamp() * 1000

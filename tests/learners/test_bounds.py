@@ -90,13 +90,12 @@ WEIGHTS = [(0.0, 0.01, 0.5, 1.0), (1.0, 1.0, 1.0, 30.0), (1000.0,), (1e-3,)]
 
 
 def assert_bounded(uses, attacks, seed=0, **options):
-    uses = list(uses)
-    bounded = sum(
-        attack(use, adversary, seed + place, delay, churn, **options)
-        for place, use in enumerate(uses)
-        for adversary, delay, churn in attacks
-    )
-    assert bool(bounded) == (uses[0].entry.bound is not None)
+    bounded = {}
+    for place, use in enumerate(uses):
+        kind = use.switches, use.entry.bound is not None
+        for adversary, delay, churn in attacks:
+            bounded[kind] = bounded.get(kind, 0) + attack(use, adversary, seed + place, delay, churn, **options)
+    assert all(bool(count) == has_bound for (_, has_bound), count in bounded.items())
 
 
 @each_learner

@@ -115,6 +115,9 @@ def test_experts_join_sleep_and_leave_in_any_key_order(name):
                 asked[id] = question[use.takes]
                 absent = None if use.takes == "advice" else 0.0
                 respelt = {use.takes: {name: asked[id].get(name, absent) for name in reversed(EXPERTS)}}
+                respelt |= (
+                    {"features": dict(reversed(question["features"].items()))} if "context" in use.switches else {}
+                )
             before = forwards.record()["expert_losses"]
             assert perform(forwards, (id, question, outcome)) == perform(backwards, (id, respelt, outcome)), use
             record = forwards.record()

@@ -53,11 +53,13 @@ def play_extremes(use, seed):
         question, outcome = use.question(rng, names), rng.choice(use.outcomes())
         if use.task == "number" and use.takes != "instance":
             question = {use.takes: {name: rng.choice(values) for name in names}}
+        if "context" in use.switches:
+            question["features"] = {"place": rng.choice("pq"), "size": rng.choice(signed), "more": rng.choice(SIZES)}
         if use.task == "number" and use.loss != "zero-one":
             outcome = {"label": rng.choice(values)}
         elif use.task == "choice":
             outcome = {"losses": {action: rng.choice(signed) for action in "xyz"}}
-            outcome = {"loss": abs(rng.choice(signed))} if use.entry.bandit else outcome
+            outcome = {"loss": rng.choice(signed)} if use.entry.bandit else outcome
         for copy in range(rng.choice([1, 1, 1, 8])):
             answer = referee.ask(f"{now}.{copy}", question, rng.choice(weights))
             assert all(map(math.isfinite, numbers_in(answer))), (use, seed, answer)
@@ -105,7 +107,17 @@ def with_word(snapshot, place, value):
     "name", [name if name == "squint" else pytest.param(name, marks=pytest.mark.slow) for name in registry.names()]
 )
 def test_an_import_with_one_word_changed_is_refused_or_harmless(name):
-    use, rng = every_use(name)[0], random.Random(0)
+    change_each_word(every_use(name)[0])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("use", [use for use in main_uses("auto") if use.switches and use.task == "choice"], ids=str)
+def test_an_import_of_a_larger_auto_with_one_word_changed_is_refused_or_harmless(use):
+    change_each_word(use, 15)
+
+
+def change_each_word(use, further=250):
+    rng = random.Random(0)
     rounds = [(use.question(rng, EXPERTS[:2]), rng.choice(use.outcomes())) for _ in range(12)]
 
     def play(predictor):
@@ -119,7 +131,8 @@ def test_an_import_with_one_word_changed_is_refused_or_harmless(name):
     play(original := use.predictor())
     snapshot, refused = original.export(), 0
     words = len(zlib.decompress(base64.b64decode(snapshot.state))) // 8
-    for place in range(words) if words < 400 else [*range(150), *rng.sample(range(150, words), 250)]:
+    places = range(words) if words < 400 else [*range(150), *rng.sample(range(150, words), further)]
+    for place in places:
         for value in (math.nan, math.inf, -1.0, 0.0, 1e-320, 1e30, 1e160, -1e160, 1e300):
             try:
                 changed = Predictor.from_snapshot(with_word(snapshot, place, value))
@@ -127,4 +140,4 @@ def test_an_import_with_one_word_changed_is_refused_or_harmless(name):
                 refused += 1
             else:
                 assert all(map(math.isfinite, numbers_in(play(changed)))), (place, value)
-    assert refused > words // 4
+    assert refused > (len(places) if use.switches else words) // 4

@@ -126,7 +126,7 @@ def test_bad_advice_is_explained(task, advice, words):
 
 
 def test_only_a_bandit_learner_takes_the_chosen_loss_alone():
-    predictor = Predictor(task="choice")
+    predictor = Predictor("hedge", task="choice")
     predictor.predict(1, {"x": 1})
     with pytest.raises(InputError, match="exp3"):
         predictor.learn(1, loss=1)

@@ -1,6 +1,6 @@
 """The ways to use each registered learner, found from its registry entry, and made-up events for each way."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
 
@@ -21,19 +21,23 @@ class Use:
     loss: str
     takes: str  # advice, features or instance
     horizon: int | None = None
+    switches: tuple[str, ...] = ()  # of auto
 
     def __str__(self):
         return "/".join(str(part) for part in vars(self).values() if part)
 
     @property
     def entry(self):
-        return registry.find(self.learner)
+        entry = registry.find(self.learner)
+        switched = entry.parameters(**dict.fromkeys(self.switches, True)) if self.switches else None
+        return entry.variant(switched, self.task) if switched else entry
 
     @property
     def settings(self):
         parameters = {name: PARAMETERS[name] for name in PARAMETERS if name in self.entry.parameters.model_fields}
         optional = {"hypotheses": CLASS if self.takes == "instance" else None, "horizon": self.horizon}
         chosen = {"learner": self.learner, "task": self.task, "loss": self.loss, **parameters}
+        optional |= dict.fromkeys(self.switches, True)
         return chosen | {name: value for name, value in optional.items() if value}
 
     def predictor(self, **changes):
@@ -42,7 +46,11 @@ class Use:
     def question(self, rng, names=EXPERTS):
         if self.takes == "instance":
             return {"instance": rng.random()}
-        return {self.takes: {name: self._advice(rng) for name in names}}
+        question = {self.takes: {name: self._advice(rng) for name in names}}
+        if "context" in self.switches:
+            features = {"place": rng.choice("pqr"), "hour": rng.randrange(3), "size": rng.random()}
+            question["features"] = {name: value for name, value in features.items() if rng.random() < 0.9}
+        return question
 
     def _advice(self, rng):
         if self.task == "ranking":
@@ -87,12 +95,15 @@ def uses_of(name):
 def every_use(name):
     uses = uses_of(name)
     assert uses, f"{name} accepts none of the settings that this file knows"
+    if name == "auto":
+        uses += [replace(use, switches=("context",)) for use in uses if use.takes == "advice"]
+        uses += [Use(name, "choice", "square", "advice", None, on) for on in (("bandit",), ("bandit", "context"))]
     return uses
 
 
 def main_uses(name):
     """One for each task and kind of input."""
-    return {(use.task, use.takes): use for use in reversed(every_use(name))}.values()
+    return {(use.task, use.takes, use.switches): use for use in reversed(every_use(name))}.values()
 
 
 def script(use, rng, rounds, patience=0.5):

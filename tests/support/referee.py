@@ -35,6 +35,7 @@ class Referee:
     def __init__(self, use, **settings):
         self.use, self.predictor, self.asked = use, use.predictor(**settings), {}
         self.loss, self.regrets, self.sizes, self.bounded = 0.0, defaultdict(float), 0.0, 0
+        self.least = math.inf  # of the chosen losses, from which the others' losses are estimated
 
     def ask(self, id, question, weight=1.0):
         answer = self.predictor.answer(id, weight=weight, **question)
@@ -45,6 +46,8 @@ class Referee:
     def tell(self, id, outcome):
         (advice, answer, weight), before = self.asked.pop(id), self.predictor.record()["loss"]
         self.predictor.learn(id, **outcome)
+        if "loss" in outcome and weight and advice:
+            self.least = min(self.least, outcome["loss"])
         own, losses = self._losses(advice, answer, outcome)
         # A ranking is drawn from one expert, and its expected loss cannot be read from the answer.
         own = self.predictor.record()["loss"] - before if own is None else weight * own
@@ -70,7 +73,8 @@ class Referee:
             if "losses" in outcome:
                 return sum(chance * outcome["losses"][action] for action, chance in chances.items())
             chosen = answer["prediction"]
-            return outcome["loss"] * chances.get(chosen, 0) / answer["probabilities"][chosen]
+            least = min(self.least, outcome["loss"])
+            return least + (outcome["loss"] - least) * chances.get(chosen, 0) / answer["probabilities"][chosen]
 
         return score(answer["probabilities"]), {name: score(chances) for name, chances in advice.items()}
 

@@ -91,7 +91,8 @@ def reading_options(command: Command) -> Command:
         "columns",
         metavar="ROLE=NAME",
         multiple=True,
-        help="The column for tenant, id, time, label, label_time, weight or revision, if it has another name.",
+        help="The column for tenant, id, time, label, label_time, weight or revision, if it has another name. "
+        "Repeat feature=NAME for each column of context.",
     )
     @click.option("--label", metavar="COLUMN", help="Short for --column label=COLUMN.")
     @click.option("--use", metavar="COLUMN", multiple=True, help="Take only these columns as experts or features.")
@@ -104,8 +105,10 @@ def reading_options(command: Command) -> Command:
     def gather(columns: tuple[str, ...], label: str | None, **arguments: Any) -> None:
         names = ("delay", "tenant", "use", "ignore", "features", "sort", "day_first", "id_prefix")
         reading = {name: value for name in names if (value := arguments.pop(name)) is not None}
-        roles = _roles([*columns, *([f"label={label}"] if label else [])])
-        command(reading=reading | {"columns": roles}, **arguments)
+        marked = [pair for pair in columns if pair.partition("=")[0].strip() == "feature"]
+        context = [_roles([pair])["feature"] for pair in marked]
+        roles = _roles([*(pair for pair in columns if pair not in marked), *([f"label={label}"] if label else [])])
+        command(reading=reading | {"columns": roles, "context": context}, **arguments)
 
     return gather
 

@@ -184,7 +184,9 @@ def _print_tables(outcomes: "Sequence[Outcome]", tenants: int) -> None:
 
     grids = [] if tenants <= DETAILED else [(summary.by_tenant(outcomes, tenants), f"{tenants:,} tenants")]
     for outcome in outcomes if tenants <= DETAILED else ():
-        grids.append((summary.standings(outcome), f"Tenant {outcome.tenant}: {summary.loose_ends(outcome)}"))
+        estimates = summary.estimates(outcome, EXPERTS)
+        standings = estimates if estimates.rows else summary.standings(outcome)
+        grids.append((standings, f"Tenant {outcome.tenant}: {summary.loose_ends(outcome)}"))
         grids.append((summary.experts(outcome, EXPERTS), ""))
     for grid, title in grids:
         if grid.rows:

@@ -63,7 +63,7 @@ class AsyncClient:
         id: Id,
         advice: Mapping[str, Any] | None = None,
         *,
-        features: Mapping[str, float] | None = None,
+        features: Mapping[str, float | str] | None = None,
         instance: str | float | None = None,
         weight: float | None = None,
         meta: Any = None,
@@ -84,10 +84,14 @@ class AsyncClient:
         *,
         losses: Mapping[str, float] | None = None,
         loss: float | None = None,
+        reward: float | None = None,
+        action: str | int | None = None,
+        propensity: float | None = None,
         revision: int | None = None,
     ) -> Receipt:
         """Tell the truth about a question."""
-        told = event(tenant=tenant, id=id, label=label, losses=losses, loss=loss, revision=revision)
+        chosen = {"loss": loss, "reward": reward, "action": action, "propensity": propensity}
+        told = event(tenant=tenant, id=id, label=label, losses=losses, revision=revision, **chosen)
         return Receipt.model_validate(await self._call("POST", "v1/labels", told))
 
     async def access(

@@ -87,7 +87,7 @@ class EventWriter(ABC):
         id: Id,
         advice: Mapping[str, Any] | None = None,
         *,
-        features: Mapping[str, float] | None = None,
+        features: Mapping[str, float | str] | None = None,
         instance: str | float | None = None,
         weight: float | None = None,
         meta: Any = None,
@@ -105,10 +105,14 @@ class EventWriter(ABC):
         *,
         losses: Mapping[str, float] | None = None,
         loss: float | None = None,
+        reward: float | None = None,
+        action: str | int | None = None,
+        propensity: float | None = None,
         revision: int | None = None,
     ) -> None:
         """Tell the truth about a question."""
-        await self._write(Kind.LABEL, tenant=tenant, id=id, label=label, losses=losses, loss=loss, revision=revision)
+        chosen = {"loss": loss, "reward": reward, "action": action, "propensity": propensity}
+        await self._write(Kind.LABEL, tenant=tenant, id=id, label=label, losses=losses, revision=revision, **chosen)
 
     async def access(
         self,

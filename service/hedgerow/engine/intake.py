@@ -25,6 +25,7 @@ from hedgerow.errors import CompilingError, HedgerowError, InputError
 from hedgerow.events.columns import NUMERIC_LABEL
 from hedgerow.events.inputs import Control, Kind
 from hedgerow.learners.draws import question_key, tenant_code
+from hedgerow.model import switches
 from hedgerow.model.experts import check_names
 from hedgerow.model.model import Model
 from hedgerow.model.packing import pack_label
@@ -115,12 +116,37 @@ class Intake:
             self._take_accesses(position, tenant, event)
         elif tenant.model is None:
             raise InputError("tenant: its task is paging, so it takes accesses only")
+        elif event is not None and not self._switch(position, tenant, tenant.model, event):
+            return
         elif kind == QUESTION:
             self._take_question(position, tenant, tenant.model)
         elif self._events.groups[op["group"]][1] is NUMERIC_LABEL:
             op["columns"] = 1
         else:
             self._pipeline.point(op, pack_label(event))
+
+    def _switch(self, position: int, tenant: Tenant, model: Model, event: Any) -> bool:
+        """Turn on the settings that an event calls for, after all that precedes it. False if it was deferred."""
+        is_question, pipeline = self._events.kinds[position] == QUESTION, self._pipeline
+        find = switches.settings_for_question if is_question else switches.settings_for_label
+        settings = find(model, event, self._partition.limits)
+        if settings is None:
+            return True
+        op, plan = self._batch.operations[position], self._partition.tenants.prepare(settings)
+        kind, op["kind"] = op["kind"], ops.TICK
+        if pipeline.flush(position + 1) == ops.DEFERRED:
+            return False
+        op["kind"] = kind
+        pipeline.run_again(position)
+        if (tenant["pending"] and not pipeline.catch_up(tenant, int(op["clock"]))) or tenant.name in pipeline.waiting:
+            self._defer(position, tenant.name)
+            return False
+        assert plan
+        self._partition.tenants.equip(tenant, plan.settings, model.reconfigured(plan, self._partition.limits))
+        self._partition.tenants.touch(tenant)
+        pipeline.reroute(tenant.name)
+        self.__dict__.pop("_known", None)
+        return True
 
     def _take_question(self, position: int, tenant: Tenant, model: Model) -> None:
         op, question = self._batch.operations[position], self._events.question(position)

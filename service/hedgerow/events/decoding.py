@@ -73,7 +73,7 @@ def _decline(_: bytes) -> None:
 # page ids when they are packed.
 _QUESTION_TYPES = {
     "advice": dict[str, float | None] | None,
-    "features": dict[str, _Number] | None,
+    "features": dict[str, _Number | _Name] | None,
     "instance": _Name | _Number | None,
     "weight": Annotated[float, msgspec.Meta(ge=0, le=LARGEST)] | None,
     "series": _Name | None,

@@ -16,6 +16,7 @@ _AnyNumber = Annotated[float, Field(strict=True)]  # An expert whose number cann
 Advice = _AnyNumber | StrictBool | Name | ListOf[Id] | ByName[_AnyNumber] | None
 Horizon = Annotated[int, Field(gt=-(2**31), lt=2**31, strict=True)]
 META_BYTES = 4096
+LEAST_PROPENSITY = 1e-12
 
 
 class Question(Event):
@@ -27,8 +28,10 @@ class Question(Event):
         description="Each expert's answer: a number, a class or action, a probability for each of those, or a "
         "ranking. An expert that is absent or null skips the round.",
     )
-    features: ByName[Number | StrictBool] | None = Field(
-        None, description="For learners that hold their own hypotheses. An absent feature is 0."
+    features: ByName[Number | StrictBool | Name] | None = Field(
+        None,
+        description="Beside advice: numbers or text, from which `auto` learns whom to trust where. Also the numbers of "
+        "learners that hold their own hypotheses. An absent feature is 0.",
     )
     instance: Name | Number | None = Field(None, description="A point or row of the tenant's hypothesis class.")
     weight: Annotated[Number, Field(ge=0)] | None = Field(
@@ -53,20 +56,27 @@ class Question(Event):
 
 
 class Label(Event):
-    """The truth about a question. It carries one of `label`, `losses` and `loss`."""
+    """The truth about a question. It carries one of `label`, `losses`, `loss` and `reward`."""
 
     id: Id = Field(description="The id of the question.")
     label: Number | StrictBool | Name | None = Field(None, description="The true number, class or chosen item.")
     losses: ByName[Number] | None = Field(None, description="Choice task: the loss of each expert or action.")
     loss: Number | None = Field(None, description="Choice task: the loss of the chosen action alone.")
+    reward: Number | None = Field(None, description="In place of `loss`, where more is better. Its loss is -reward.")
+    action: Id | None = Field(None, description="With `loss` or `reward`: the action that another policy took.")
+    propensity: Annotated[Number, Field(ge=LEAST_PROPENSITY, le=1)] | None = Field(
+        None, description="The chance with which that policy took `action`."
+    )
     revision: Annotated[int, Field(ge=0, lt=2**53, strict=True)] | None = Field(
         None, description="A higher one replaces a label that is still held. By default 0."
     )
 
     @model_validator(mode="after")
     def _has_one_outcome(self) -> Self:
-        if [self.label, self.losses, self.loss].count(None) != 2:
-            raise ValueError("label: give exactly one of label, losses and loss")
+        if [self.label, self.losses, self.loss, self.reward].count(None) != 3:
+            raise ValueError("label: give exactly one of label, losses, loss and reward")
+        if self.propensity is not None and (self.action is None or (self.loss is None and self.reward is None)):
+            raise ValueError("propensity: give it with `action`, and with `loss` or `reward`")
         return self
 
 
@@ -110,6 +120,8 @@ def kind_of(event: Mapping[str, Any]) -> Kind:
     'LABEL'
     """
     kinds = {kind for field, kind in _TELLING_FIELDS.items() if field in event}
+    if Kind.LABEL in kinds:  # A label's action is the one that was taken.
+        kinds.discard(Kind.CONTROL)
     if len(kinds) > 1:
         raise InputError("an event has fields of two kinds: give the question and its label a line each")
     return kinds.pop() if kinds else Kind.QUESTION
@@ -119,5 +131,5 @@ _TELLING_FIELDS = {
     "action": Kind.CONTROL,
     "pages": Kind.ACCESSES,
     **dict.fromkeys(("advice", "features", "instance"), Kind.QUESTION),
-    **dict.fromkeys(("label", "losses", "loss"), Kind.LABEL),
+    **dict.fromkeys(("label", "losses", "loss", "reward"), Kind.LABEL),
 }

@@ -9,7 +9,7 @@ from hedgerow.learners.interface import Memory, Setup
 
 # A weighted loss is below 1e152. The fields that hold squares of those, or sums of such squares, are named here.
 LARGEST_SUM = 1e170
-SIGNED = ("level", "regret", "unlearned")
+SIGNED = ("level", "regret", "unlearned", "least")
 SQUARED = (
     "squares",
     "squared_ranges",

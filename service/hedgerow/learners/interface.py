@@ -209,6 +209,19 @@ class Learner:
     """True if, for classes, it should see gradients in place of losses, and so compete with the best mix."""
     bandit: bool = False
     """True if it can learn from the loss of the chosen action alone."""
+    learn_chosen: Callable[[Round, float, bool, int], None] | None = None
+    """``(round, loss, logged, delay)``: a bandit's own way to learn from the loss of one action, of any sign.
+
+    ``advice`` holds each expert's chance of that action over the chance that it had, and ``losses`` the chance that it
+    was that expert's doing. It must fill ``weights`` as ``predict`` does, and ``losses`` with estimates. ``logged``
+    says that another policy chose, and ``delay`` counts the labels since the question. Without this kernel, ``learn``
+    gets importance-weighted losses, which must not be negative."""
+    contextual: bool = False
+    """True if ``Round.features`` should hold the features beside the advice, as ``learners.context`` describes."""
+    variant: "Callable[[Any, str], Learner | None] | None" = None
+    """``(parameters, task)``: another learner that is to run under this name."""
+    extends: "Learner | None" = None
+    """A learner whose state it can go on from: each of that one's fields is the start of its own of that name."""
     weighs: bool = False
     """True if ``bound`` allows for ``Round.weight``. If not, the first weight other than 1 ends its bound.
 

@@ -115,7 +115,12 @@ def _scoring(plan: Plan) -> Any:
 def _retune(old: Plan, parts: Parts, ratios: Words) -> bool:
     """Keep the learner's state, if it still means the same or can be made to. ``ratios`` are new priors over old."""
     plan = parts.plan
-    if plan.learner is not old.learner or plan.layouts != old.layouts or _scoring(plan) != _scoring(old):
+    if _scoring(plan) != _scoring(old):
+        return False
+    if plan.learner.extends is old.learner:
+        parts.state = _extended(old, plan, "state", parts.state, 1)
+        parts.rows = _extended(old, plan, "expert", parts.rows, len(parts.names))
+    elif plan.learner is not old.learner or plan.layouts != old.layouts:
         return False
     if (ratios != 1).any():
         priors = parts.accounts["prior"] * ratios
@@ -123,6 +128,13 @@ def _retune(old: Plan, parts: Parts, ratios: Words) -> bool:
     elif plan.setup.parameters == old.setup.parameters:
         return True
     return plan.learner.retune(old.setup, plan.setup, parts.memory())
+
+
+def _extended(old: Plan, plan: Plan, part: str, stored: Words, count: int) -> Words:
+    before, after = stored.view(getattr(old.layouts, part)), blank(plan, part, count)
+    for name in before.dtype.names or ():
+        after[name][tuple(map(slice, before[name].shape))] = before[name]
+    return as_words(after)
 
 
 def _weights(plan: Plan, state: Words, met: int) -> Words:

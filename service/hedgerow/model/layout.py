@@ -25,6 +25,8 @@ PLAN = record(
     **dict.fromkeys(Sizes._fields, int),
     **dict.fromkeys(("task", "loss", "seed", "window", "absence", "extras", "constants", "class_constants"), int),
     **dict.fromkeys(("takes_features", "labelled", "linearises", "bandit", "weighs"), int),
+    learn_chosen=int,  # an address, or 0
+    contextual=int,
     has_shadow=int,
     has_default_label=int,
     extras_text=int,  # the words, at the end of the plan, that name the learner's extra fields
@@ -109,6 +111,8 @@ class Fault(IntEnum):
     LOSS_NEGATIVE = 6
     ONLY_SHADOW = 7
     WEIGHT_RANGE = 8
+    ACTION_UNKNOWN = 9
+    PROPENSITY_MISSING = 10
 
 
 FAULTS: dict[int, str] = {
@@ -116,9 +120,12 @@ FAULTS: dict[int, str] = {
     Fault.NO_ADVICE: "advice: at least one expert must answer",
     Fault.LABEL_RANGE: "label: must be within ±1e50, between 0 and 1 for the log loss, and 0 or 1 for zero-one",
     Fault.LABEL_KIND: "label: does not suit the tenant's task; number takes a numeric `label`, classes and ranking "
-    "take `label`, and choice takes `losses`, or `loss` with the learner exp3 or exp4",
+    "take `label`, and choice takes `losses`, or `loss` or `reward` with the learner auto, exp3 or exp4",
     Fault.LOSS_MISSING: "losses: give one for each expert that advised, or for each action advised",
-    Fault.LOSS_NEGATIVE: "loss: exp3 and exp4 need losses of 0 or more; for a reward, send its shortfall from the most",
+    Fault.LOSS_NEGATIVE: "loss: this learner needs losses of 0 or more; for a reward, send its shortfall from the most",
+    Fault.ACTION_UNKNOWN: "action: the question did not offer it",
+    Fault.PROPENSITY_MISSING: "propensity: the action is not the one that was predicted, and cannot be learned from "
+    "without the chance that it had",
     Fault.ONLY_SHADOW: "advice: at least one expert must answer that is not in the tenant's `shadow`",
     Fault.WEIGHT_RANGE: "weight: must be between 0 and 1e50",
 }

@@ -16,6 +16,7 @@ from hedgerow.learners.interface import Memory
 from hedgerow.model import changes, experts, schema
 from hedgerow.model.advice import pack_advice
 from hedgerow.model.columns import Columns, shared_columns
+from hedgerow.model.context import before_advice, pack_context
 from hedgerow.model.features import enter_features, pack_features
 from hedgerow.model.layout import LEDGER, LEDGER_WORDS, scratch_room, ticket_room
 from hedgerow.model.packing import code_of, list_options, pack_option_scores
@@ -117,6 +118,8 @@ class Model:
     def pack(self, question: Any, limits: Limits) -> bytes:
         """A question's inputs. New experts or features get their columns, unless the question is refused."""
         plan = self.plan
+        if (plan.hypotheses or "features" in plan.learner.takes) and question.features:
+            _check_no_text(question.features)
         if plan.hypotheses:
             if question.advice and question.instance is None and question.features is None:
                 raise InputError("advice: this tenant holds its own hypotheses, so send an instance or features")
@@ -125,18 +128,21 @@ class Model:
             not question.advice and "features" in plan.learner.takes and not self.ledger["next_id"]
         ):
             return self.pack_features(question.features, limits)
+        context = pack_context(question.features) if plan.learner.contextual else b""
         if plan.task == "number":
             values, unusable = screen_numbers(plan, question.advice or {})
             self.meet(values, unusable, limits)
             index, out = self.index, np.empty(2 * len(values) + 2)
             columns = np.array([index[name] for name in values], np.int64)
-            return out[: pack_advice(columns, np.array(list(values.values()), np.float64), out)].tobytes()
+            size = pack_advice(columns, np.array(list(values.values()), np.float64), out)
+            return before_advice(context) + out[:size].tobytes()
         scores, unusable = screen_options(plan, question.advice, limits)
         self.meet([*scores, *unusable], unusable, limits)
         index = self.index
         advisers = sorted([*scores, *unusable], key=index.__getitem__)
         options = list_options({name: scores[name] for name in advisers if name in scores})
-        return pack_option_scores(options, [(index[name], code_of(name), scores.get(name)) for name in advisers])
+        scored = [(index[name], code_of(name), scores.get(name)) for name in advisers]
+        return pack_option_scores(options, scored) + context
 
     def meet(self, names: Collection[str], unusable: Collection[str], limits: Limits) -> None:
         """Give columns to those of a question's experts that are new."""
@@ -224,6 +230,12 @@ class Model:
 
     def _become(self, other: "Model") -> None:
         self._columns, self.names, self.state, self.version = other._columns, other.names, other.state, self.version + 1
+
+
+def _check_no_text(features: Mapping[str, Any]) -> None:
+    if str in set(map(type, features.values())):
+        name = min(name for name, value in features.items() if type(value) is str)
+        raise InputError(f"features.{name}: must be a number, as only the learner auto takes text")
 
 
 @lru_cache(maxsize=16)

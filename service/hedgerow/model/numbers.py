@@ -12,6 +12,7 @@ from hedgerow.learners.interface import FEATURE
 from hedgerow.learners.losses import ZERO_ONE, admits, as_advice, loss_of
 from hedgerow.model.accounts import count_round, count_shadow, count_unseen
 from hedgerow.model.advice import advice_at, count_advice, keep_advice
+from hedgerow.model.context import split_context
 from hedgerow.model.health import note_advice, note_label
 from hedgerow.model.layout import (
     DRAWN,
@@ -104,6 +105,9 @@ def ask(
     """Write the ticket of a question, and return its length, or minus a fault."""
     shape, ledger, head = fields(plan, PLAN), fields(state, LEDGER), fields(ticket, TICKET)
     advised = not ledger.by_features and not shape.advise
+    context = span(inputs, 0, 0)
+    if shape.contextual:
+        context, inputs = split_context(inputs)
     if ledger.by_features:
         for feature in rows(inputs, FEATURE):
             ledger.columns = max(ledger.columns, feature.column + 1)
@@ -117,7 +121,7 @@ def ask(
             column, value = advice_at(inputs, k)
             if not math.isnan(value):
                 note_advice(plan, state, column, admits(loss, value))
-    features, nothing = features_of(plan, state, inputs, scratch), span(scratch, 0, 0)
+    features, nothing = context if shape.contextual else features_of(plan, state, inputs, scratch), span(scratch, 0, 0)
     r = open_round(plan, state, scratch, features, nothing, shape.loss, tenant, key, weight, False)
     head.rounds, head.form, end = ledger.rounds, NUMBER, TICKET_WORDS
     r.memo[:] = 0  # It is stored, and the scratch holds what other tenants left.
@@ -134,8 +138,8 @@ def ask(
         end = copy(names, ticket, copy(r.extras, ticket, end + 1))
     head.answer = end
     end = keep_advice(plan, state, inputs, ticket, end) if advised else copy(inputs, ticket, end)
-    head.inputs, head.memo = end - head.answer, len(r.memo)
-    return float(copy(r.memo, ticket, end))
+    head.inputs, head.memo = end - head.answer, len(r.memo) + len(context)
+    return float(copy(context, ticket, copy(r.memo, ticket, end)))
 
 
 @inner
@@ -153,6 +157,8 @@ def tell(
         if head.generation != ledger.generation:  # Another learner wrote that memo.
             asked = memo_of(plan, state, scratch)
             asked[:] = 0
+        if shape.contextual:
+            features = span(asked, shape.memo, len(asked) - shape.memo)
         r = open_round(plan, state, scratch, features, asked, shape.loss, tenant, key, weight, one_sided)
         undelayed = head.mean if at_once else call(shape.predict, (r,))
         for i in range(len(r.advice)):

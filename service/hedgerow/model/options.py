@@ -5,6 +5,7 @@ The learner only weighs the experts. It is then shown the experts' losses as its
 loss of a mix is at most the mix of the losses, so its theorem carries over.
 
 inputs   HEADING | the options' names as JSON | a code for each option | an ADVISER for each expert | SCORE records
+         | the context, if any
 answer   HEADING | the names | a chance or score for each option
 memo     each adviser's weight
 
@@ -25,7 +26,6 @@ from hedgerow.model.accounts import count_round, count_shadow, count_unseen
 from hedgerow.model.health import note_advice, note_class, note_label, note_match
 from hedgerow.model.layout import (
     CHOICE,
-    CHOSEN_LOSS,
     CLASSES,
     INT,
     LEDGER,
@@ -62,6 +62,7 @@ class OptionScores(NamedTuple):
     options: Ints  # their codes
     advisers: NDArray[Any]
     scores: NDArray[Any]
+    context: Words
     # Scratch, with a place for each adviser.
     columns: Ints  # -1 if it has no say
     weights: Words
@@ -75,11 +76,13 @@ def read_option_scores(plan: Words, state: Words, inputs: Words, scratch: Words)
     head = fields(inputs, HEADING)
     n, codes = head.advisers, HEADING_WORDS + head.text
     advisers, at = codes + head.options, scratch_room(plan, state) - OPTION_ROWS * n
+    end = advisers + n * ADVISER_WORDS + head.scores * SCORE_WORDS
     return OptionScores(
         span(inputs, 0, codes),
         rows(span(inputs, codes, head.options), INT),
         rows(span(inputs, advisers, n * ADVISER_WORDS), ADVISER),
         rows(span(inputs, advisers + n * ADVISER_WORDS, head.scores * SCORE_WORDS), SCORE),
+        span(inputs, end, len(inputs) - end if fields(plan, PLAN).contextual else 0),
         rows(span(scratch, at, n), INT),
         span(scratch, at + n, n),
         span(scratch, at + 2 * n, n),
@@ -128,7 +131,7 @@ def ask(
     scored, nothing = read_option_scores(plan, state, inputs, scratch), span(scratch, 0, 0)
     if not find_columns(plan, state, scored, False):
         return -float(Fault.ONLY_SHADOW.value)
-    r = open_round(plan, state, scratch, nothing, nothing, LINEAR, tenant, key, weight, False)
+    r = open_round(plan, state, scratch, scored.context, nothing, LINEAR, tenant, key, weight, False)
     weigh(plan, r, scored)
     draw = uniform(r.seed, 0)
     ranker = choose(scored.weights, draw)
@@ -243,7 +246,7 @@ def tell(
             truth = option
     scored.hits[:] = 0.0
     for score in scored.scores:
-        if score.option == (chosen if label.kind == CHOSEN_LOSS else truth):
+        if score.option == truth:
             scored.hits[score.adviser] = score.value
     curved = shape.task == CLASSES and (shape.loss == SQUARE or shape.loss == LOG)
     if label.kind == LOSSES:
@@ -251,12 +254,8 @@ def tell(
     elif curved and shape.loss == SQUARE:
         square_losses(scored, truth)
     else:
-        chance = ticket[TICKET_WORDS + len(scored.heading) + chosen]
         for i in range(len(losses)):
-            if label.kind == CHOSEN_LOSS:
-                losses[i] = label.value * scored.hits[i] / chance
-            else:
-                losses[i] = -math.log(max(scored.hits[i], LEAST_CHANCE)) if curved else 1 - scored.hits[i]
+            losses[i] = -math.log(max(scored.hits[i], LEAST_CHANCE)) if curved else 1 - scored.hits[i]
     met = ledger.columns
     heard = find_columns(plan, state, scored, True)
     for i in range(len(losses)):
@@ -272,8 +271,8 @@ def tell(
     if curved:
         published = min(published, mix_loss(shape.loss, scored, published_weights, truth))
     if heard and weight > 0:
-        nothing, memo = span(scratch, 0, 0), memo_of(plan, state, scratch)
-        r = open_round(plan, state, scratch, nothing, memo, LINEAR, tenant, key, weight, one_sided)
+        memo = memo_of(plan, state, scratch)
+        r = open_round(plan, state, scratch, scored.context, memo, LINEAR, tenant, key, weight, one_sided)
         weigh(plan, r, scored)
         undelayed = mean_loss(scored.weights, losses, scored.columns, False)
         if curved:
@@ -290,6 +289,5 @@ def tell(
         column = column_of(plan, state, scored.advisers[i].expert)
         if column >= 0 and scored.columns[i] < 0 and scored.advisers[i].usable and not math.isnan(losses[i]):
             count_shadow(plan, state, column, losses[i], published, weight)
-    ledger.estimated |= label.kind == CHOSEN_LOSS
     ledger.mistakes += shape.task == CLASSES and chosen != truth and weight > 0
     return 0.0

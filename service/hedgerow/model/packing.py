@@ -17,6 +17,7 @@ from hedgerow.model.options import HEADING, HEADING_WORDS
 
 pack_value, _pack_code = struct.Struct("=qd").pack, struct.Struct("=qq").pack
 _pack_heading, _pack_adviser, _pack_score = (struct.Struct(form).pack for form in ("=4q", "=iiq", "=iid"))
+_TEXT_AT = (HEADING.names or ()).index("text")
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 Scores = dict[str, float]  # one expert's, by option
@@ -52,12 +53,13 @@ def code_of(name: str) -> int:
 
 
 def pack_label(event: Any) -> bytes:
-    """The outcome of an event's ``label``, ``losses`` or ``loss``. It does not depend on the tenant."""
+    """The outcome of an event's ``label``, ``losses``, ``loss`` or ``reward``. It does not depend on the tenant."""
     if event.losses is not None:
         losses = sorted((code_of(name), loss + 0.0) for name, loss in event.losses.items())
         return pack_value(LOSSES, 0.0) + b"".join(pack_value(*pair) for pair in losses)
-    if event.loss is not None:
-        return pack_value(CHOSEN_LOSS, event.loss + 0.0)
+    if event.loss is not None or event.reward is not None:
+        logged = b"" if event.action is None else pack_value(code_of(event.action), event.propensity or 0.0)
+        return pack_value(CHOSEN_LOSS, (-event.reward if event.loss is None else event.loss) + 0.0) + logged
     return pack_truth(event.label or 0.0)
 
 
@@ -135,6 +137,13 @@ def pack_names(names: Sequence[str]) -> bytes:
 
 
 _read_names = msgspec.json.Decoder(list[str]).decode
+
+
+def read_choice(ticket: Words) -> str:
+    """Just the ``prediction`` of a choice."""
+    start = TICKET_WORDS + HEADING_WORDS
+    text = ticket.view("i8").item(TICKET_WORDS + _TEXT_AT)
+    return _read_names(ticket[start : start + text].tobytes())[int(ticket.item(0))]
 
 
 def read_answer(ticket: Words, extras: Sequence[str] = ()) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from hedgerow.jit import Words, entry_point
 from hedgerow.learners import registry
 from hedgerow.learners.interface import ACCOUNT, FEATURE, Round, Setup, pack
 from hedgerow.learners.losses import CODES
-from hedgerow.model import numbers, options
+from hedgerow.model import chosen, numbers, options
 from hedgerow.model.layout import ACCOUNT_WORDS, CHOICE, CLASSES, LEDGER_WORDS, NUMBER, PLAN, PROFILE_WORDS, RANKING
 from hedgerow.model.packing import pack_names
 
@@ -40,6 +40,8 @@ class Plan:
             raise InputError(f"{min(unknown)[:60]}: not a setting of the learner {settings.learner}, which has {known}")
         with explained():
             parameters = learner.parameters.model_validate(settings.parameters)
+        if learner.variant and settings.hypotheses is None:
+            self.learner = learner = learner.variant(parameters, self.task) or learner
         self.hypotheses = None
         if settings.hypotheses is not None:
             from hedgerow.learners.hypotheses import build
@@ -122,7 +124,7 @@ class Plan:
     def _compile(self) -> Words:
         learner, settings = self.learner, self.settings
         array, real, whole = numba.float64[::1], numba.float64, numba.int64
-        task = numbers if self.task == "number" else options
+        task = numbers if self.task == "number" else chosen if learner.bandit else options
         view, extras = _round_type(), np.frombuffer(pack_names(learner.extras) if learner.extras else b"")
         class_constants = self.hypotheses.constants if self.hypotheses else np.empty(0)
         head = pack(
@@ -131,6 +133,10 @@ class Plan:
             tell=entry_point(task.tell, *[array] * 5, whole, whole, numba.boolean),
             predict=entry_point(learner.predict, view),
             learn=entry_point(learner.learn, view, real, real),
+            learn_chosen=entry_point(learner.learn_chosen, view, real, numba.boolean, whole)
+            if learner.learn_chosen
+            else 0,
+            contextual=learner.contextual,
             bound=entry_point(learner.bound, view) if learner.bound else 0,
             observe=entry_point(learner.observe, view) if learner.observe else 0,
             advise=entry_point(self.hypotheses.advise, array, array, array) if self.hypotheses else 0,

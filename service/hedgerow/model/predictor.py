@@ -17,6 +17,7 @@ from hedgerow.events.inputs import Label, Question
 from hedgerow.events.settings import Snapshot, TenantSettings
 from hedgerow.jit import Words
 from hedgerow.learners.draws import question_key, tenant_code
+from hedgerow.model import switches
 from hedgerow.model.calls import (
     ask_packed,
     buffer_room,
@@ -26,9 +27,10 @@ from hedgerow.model.calls import (
     pack_number,
     tell_packed,
 )
-from hedgerow.model.layout import FAULTS, VALUE
+from hedgerow.model.choices import Choices, plain_loss
+from hedgerow.model.layout import CHOSEN_LOSS, FAULTS, VALUE
 from hedgerow.model.model import Model
-from hedgerow.model.packing import pack_label, pack_truth, read_answer
+from hedgerow.model.packing import pack_label, pack_truth, read_answer, read_choice
 from hedgerow.model.plain import plain
 from hedgerow.model.plan import plan_for
 from hedgerow.model.snapshots import from_snapshot, to_snapshot
@@ -70,6 +72,8 @@ class Predictor:
         self._labelled, self._numeric = plan.learner.labelled, plan.task == "number"
         self._drawn, self._default = plan.loss == "zero-one", settings.default_label
         self._holds = self._default is not None or settings.label_hold > 0
+        self._chooses, self._choices = plan.task == "choice", Choices()
+        self._takes_chosen = self._chooses and plan.learner.bandit and not self._holds
         self._room = self._inputs = 0
         self._make_room(0)
         waiting.keep_order(self._default is not None)
@@ -87,7 +91,7 @@ class Predictor:
         id: Id,
         advice: Mapping[str, Any] | None = None,
         *,
-        features: Mapping[str, float] | None = None,
+        features: Mapping[str, float | str] | None = None,
         instance: str | float | None = None,
         weight: float | None = None,
         meta: Any = None,
@@ -106,7 +110,7 @@ class Predictor:
         if ticket is None:
             return None
         if not self._numeric:
-            return read_answer(ticket)["prediction"]
+            return read_choice(ticket) if self._chooses else read_answer(ticket)["prediction"]
         return int(ticket.item(0)) if self._drawn else ticket.item(0)
 
     def answer(
@@ -114,7 +118,7 @@ class Predictor:
         id: Id,
         advice: Mapping[str, Any] | None = None,
         *,
-        features: Mapping[str, float] | None = None,
+        features: Mapping[str, float | str] | None = None,
         instance: str | float | None = None,
         weight: float | None = None,
         meta: Any = None,
@@ -144,7 +148,12 @@ class Predictor:
         if echo is None and (weight is None or type(weight) is float) and 0 < len(id) <= NAME_LENGTH:
             scale = 1.0 if weight is None else weight
             try:
-                if type(advice) is dict and (packer := self._packers.get(tuple(advice)) or self._packer(advice)):
+                if self._chooses and instance is None:
+                    inputs = self._choices.pack(self._model, advice, features, self._limits)
+                    call = None if inputs is None or self._waiting.merging else self._call(key, scale, inputs)
+                elif features is not None and advice is not None:
+                    pass
+                elif type(advice) is dict and (packer := self._packers.get(tuple(advice)) or self._packer(advice)):
                     call = packer[0](key, scale, packer[1], *advice.values())
                 elif advice is None and (inputs := self._pack_without_advice(features, instance)) is not None:
                     call = self._call(key, scale, inputs)
@@ -152,6 +161,7 @@ class Predictor:
                 pass
         if call is None:
             given = self._question(id, advice, features, instance, weight, echo)
+            self._switch(switches.settings_for_question(self._model, given, self._limits))
             question = self._waiting.merge(given, self._model.plan.settings.experts, wait, self._limits.pending)
             if question is None:
                 return None
@@ -167,6 +177,10 @@ class Predictor:
             if self._default is not None:
                 self._waiting.note_place(id)
         return ticket
+
+    def _switch(self, settings: TenantSettings | None) -> None:
+        if settings:
+            self._adopt(self._model.reconfigured(plan_for(settings), self._limits), self._waiting)
 
     def _call(self, key: bytes, weight: float, inputs: bytes) -> bytes:
         if self._model.version != self._version or len(inputs) > 8 * self._inputs:
@@ -216,6 +230,9 @@ class Predictor:
         *,
         losses: Mapping[str, float] | None = None,
         loss: float | None = None,
+        reward: float | None = None,
+        action: str | int | None = None,
+        propensity: float | None = None,
         revision: int | None = None,
     ) -> None:
         """Score the question of this id. If the label is refused, the question stays pending.
@@ -226,13 +243,18 @@ class Predictor:
         ticket = self._pending.get(id)
         if ticket is None:
             raise InputError(f"no question with the id {id!r} is waiting for a label", "orphan")
-        key, alone = question_key(self._code, id), losses is None and loss is None and revision is None
+        key, usual = question_key(self._code, id), losses is None and revision is action is propensity is None
+        alone = usual and loss is reward is None
         if alone and isinstance(label, _NUMBERS) and -LARGEST <= label <= LARGEST and not self._holds:
             call = pack_number(key, VALUE, label + 0.0)
+        elif usual and self._takes_chosen and label is None and (lost := plain_loss(loss, reward)) is not None:
+            call = pack_number(key, CHOSEN_LOSS, lost)
         else:
-            given = {"label": plain(label), "losses": plain(losses), "loss": plain(loss), "revision": plain(revision)}
+            given = {"label": label, "losses": losses, "loss": loss, "reward": reward, "revision": revision}
+            given |= {"action": action, "propensity": propensity}
             with explained():
-                event = Label(tenant=self._tenant, id=id, **given)
+                event = Label(tenant=self._tenant, id=id, **{name: plain(value) for name, value in given.items()})
+            self._switch(switches.settings_for_label(self._model, event, self._limits))
             outcome = pack_label(event)
             if self._holds:
                 if fault := label_fault_packed(self._plan, outcome):

@@ -57,6 +57,10 @@ def report(plan: Plan, names: Sequence[str], state: Words, by_features: bool) ->
         _describe_experts(Parts.of(plan, names, state), record)
     if plan.learner.describe and standing.has_description:
         record |= plan.learner.describe(plan.setup, memory_of(plan, names, state, by_features))
+        if plan.learner.contextual and record["weights"] is not weights:  # It describes every expert that it has met.
+            shares = {name: record["weights"].get(name, 0.0) * (name not in plan.shadow) for name in weights}
+            total = sum(shares.values())
+            record["weights"] = {name: share / total for name, share in shares.items()} if total else weights
         if record.get("on_trial"):
             record["on_trial"] = [name for name in record["on_trial"] if name in weights and name not in plan.shadow]
     return record

@@ -38,6 +38,8 @@ def screen_label(plan: Words, outcome: Words) -> int:
         return 0 if label.kind == NAME else Fault.LABEL_KIND.value
     if label.kind != LOSSES and not (label.kind == CHOSEN_LOSS and shape.bandit):
         return Fault.LABEL_KIND.value
+    if shape.learn_chosen:
+        return 0
     least = label.value
     for given in named_losses(outcome):
         least = min(least, given.loss)

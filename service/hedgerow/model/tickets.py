@@ -11,6 +11,7 @@ from hedgerow.events.base import LARGEST
 from hedgerow.jit import Words
 from hedgerow.learners.interface import FEATURE
 from hedgerow.model.advice import SPARSE
+from hedgerow.model.context import pack_context
 from hedgerow.model.layout import DRAWN, NUMBER, TICKET, TICKET_WORDS
 from hedgerow.model.model import Model
 from hedgerow.model.options import ADVISER, ADVISER_WORDS, HEADING, HEADING_WORDS, SCORE, SCORE_WORDS
@@ -26,6 +27,7 @@ class _OptionScores(NamedTuple):
     options: NDArray[Any]
     advisers: NDArray[Any]
     scores: NDArray[Any]
+    context: Words
 
 
 def _split(ticket: Words) -> tuple[Any, Words, Words, Words, Words]:
@@ -46,11 +48,11 @@ def _read_numbers(inputs: Words) -> list[tuple[int, float]]:
 
 def _read_option_scores(inputs: Words) -> _OptionScores:
     advisers, options, text, scores = inputs[:HEADING_WORDS].view(HEADING).item()
-    sizes = [HEADING_WORDS + text, options, advisers * ADVISER_WORDS]
-    if min(advisers, options, scores, text) < 1 or sum(sizes) + scores * SCORE_WORDS != len(inputs):
+    sizes = [HEADING_WORDS + text, options, advisers * ADVISER_WORDS, scores * SCORE_WORDS]
+    if min(advisers, options, scores, text) < 1 or sum(sizes) > len(inputs):
         raise ValueError("its options do not fill it")
-    heading, codes, experts, cells = np.split(inputs, np.cumsum(sizes))
-    return _OptionScores(heading, codes.view(np.int64), experts.view(ADVISER), cells.view(SCORE))
+    heading, codes, experts, cells, context = np.split(inputs, np.cumsum(sizes))
+    return _OptionScores(heading, codes.view(np.int64), experts.view(ADVISER), cells.view(SCORE), context)
 
 
 def repeats(model: Model, ticket: Words, question: Any, in_part: bool) -> bool:
@@ -63,6 +65,10 @@ def repeats(model: Model, ticket: Words, question: Any, in_part: bool) -> bool:
     if model.by_features:
         kept = {model.names[column]: value for column, value in inputs.view(FEATURE).tolist()}
         return kept == {name: value for name, value in (question.features or {}).items() if value}
+    if plan.learner.contextual and (context := _context_of(model, ticket)) is not None:
+        before, now = (set(np.frombuffer(it, FEATURE).tolist()) for it in (context, pack_context(question.features)))
+        if not (now <= before if in_part else now == before):
+            return False
     first: dict[int, Any]  # by id
     again: Mapping[str, Any]  # by name
     if plan.task == "number":
@@ -86,6 +92,15 @@ def repeats(model: Model, ticket: Words, question: Any, in_part: bool) -> bool:
     return same and (in_part or len(again) == len(first))
 
 
+def _context_of(model: Model, ticket: Words) -> Words | None:
+    """None if it lies after the memo of another learner."""
+    head, _, inputs, memo, _ = _split(ticket)
+    if model.plan.task != "number":
+        return _read_option_scores(inputs).context
+    is_kept = model.plan.learner.contextual and head["generation"] == model.ledger["generation"]
+    return memo[model.plan.shape.memo :] if is_kept else None
+
+
 def _by_code(scores: Scores) -> dict[int, float]:
     merged: dict[int, float] = {}
     for name, score in scores.items():
@@ -105,6 +120,10 @@ def check_ticket(model: Model, ticket: Words) -> None:
     check = _number_fits if model.plan.task == "number" else _options_fit
     if not (_within([head["mean"], head["prediction"]], -LARGEST, LARGEST) and _within(weight, 0, LARGEST)):
         raise ValueError("its prediction or its weight is impossible")
+    if (context := _context_of(model, ticket)) is not None:
+        if not _within(context.view(FEATURE)["value"], -LARGEST, LARGEST):
+            raise ValueError("its features are impossible")
+        memo = memo[: len(memo) - len(context)] if model.plan.task == "number" else memo
     if not check(model, head, values, inputs, memo):
         raise ValueError("it does not fit the learner")
     read_answer(ticket)
@@ -126,7 +145,8 @@ def _number_fits(model: Model, head: Any, values: Words, inputs: Words, memo: Wo
         shape.memo <= len(memo) <= shape.memo + shape.memo_per_expert * columns
     ):
         return False
-    if (np.abs(memo) > LARGEST_MEMO).any() and isinstance(model.plan.layouts.memo, np.dtype):
+    is_read = head["generation"] == model.ledger["generation"]
+    if is_read and (np.abs(memo) > LARGEST_MEMO).any() and isinstance(model.plan.layouts.memo, np.dtype):
         return False
     if model.by_features:
         features = inputs.view(FEATURE)

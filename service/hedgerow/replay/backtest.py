@@ -95,6 +95,7 @@ class Backtest:
             notes.append(
                 f"labels come up to {delay / 86400:.3g} days late, so a tenant needs a label_timeout above that"
             )
+        notes += first.evaluation.notes()
         notes += health_notes(filter(None, map(first.record, first.tenants())))
         return [*notes, *filter(None, [self.rejections.summary()])]
 

@@ -25,6 +25,7 @@ class Reading(NamedTuple):
     use: Sequence[str] = ()  # the only columns to use
     ignore: Sequence[str] = ()
     features: bool = False
+    context: Sequence[str] = ()  # the columns that are features beside the advice
     sort: bool = False
     day_first: bool | None = None
     pace: bool = False  # whether a table with no times is given some; see ``clock``

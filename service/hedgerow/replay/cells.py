@@ -12,12 +12,11 @@ from hedgerow.events.base import LARGEST
 from hedgerow.events.decoding import DECLINED
 from hedgerow.events.rounds import numbers_by_name
 from hedgerow.jit import Words
-from hedgerow.replay.roles import ROLES, Roles
+from hedgerow.replay.roles import ROLES, Roles, option_name
 from hedgerow.tables import Chunk
 from hedgerow.tables.numbers import is_missing
 
 LONGEST_LITERAL = 2**18  # characters; Python's parser takes far more memory than JSON's
-_WHOLE = re.compile(r"(-?[0-9]+)\.0+")
 _MAYBE_CLASSES = ("none", "na", "null")
 _STRUCTURED = re.compile(r"""\{.*:|\{\s*\}|\[\s*(['"\]]|[-0-9.]+[\s,]+[-0-9.]|np\.)""", re.DOTALL)
 _NUMPY_SCALAR = re.compile(r"\bnp\.(?:(?:float|u?int)[0-9]+|str_)\(([^()]*)\)|\bnp\.(True|False)_")
@@ -29,7 +28,7 @@ def read_cells(chunk: Chunk, roles: Roles) -> tuple[NDArray[Any], NDArray[Any], 
     """By row: the question, the label, whether there is a label, and the weight. See ``Rows``."""
     copied = {role: place for role, place in roles.places.items() if ROLES[role].event}
     weights = np.ones(len(chunk))
-    if roles.form == "numbers" and copied.keys() <= {"weight"}:
+    if roles.form == "numbers" and copied.keys() <= {"weight"} and not roles.context:
         advice, values = _advice(chunk, roles), _label_numbers(chunk, roles)
         if copied:
             given = chunk.numbers([copied["weight"]])[:, 0]
@@ -41,6 +40,10 @@ def read_cells(chunk: Chunk, roles: Roles) -> tuple[NDArray[Any], NDArray[Any], 
         return advice, values, ~np.isnan(values), weights
     questions, labels = _questions(chunk, roles), _labels(chunk, roles)
     labelled = np.array(list(map(bool, labels)), bool)
+    if roles.context:
+        questions = [
+            question | {"features": row} for question, row in zip(questions, _context(chunk, roles), strict=True)
+        ]
     for role, place in copied.items():
         events = questions if ROLES[role].event == "question" else labels
         for row, fields in enumerate(_numbers(chunk, {role: place})):
@@ -72,22 +75,39 @@ def _questions(chunk: Chunk, roles: Roles) -> list[Fields]:
     if form == "instance":
         return [{"instance": text} for text in chunk.texts(roles.places["instance"])]
     if not names:  # Choice, where the experts are the actions.
-        return [{"advice": dict.fromkeys(roles.losses, 0)}] * len(chunk)
+        return [{"advice": dict.fromkeys(roles.arms, 0)} if roles.arms else {}] * len(chunk)
     rows = zip(*(_answers(chunk, place, form == "ranking") for place in roles.inputs.values()), strict=True)
     return [{"advice": dict(zip(names, row, strict=True))} for row in rows]
+
+
+def _context(chunk: Chunk, roles: Roles) -> list[Fields]:
+    """An empty cell is an absent feature."""
+    numeric = {name: place for name, place in roles.context.items() if place not in roles.texts}
+    rows = _numbers(chunk, numeric) if numeric else [{} for _ in range(len(chunk))]
+    for name, place in roles.context.items():
+        if place in roles.texts:
+            texts, codes = chunk.codes(place)
+            for row, code in zip(rows, codes.tolist(), strict=True):
+                row |= {name: texts[code]} if texts[code] else {}
+    return rows
 
 
 def _labels(chunk: Chunk, roles: Roles) -> list[Fields]:
     if losses := (roles.inputs if roles.form == "losses" else roles.losses):
         return [{"losses": row} if row else {} for row in _numbers(chunk, losses)]
-    if "loss" in roles.places:
-        return _numbers(chunk, {"loss": roles.places["loss"]})
+    if chosen := {role: place for role, place in roles.places.items() if role in ("loss", "reward")}:
+        labels = _numbers(chunk, chosen)
+        if "action" in roles.places:
+            texts, codes = _options(chunk, roles.places["action"])
+            for label, code in zip(labels, codes.tolist(), strict=True):
+                label |= {"action": option_name(texts[code])} if label and texts[code] else {}
+        return labels
     if "label" not in roles.places:
         return [{}] * len(chunk)
     if roles.form not in ("classes", "ranking"):
         return _numbers(chunk, {"label": roles.places["label"]})
     texts, codes = _options(chunk, roles.places["label"])
-    return [{"label": _option(texts[code])} if texts[code] else {} for code in codes.tolist()]
+    return [{"label": option_name(texts[code])} if texts[code] else {} for code in codes.tolist()]
 
 
 def _label_numbers(chunk: Chunk, roles: Roles) -> Words:
@@ -139,20 +159,15 @@ def _answer(text: str, ranking: bool) -> Any:
                 if len(text) > LONGEST_LITERAL or re.search(r"""['"]\s+['"]""", text):  # NumPy leaves out commas.
                     raise
                 return _as_json(ast.literal_eval(_NUMPY_SCALAR.sub(r"\1\2", text)))
-    return [_option(item.strip()) for item in re.split("[>|,;]", text)] if ranking else _option(text)
+    return [option_name(item.strip()) for item in re.split("[>|,;]", text)] if ranking else option_name(text)
 
 
 def _as_json(answer: Any) -> Any:
     """JSON's keys are text. A struct has a field for every class of the column, which is null where it is not given."""
     if isinstance(answer, dict):
         answer = {
-            key if isinstance(key, str) else _option(str(key).lower()): value
+            key if isinstance(key, str) else option_name(str(key).lower()): value
             for key, value in answer.items()
             if value is not None
         }
     return msgspec.json.decode(msgspec.json.encode(answer))
-
-
-def _option(text: str) -> str:
-    """A column of whole numbers with gaps is often saved as 1.0, 2.0."""
-    return match[1] if (match := _WHOLE.fullmatch(text)) else text

@@ -38,6 +38,7 @@ class _Usual(msgspec.Struct, gc=False):
     label: msgspec.Raw = _ABSENT
     losses: msgspec.Raw = _ABSENT
     loss: msgspec.Raw = _ABSENT
+    reward: msgspec.Raw = _ABSENT
     action: None = None
     pages: None = None
     time: msgspec.Raw = _ABSENT
@@ -110,7 +111,7 @@ class JsonLines(Source):
         except DECLINED:
             return None
         asks = np.array([bool(it.advice or it.features or it.instance) for it in events], bool)
-        tells = np.array([bool(it.label or it.losses or it.loss) for it in events], bool)
+        tells = np.array([bool(it.label or it.losses or it.loss or it.reward) for it in events], bool)
         if (asks & tells).any() or any(it.time for it in events):
             return None
         kinds, tenants = np.where(tells, Kind.LABEL, Kind.QUESTION), [it.tenant for it in events]

@@ -31,7 +31,9 @@ def write_report(path: Path, title: str, backtest: Backtest, outcomes: Sequence[
         if outcome.tenant in curves or tenants == 1:
             charts = _charts(outcome, curves[outcome.tenant]) if outcome.tenant in curves else []
             experts = summary.experts(outcome, EXPERTS)
-            blocks = [summary.loose_ends(outcome), summary.standings(outcome), *charts, *[experts] * bool(experts.rows)]
+            estimates = summary.estimates(outcome, EXPERTS)
+            standings = estimates if estimates.rows else summary.standings(outcome)
+            blocks = [summary.loose_ends(outcome), standings, *charts, *[experts] * bool(experts.rows)]
             sections.append(Section(f"Tenant {outcome.tenant}", blocks))  # type: ignore[arg-type]
     if notes := [f"{note[0].upper()}{note[1:]}." for note in backtest.notes()]:
         rejected = [Grid(("line", "reason", "detail"), rejections.first)] if rejections.first else []

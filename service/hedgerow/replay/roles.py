@@ -1,8 +1,9 @@
 """What each column of a table is for."""
 
+import re
 from collections import Counter
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, get_args
 
 from hedgerow.errors import InputError
@@ -11,6 +12,7 @@ from hedgerow.model.plan import plan_for
 from hedgerow.replay.batches import Reading
 from hedgerow.replay.forecasts import follows, not_forecasts
 from hedgerow.tables import Table
+from hedgerow.tables.numbers import is_missing
 
 Form = Literal["numbers", "features", "instance", "classes", "ranking", "choice", "losses"]
 """What the input columns hold. With ``losses`` each is an expert's loss, so a row is its own label."""
@@ -32,10 +34,14 @@ ROLES = {
     "weight": Role(set(get_args(Form)) - {"features"}, "question"),  # Among features, it is more often a mass.
     "revision": Role(set(get_args(Form)) - {"features"}, "label"),
     "loss": Role({"choice"}),
+    "reward": Role({"choice"}),
+    "action": Role({"choice"}),
+    "propensity": Role({"choice"}, "label"),
     "instance": Role({"instance"}),
 }
 
 LOSSES = "losses."  # starts the name of a column with the loss of one expert or action
+_WHOLE = re.compile(r"(-?[0-9]+)\.0+")
 _WHY = {
     "date": "holds dates",
     "index": "is an index",
@@ -52,6 +58,9 @@ class Roles:
     places: dict[str, int]  # by role, for those of ``ROLES`` that the table has
     inputs: dict[str, int]  # experts or features by name
     losses: dict[str, int]  # by action
+    context: dict[str, int] = field(default_factory=dict)  # features beside the advice, by name
+    texts: set[int] = field(default_factory=set)  # those of them that hold text
+    arms: list[str] | None = None  # what a choice is among, if no column advises; empty for the tenant's ``prior``
 
 
 def find_roles(table: Table, reading: Reading, settings: Sequence[TenantSettings]) -> Roles:
@@ -62,7 +71,7 @@ def find_roles(table: Table, reading: Reading, settings: Sequence[TenantSettings
     for role in [role for role in places if form not in ROLES[role].forms]:
         if role not in reading.columns:
             del places[role]
-        elif role in ("loss", "instance"):
+        elif role in ("loss", "reward", "action", "propensity", "instance"):
             raise InputError(f"--column {role}: with these settings a table has no {role}")
     if form == "choice":
         losses = {name[len(LOSSES) :]: at for at, name in enumerate(table.names) if name.lower().startswith(LOSSES)}
@@ -71,11 +80,14 @@ def find_roles(table: Table, reading: Reading, settings: Sequence[TenantSettings
                 f"{table.path}: the choice task takes no label; give a column of losses for each expert, "
                 f"or the experts' actions with `loss` or with a column `{LOSSES}ACTION` for each action"
             )
-        form = form if losses or "loss" in places else "losses"
+        form = form if losses or "loss" in places or "reward" in places else "losses"
     elif "label" not in places and any(plan_for(each).learner.labelled for each in settings):
         raise InputError(f"{_lacks(table, 'label')}: name it with --label")
     roles = Roles(form, places, {}, losses)
-    taken = {*places.values(), *losses.values(), *(_named(table, name) for name in reading.ignore)}
+    context = [_named(table, name) for name in dict.fromkeys(reading.context)]
+    if places.get("label") in context or {*losses.values(), places.get("loss"), places.get("reward")} & {*context}:
+        raise InputError("--column feature: what is to be predicted cannot also be a feature")
+    taken = {*places.values(), *losses.values(), *context, *(_named(table, name) for name in reading.ignore)}
     free = [place for place in range(len(table.names)) if place not in taken]
     if "label_time" in places and "time" not in places and reading.delay is None:
         places["time"] = _only_date(table, free)
@@ -83,10 +95,37 @@ def find_roles(table: Table, reading: Reading, settings: Sequence[TenantSettings
         table.notes.add(f"{table.sample.title(places['time'])} serves as `time`")
     if "weight" in places and "weight" not in reading.columns:
         table.notes.add(f"{table.sample.title(places['weight'])} weighs each round; --ignore leaves it out")
-    if form != "instance":
+    if form == "choice" and reading.features:
+        context += [_named(table, name) for name in reading.use] or _likely_inputs(table, roles, free)
+    elif form == "choice" and "action" in places and not reading.use:
+        for place in free:
+            table.notes.add(f"{table.sample.title(place)} is left out; --column feature=NAME or --use NAME takes it")
+    elif form != "instance":
         chosen = [_named(table, name) for name in reading.use] or _likely_inputs(table, roles, free)
         roles.inputs = _by_name(table, chosen, places)
+    if form == "features":
+        roles.inputs |= _by_name(table, context, places)
+    elif context:
+        if not any(each.learner == "auto" for each in settings):
+            raise InputError("--column feature: only the learner auto learns from features beside advice")
+        roles.context = _by_name(table, context, places)
+        roles.texts = {place for place in context if table.kinds[place] in ("text", "date")}
+    if form == "choice" and not roles.inputs:
+        roles.arms = list(losses) or _arms(table, places, settings[0])
     return roles
+
+
+def _arms(table: Table, places: dict[str, int], settings: TenantSettings) -> list[str] | None:
+    """The arms of a log: those in the tenant's ``prior``, or else every action that the log took."""
+    if settings.prior or "action" not in places:
+        return [] if settings.prior else None
+    taken = {text for chunk in table.chunks(lenient=True) for text in chunk.codes(places["action"])[0]}
+    return sorted({option_name(text) for text in taken if text and (text.isalpha() or not is_missing(text))})
+
+
+def option_name(text: str) -> str:
+    """A column of whole numbers with gaps is often saved as 1.0, 2.0."""
+    return match[1] if (match := _WHOLE.fullmatch(text)) else text
 
 
 def find_columns(table: Table, reading: Reading) -> dict[str, int]:
@@ -94,7 +133,7 @@ def find_columns(table: Table, reading: Reading) -> dict[str, int]:
     places: dict[str, int] = {}
     for role, name in reading.columns.items():
         if role not in ROLES:
-            raise InputError(f"--column {role}: there is no such role, only {', '.join(ROLES)}")
+            raise InputError(f"--column {role}: there is no such role, only {', '.join(ROLES)}, feature")
         places[role] = _named(table, name)
     spoken_for = {*places.values(), *(_named(table, name) for name in reading.ignore)}
     experts = {_named(table, name) for name in reading.use}

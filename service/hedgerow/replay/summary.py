@@ -87,6 +87,18 @@ def experts(outcome: Outcome, most: int) -> Grid:
     return Grid(["expert", *(("rounds", "mean loss") if oracles else ("loss",)), *weights], rows, caption)
 
 
+def estimates(outcome: Outcome, most: int) -> Grid:
+    """From the log of another policy: the value of each learner, and of the best arms. Other files give no rows."""
+    found = {name: record["estimates"] for name, record in outcome.records.items() if "estimates" in record}
+    first: dict[str, Any] = next(iter(found.values()), {"arms": {}, "measure": ""})
+    sign = -1 if first["measure"] == "reward" else 1
+    arms = sorted(first["arms"].items(), key=lambda arm: (arm[1]["value"] is None, sign * (arm[1]["value"] or 0)))
+    named = [(name, it["learner"]) for name, it in found.items()] + [(f"always {name}", it) for name, it in arms[:most]]
+    rows = [[name, it["value"], it["low"], it["high"], round(it["effective_samples"])] for name, it in named]
+    caption = "Estimated from the logged actions and their propensities, with 95% intervals." if rows else ""
+    return Grid(("", f"mean {first['measure']}", "from", "to", "effective samples"), rows, caption, range(len(found)))
+
+
 def by_tenant(outcomes: Sequence[Outcome], total: int) -> Grid:
     means = [mean_losses(outcome) for outcome in outcomes]
     names = sorted(

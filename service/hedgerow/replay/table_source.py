@@ -38,7 +38,7 @@ class TableSource(Source):
         first = next(filter(None, table.sample.texts(place)), None) if place is not None else None
         self._roles = roles = find_roles(table, reading, settings_for(first or reading.tenant or DEFAULT_TENANT))
         self._places = places = roles.places
-        if not (roles.inputs or roles.form == "instance" or roles.losses):
+        if not (roles.inputs or roles.form == "instance" or roles.arms is not None):
             hint = " For classes or rankings, give --set task=classes or task=ranking." if "text" in table.kinds else ""
             raise InputError(
                 f"{path} has no column for an expert. {'; '.join(self.notes[:5])}.{hint}".removesuffix(" .")

@@ -16,9 +16,11 @@ from hedgerow.events.columns import Events
 from hedgerow.events.decoding import DECLINED
 from hedgerow.events.inputs import Kind
 from hedgerow.events.settings import Snapshot, TenantSettings
+from hedgerow.learners import registry
 from hedgerow.replay.batches import Batch, Source
 from hedgerow.replay.clock import FOREVER, longest_wait, waits_for
 from hedgerow.replay.contenders import Contender
+from hedgerow.replay.off_policy import Evaluation
 from hedgerow.replay.oracles.learned import LearnedRounds
 from hedgerow.replay.scratch import ScratchStore
 from hedgerow.replay.states import ANY_TENANT, import_event
@@ -33,6 +35,8 @@ class Trial:
         self.contender, self._source, self._warm, self._learned = contender, source, warm, learned
         self.longest_wait = 0.0  # of any tenant; see ``clock.longest_wait``
         self._merges = False  # whether any tenant has ``experts``
+        self._chooses = False  # whether any tenant's task is choice
+        self.evaluation = Evaluation(lambda tenant: bool((self.engine.settings(tenant) or {}).get("label_hold")))
         config = contender.config
         tenants = {pattern: self._for_backtest(config.settings_for(pattern)) for pattern in config.tenants}
         changes: dict[str, Any] = {"defaults": self._for_backtest(config.defaults), "tenants": tenants}
@@ -66,7 +70,11 @@ class Trial:
             for at in controls:
                 values[at] = self._with_timeout(batch.tenants[at], values[at] or b"")
             inputs = inputs._replace(values=values)
-        yield from self._run(self._decoded(inputs), answers)
+        events = self._decoded(inputs)
+        for control in map(events.objects.get, controls):
+            if given := getattr(getattr(control, "snapshot", None) or control, "settings", None):
+                self._chooses |= _is_choice(given)
+        yield from self._run(events, answers)
         for settings in filter(None, map(self.engine.settings, {batch.tenants[at] for at in controls})):
             self.longest_wait = max(self.longest_wait, longest_wait(TenantSettings.model_validate(settings)))
 
@@ -80,6 +88,7 @@ class Trial:
 
     def finish(self) -> Iterator[int]:
         """The lines of the labels that still wait for a question. None can come now, so they count as orphans."""
+        self.evaluation.finish()
         for tenant, (_, _, line) in self.engine.early_labels():
             self._orphans[tenant or ""] += 1
             yield line
@@ -91,6 +100,8 @@ class Trial:
         record = self.engine.record(tenant)
         if record and self._orphans[tenant]:
             record |= {"orphaned": record["orphaned"] + record["early_labels"], "early_labels": 0}
+        if record and tenant in self.evaluation.values:
+            record |= {"estimates": self.evaluation.values[tenant].estimates()}
         return record
 
     def export(self, tenant: str, longest_delay: float) -> Snapshot | None:
@@ -110,7 +121,9 @@ class Trial:
     def _run(self, events: Events, answers: bool, present: int | None = None) -> Iterator[Result]:
         """The engine may leave some of what falls due for further calls."""
         while True:
-            result = self.engine.process(events, self._now, present=present, predictions=answers)
+            result = self.engine.process(events, self._now, present=present, predictions=answers or self._chooses)
+            if self._chooses:
+                self.evaluation.see(events, result)
             self._store.write(result.changes)
             self.statuses += result.statuses
             if self._learned:
@@ -124,6 +137,7 @@ class Trial:
         waits = waits_for(settings, self._source, settings.model_fields_set if given is None else given)
         settings = settings.changed_by(TenantSettings.model_validate(waits))
         self.longest_wait = max(self.longest_wait, longest_wait(settings))
+        self._chooses |= _is_choice(settings)
         self._merges |= bool(settings.experts)
         return settings
 
@@ -169,3 +183,9 @@ class Trial:
             raise InputError(f"the warm start failed: {msgspec.json.decode(result.rejected[0][1])['detail']}")
         self._store.write(result.changes)
         self.starts |= {tenant: self.engine.record(tenant) for tenant in tenants}
+
+
+def _is_choice(settings: TenantSettings) -> bool:
+    if settings.task or settings.learner not in registry.names():
+        return settings.task == "choice"
+    return registry.find(settings.learner).tasks[0] == "choice"

@@ -1,4 +1,4 @@
-"""``auto``, the default learner. It has no parameter, needs no range of losses, and takes O(d) time and space.
+"""``auto``, the default learner. It has nothing to tune, needs no range of losses, and takes O(d) time and space.
 
     guard        mutes glitches in the advice, and draws in wild labels
     members      four weightings of the experts, each best on some kind of data, and their blend
@@ -21,7 +21,7 @@ import math
 
 from hedgerow.jit import Words, compiled, fields, kernel
 from hedgerow.learners import guard, guarded
-from hedgerow.learners.auto import correction, members, net, trial
+from hedgerow.learners.auto import correction, members, net, trial, variants
 from hedgerow.learners.auto.state import EXPERT, MEMO, STATE
 from hedgerow.learners.checks import within_limits
 from hedgerow.learners.interface import Memory, Round, Setup, Shape
@@ -30,9 +30,15 @@ from hedgerow.learners.losses import LINEAR, ZERO_ONE
 
 @compiled(_nrt=False, no_cpython_wrapper=True)
 def combine(r: Round) -> float:
+    return finish(r, members.predict(r))
+
+
+@kernel
+def finish(r: Round, blend: float) -> float:
+    """The prediction, from the mean of the advice under ``r.weights``."""
     memo = fields(r.memo, MEMO)
     low, high = guard.heard_range(r)
-    memo.blend, memo.rounds = members.predict(r), guard.learned(r)
+    memo.blend, memo.rounds = blend, guard.learned(r)
     if trial.is_open(r):
         memo.blend = trial.restrain(r, memo.blend)
     prediction = correction.predict(r, memo.blend, low, high)  # Under LINEAR its gains stay 0.
@@ -93,6 +99,8 @@ AUTO = guarded.guarded_learner(
     theorem=net.bound,
     linearised=False,  # The net needs the true regrets. The members linearise for themselves.
     linearises=True,
+    parameters=variants.Parameters,
+    variant=variants.variant,
     shape=lambda _: SHAPE,
     check=within_limits(STATE, EXPERT, SIGNED),
     describe=trial.describe,

@@ -3,7 +3,8 @@
 Only the chosen action's loss is seen. Divided by the chance that the action had at question time, it estimates every
 expert's loss without bias. Exp3 is the case where each expert is its own action, so one rule serves both names.
 
-Losses are never negative, so a round's mixability gap is at most eta m / 2, where m is the weighted mean of the
+Losses are measured from the least so far, so their offset does not matter, and they are never negative.
+So a round's mixability gap is at most eta m / 2, where m is the weighted mean of the
 squared estimates. With M the sum of those and eta = sqrt(ln d / 2M), on every run
 
     estimated regret <= ln d / eta + (the sum of eta m / 2).
@@ -23,8 +24,9 @@ import math
 from hedgerow.jit import fields, kernel, record
 from hedgerow.learners.exponential import EXPERT, add_regrets, complexity, follow, hooks, log_experts
 from hedgerow.learners.interface import Learner, Round, Shape
+from hedgerow.learners.medians import extremes
 
-STATE = record(temperature=float, moments=float, gaps=float)
+STATE = record(temperature=float, moments=float, gaps=float, least=float)  # the least loss so far
 
 
 @kernel
@@ -36,15 +38,25 @@ def predict(r: Round) -> float:
 def learn(r: Round, label: float, prediction: float) -> None:
     state = fields(r.state, STATE)
     spread = add_regrets(r, r.experts, label, prediction)
-    moment = 0.0
+    moment, least = 0.0, extremes(r.losses)[0]
+    state.least = min(state.least, least) if r.rounds else least
     for i in range(len(r.losses)):
         if r.weights[i] > 0:
-            moment += r.weights[i] * (r.weight * r.losses[i]) ** 2
+            moment += r.weights[i] * (r.weight * (r.losses[i] - state.least)) ** 2
     if spread > 0:
         moment = max(moment, 1e-300)  # It may have underflowed.
         state.gaps += min(moment / (2 * state.temperature), spread)
     state.moments += moment
     state.temperature = max(state.temperature, math.sqrt(2 * state.moments / log_experts(r)))
+
+
+@kernel
+def learn_chosen(r: Round, loss: float, logged: bool, delay: int) -> None:
+    state = fields(r.state, STATE)
+    state.least = min(state.least, loss) if r.rounds else loss
+    for i in range(len(r.advice)):
+        r.advice[i] = r.losses[i] = state.least + r.advice[i] * (loss - state.least)
+    learn(r, 0.0, predict(r))
 
 
 @kernel
@@ -56,6 +68,7 @@ def bound(r: Round) -> float:
 BANDIT = Learner(
     predict=predict,
     learn=learn,
+    learn_chosen=learn_chosen,
     bound=bound,
     shape=lambda _: Shape(state=STATE, expert=EXPERT),
     tasks=("choice",),

@@ -23,7 +23,7 @@ def _only_with(action: str, field: str) -> Document:
 
 # What the models' validators require of their fields together.
 _RULES: dict[type, Document] = {
-    Label: {"oneOf": [_given("label"), _given("losses"), _given("loss")]},
+    Label: {"oneOf": [_given("label"), _given("losses"), _given("loss"), _given("reward")]},
     Control: {"allOf": [_only_with("configure", "settings"), _only_with("import", "snapshot")]},
 }
 

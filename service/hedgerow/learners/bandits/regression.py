@@ -1,0 +1,134 @@
+"""One arm's Bayesian linear regression of its loss on the context, at a bounded cost.
+
+The first features to appear each get one of SLOTS, and a full covariance. Numbers among them are squashed, which tames
+heavy tails, and standardised. Further features are hashed to BUCKETS, and have only a variance each.
+
+Variances are in units of the noise's variance, so no scale of losses is assumed. An arm stores what its labels have
+``explained`` of the prior covariance, so that a new arm is all zeros. Its coefficients are those for a prior mean of 0,
+and ``estimate`` adds the effect of the true prior mean, which is the tenant's recent loss.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from hedgerow.jit import Words, borrowed, compiled, inner, record, span
+from hedgerow.learners.context import identity, is_text
+
+SLOTS, BUCKETS = 80, 4096  # Slot 0 is the intercept, whose prior variance is 1.
+SLOT = record(identity=int, is_text=int, prior=float, sizes=float, log_size=float, mean=float, variance=float)
+NUMBERS_PRIOR = 1.8  # the prior variance of all the numbers of a question together
+HASHED_PRIOR = 0.25
+FARTHEST = 2.5  # standard deviations
+MEMORY = 5000  # labels, in the means and variances of features
+DRIFT = 1e-8  # the part of the prior variance that each label gives back
+
+routine = compiled(_nrt=False, no_cpython_wrapper=True)
+
+
+@borrowed
+class Regression(NamedTuple):
+    """Views of one arm's row."""
+
+    coefficients: Words
+    explained: Words  # a square matrix
+    hashed: Words  # for each bucket: its coefficient, and the part of its prior variance that is explained
+
+
+@inner
+def find_slot(slots: Any, code: int, hint: int) -> int:
+    """The slot of a feature, or 0. Features usually come in the order of their slots, so ``hint`` is tried first."""
+    if hint < len(slots) and slots[hint].identity == code:
+        return hint
+    for place in range(1, len(slots)):
+        if slots[place].identity == code:
+            return place
+    return 0
+
+
+@routine
+def admit(slots: Any, used: int, features: Any) -> int:
+    """Give free slots to new features, numbers first, and return how many slots are now used."""
+    for texts in (False, True):
+        place = 0
+        for feature in features:
+            if used < len(slots) and is_text(feature) == texts and feature.value != 0:
+                place = find_slot(span(slots, 0, used), identity(feature), place + 1)
+                if not place:
+                    slot, used = slots[used], used + 1
+                    slot.identity, slot.is_text = identity(feature), texts
+                    slot.prior = 1 / math.sqrt(len(features)) if texts else NUMBERS_PRIOR / max(len(features), 3)
+    return used
+
+
+@routine
+def encode(slots: Any, features: Any, labels: float, learning: bool, x: Words) -> int:
+    """Fill ``x`` with the value of each slot, and return how many features have no slot.
+
+    The statistics of a number take in the present value, and are stored only if ``learning``.
+    """
+    for i in range(len(x)):
+        x[i] = 0.0
+    place = unslotted = 0
+    for feature in features:
+        if feature.value != 0:
+            place = find_slot(slots, identity(feature), place + 1)
+            x[place], unslotted = 1.0 if is_text(feature) else feature.value, unslotted + (place == 0)
+    x[0], step = 1.0, 1 / min(labels + 1, MEMORY)
+    for i in range(1, len(slots)):
+        slot, value = slots[i], x[i]
+        if not slot.is_text:
+            sizes, log_size = slot.sizes, slot.log_size
+            if value != 0:  # Like a logarithm, but near 0 like the value itself.
+                size, sizes = math.log(abs(value)), min(sizes + 1, MEMORY)
+                log_size += (size - log_size) / sizes
+                ratio = math.exp(min(size - log_size, 100.0))
+                value = math.copysign(math.log(ratio + math.sqrt(ratio * ratio + 1)), value)
+            away = (1 - step) * (value - slot.mean)
+            variance = (1 - step) * slot.variance + step * away * (value - slot.mean)
+            x[i] = min(max(away / math.sqrt(variance), -FARTHEST), FARTHEST) if variance > 1e-24 else 0.0
+            if learning:
+                slot.sizes, slot.log_size, slot.mean, slot.variance = sizes, log_size, value - away, variance
+    return unslotted
+
+
+@inner
+def hash_feature(feature: Any, largest: Words, unslotted: int) -> tuple[int, float]:
+    """The bucket and the value of a feature that has no slot. ``largest`` has each bucket's largest number so far."""
+    bucket = (identity(feature) >> 8) & (BUCKETS - 1)
+    value = 1.0 if is_text(feature) else feature.value / max(largest[bucket], abs(feature.value))
+    return bucket, value / math.sqrt(math.sqrt(unslotted))
+
+
+@routine
+def estimate(arm: Regression, slots: Any, x: Words, gains: Words) -> tuple[float, float]:
+    """The arm's loss at ``x`` for a prior mean of 0, and the variance of that.
+
+    ``gains`` gets the covariance times ``x``. Its first entry is also the weight that the prior mean still has.
+    """
+    n, stride = len(x), len(arm.coefficients)
+    for i in range(n):
+        gains[i] = slots[i].prior * x[i] if i else 1.0
+    for i in range(n):
+        if x[i] != 0:
+            row, value = span(arm.explained, i * stride, n), x[i]
+            for j in range(n):
+                gains[j] -= value * row[j]
+    mean = variance = 0.0
+    for i in range(n):
+        mean, variance = mean + arm.coefficients[i] * x[i], variance + gains[i] * x[i]
+    return mean, max(variance, 1e-12)
+
+
+@inner
+def update(arm: Regression, slots: Any, gains: Words, error: float, trust: float) -> None:
+    """Kalman's step, with the ``gains`` of ``estimate``. ``trust`` is 1 / the variance of the error."""
+    n, stride = len(gains), len(arm.coefficients)
+    root = math.sqrt(trust)
+    for i in range(n):
+        arm.coefficients[i] += trust * gains[i] * error
+        gains[i] *= root  # So that the matrix stays exactly symmetric.
+    for i in range(n):
+        row, gain = span(arm.explained, i * stride, n), gains[i]
+        for j in range(n):
+            row[j] += gain * gains[j]
+        row[i] -= DRIFT * (slots[i].prior if i else 1.0)

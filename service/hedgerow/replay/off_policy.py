@@ -1,0 +1,191 @@
+"""What each arm, and the learner, would have lost on the log of another policy.
+
+A label with an ``action`` and its ``propensity`` counts for a policy with the weight w: that policy's chance of the
+action, over the propensity. The estimate is the weighted mean, and its effective sample size is (sum w)^2 / sum w^2.
+The interval is the normal one, after Agresti and Coull: two made-up labels at each end of the range seen keep it honest
+when samples are few or skewed.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from hedgerow.events.batches import Result
+from hedgerow.events.columns import Events
+from hedgerow.events.inputs import Kind, Label
+from hedgerow.model.packing import code_of
+
+Z, MADE_UP = 1.96, 2
+FEW = 30  # effective samples, below which a note says so
+Key = tuple[str, str]  # a tenant and an id
+
+
+@dataclass
+class _Sums:
+    rounds: int = 0
+    weights: float = 0.0
+    weighted: float = 0.0
+    squared: tuple[float, float, float] = (0.0, 0.0, 0.0)  # w^2 times 1, the loss, and its square
+
+    def add(self, weight: float, loss: float, times: int = 1) -> None:
+        square, (zeroth, first, second) = times * weight * weight, self.squared
+        self.rounds, self.weights = self.rounds + 1, self.weights + times * weight
+        self.weighted += times * weight * loss
+        self.squared = zeroth + square, first + square * loss, second + square * loss * loss
+
+    def interval(self, lowest: float, highest: float) -> tuple[float, float, float]:
+        """The estimate, and the ends of its interval."""
+        value, padded = self.weighted / self.weights, _Sums(**vars(self))
+        for end in (lowest, highest):
+            padded.add(self.squared[0] / self.weights, end, MADE_UP)
+        mean, (zeroth, first, second) = padded.weighted / padded.weights, padded.squared
+        reach = Z * math.sqrt(max(second - 2 * mean * first + mean * mean * zeroth, 0.0)) / padded.weights
+        return value, min(mean - reach, value), max(mean + reach, value)
+
+
+class Values:
+    """One tenant's estimates.
+
+    >>> values = Values()
+    >>> for now in range(1000):
+    ...     values.add({"a": 0.5, "b": 0.5}, *(("a", 0.9, 1.0) if now % 10 else ("b", 0.1, 0.0)), weight=1)
+    >>> found = values.estimates()["learner"]
+    >>> round(found["value"], 2), round(found["effective_samples"])
+    (0.5, 360)
+    """
+
+    def __init__(self) -> None:
+        self.rewards = True  # whether all labels gave rewards, so that the estimates should too
+        self._arms, self._learner = defaultdict[int, _Sums](_Sums), _Sums()
+        self._chances: dict[str, float] = defaultdict(float)  # the learner's, summed
+        self._names: dict[int, str] = {}
+        self._origin: float | None = None  # Losses are summed from the first, so that an offset costs no digits.
+        self._lowest = self._highest = 0.0
+
+    def add(
+        self,
+        chances: Mapping[str, float],
+        action: str,
+        propensity: float,
+        loss: float,
+        weight: float,
+        is_reward: bool = False,
+    ) -> None:
+        """``chances`` are the learner's, from before it saw this label."""
+        self._origin = loss if self._origin is None else self._origin
+        loss, code, own = loss - self._origin, code_of(action), 0.0
+        self._lowest, self._highest = min(self._lowest, loss), max(self._highest, loss)
+        for name, chance in chances.items():
+            self._chances[name] += weight * chance
+            own += chance * (code_of(name) == code)
+        self._arms[code].add(weight / propensity, loss)
+        self._learner.add(weight * own / propensity, loss)
+        self._names.setdefault(code, action)
+        self.rewards &= is_reward
+
+    def estimates(self) -> dict[str, Any]:
+        """What the learner would have lost by arms that the log never took may be anything in the range seen."""
+        names = self._names | {code_of(name): name for name in self._chances}
+        untried = sum(total for name, total in self._chances.items() if code_of(name) not in self._arms)
+        return {
+            "measure": "reward" if self.rewards else "loss",
+            "learner": self._estimate(self._learner, untried / (sum(self._chances.values()) or 1.0)),
+            "arms": {
+                name: self._estimate(self._arms.get(code, _Sums()), 0.0)
+                for code, name in sorted(names.items(), key=lambda pair: pair[1])
+            },
+        }
+
+    def _estimate(self, sums: _Sums, unknown: float) -> dict[str, Any]:
+        if not sums.squared[0]:
+            return {"value": None, "low": None, "high": None, "effective_samples": 0.0, "rounds": sums.rounds}
+        value, low, high = sums.interval(self._lowest, self._highest)
+        low, high = low - unknown * max(low - self._lowest, 0.0), high + unknown * max(self._highest - high, 0.0)
+        value, *ends = ((-1 if self.rewards else 1) * (it + (self._origin or 0.0)) + 0.0 for it in (value, low, high))
+        effective = sums.weights**2 / sums.squared[0]
+        return {
+            "value": value,
+            "low": min(ends),
+            "high": max(ends),
+            "effective_samples": effective,
+            "rounds": sums.rounds,
+        }
+
+
+class _Answer(msgspec.Struct):
+    tenant: str
+    id: str
+    probabilities: dict[str, float] | None = None
+
+
+class _Refused(msgspec.Struct):
+    offset: int
+
+
+class Evaluation:
+    """Joins one learner's choices with the logged labels. ``holds`` says whether a tenant's labels can be revised."""
+
+    def __init__(self, holds: Callable[[str], bool]) -> None:
+        self.values: dict[str, Values] = defaultdict(Values)
+        self.unlogged = Counter[str]()  # by tenant: labels with a chosen loss and no propensity
+        self._holds, self._holding = holds, dict[str, bool]()
+        self._chances: dict[Key, dict[str, float]] = {}
+        self._weights: dict[Key, float] = {}
+        self._labels: dict[Key, Label] = {}
+
+    def see(self, events: Events, result: Result) -> None:
+        refused = {msgspec.json.decode(record, type=_Refused).offset for _, record in result.rejected}
+        answers = (msgspec.json.decode(record, type=_Answer) for _, record in result.predictions)
+        chances = {(it.tenant, it.id): it.probabilities for it in answers if it.probabilities}
+        self._chances |= chances
+        for position, weight in enumerate(events.optional["weight"].tolist() if "weight" in events.optional else ()):
+            if weight != 1 and events.kinds[position] == Kind.QUESTION:
+                self._weights.setdefault((events.groups[events.group[position]][0] or "", events.ids[position]), weight)
+        told = []
+        for position, label in events.objects.items():
+            if events.kinds[position] != Kind.LABEL or isinstance(label, Exception):
+                continue
+            key = label.tenant, str(label.id)
+            if label.propensity is None:
+                self.unlogged[label.tenant] += label.loss is not None or label.reward is not None
+                if key not in self._labels:
+                    self._chances.pop(key, None), self._weights.pop(key, None)
+            elif events.inputs.origin(position)[2] not in refused:
+                first = self._labels.setdefault(key, label)
+                if self._is_held(label.tenant) and (label.revision or 0) > (first.revision or 0):
+                    self._labels[key] = label
+                told.append(key)
+        self._join(key for key in (*told, *chances) if key in self._labels and not self._is_held(key[0]))
+
+    def finish(self) -> None:
+        self._join(list(self._labels))
+
+    def notes(self) -> list[str]:
+        notes = []
+        if count := self.unlogged.total():
+            notes.append(
+                f"{count:,} label(s) give a chosen loss or reward with no `action` and `propensity`, so the arms' and "
+                "the learner's values cannot be estimated from them. Each was taken as the result of the replay's own "
+                "choice, which is wrong unless the same learner, seed and tenant wrote the file"
+            )
+        found = {tenant: values.estimates() for tenant, values in self.values.items()}
+        if few := [tenant for tenant in sorted(found) if found[tenant]["learner"]["effective_samples"] < FEW]:
+            notes.append(f"the log says little about the learner's choices in {len(few)} tenant(s), such as {few[0]!r}")
+        return notes
+
+    def _is_held(self, tenant: str) -> bool:
+        if tenant not in self._holding:
+            self._holding[tenant] = self._holds(tenant)
+        return self._holding[tenant]
+
+    def _join(self, keys: Iterable[Key]) -> None:
+        for key in keys:
+            if key in self._chances:
+                chances, label, weight = self._chances.pop(key), self._labels.pop(key), self._weights.pop(key, 1.0)
+                loss = -(label.reward or 0.0) if label.loss is None else label.loss
+                if weight and label.action and label.propensity:
+                    self.values[key[0]].add(chances, label.action, label.propensity, loss, weight, label.loss is None)

@@ -213,3 +213,19 @@ def test_faults_leave_it_as_it_was():
     with pytest.raises(InputError, match="picks its own"):
         FollowerCache(1).obey("LRU")
     assert (cache.fetch("a", pytest.fail), cache.fetch(9, int), cache.currsize, cache.misses) == (1.5, 9, 2, 1)
+
+
+@pytest.mark.parametrize("policy", [None, "GDSF"])
+def test_a_hit_that_another_thread_reports_late_does_no_harm(policy):
+    """The clock is read between finding a value and reporting its hit, so it stands in for the other thread."""
+    meanwhile = []
+    cache = FollowerCache(10, policy, getsizeof=len, ttl=9, timer=lambda: meanwhile.pop()() or 0 if meanwhile else 0)
+    for change in (lambda: cache.discard("a"), lambda: cache.update(a="longer")):
+        cache["a"] = "x"
+        meanwhile.append(change)
+        assert cache["a"] == "x"
+        for key in range(30):
+            cache[key] = "abc"
+            assert cache[key] == "abc"
+            assert cache.currsize == sum(map(len, cache.values())) <= 10
+        assert len(cache) >= 2

@@ -213,9 +213,9 @@ class Learner:
     """``(round, loss, logged, delay)``: a bandit's own way to learn from the loss of one action, of any sign.
 
     ``advice`` holds each expert's chance of that action over the chance that it had, and ``losses`` the chance that it
-    was that expert's doing. It must fill ``weights`` as ``predict`` does, and ``losses`` with estimates. ``logged``
-    says that another policy chose, and ``delay`` counts the labels since the question. Without this kernel, ``learn``
-    gets importance-weighted losses, which must not be negative."""
+    was that expert's doing. It must fill ``losses`` with estimates, and bring ``weights``, which are those of the
+    question, up to date. ``logged`` says that another policy chose, and ``delay`` counts the labels since the question.
+    Without this kernel, ``learn`` gets importance-weighted losses, which must not be negative."""
     contextual: bool = False
     """True if ``Round.features`` should hold the features beside the advice, as ``learners.context`` describes."""
     variant: "Callable[[Any, str], Learner | None] | None" = None

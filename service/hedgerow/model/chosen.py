@@ -9,6 +9,7 @@ ratio estimates the expert's loss without bias. A learner's ``learn_chosen`` may
 import math
 
 from hedgerow.jit import Words, call, fields, inner, span
+from hedgerow.learners.interface import Round
 from hedgerow.learners.losses import LINEAR
 from hedgerow.model import options
 from hedgerow.model.accounts import count_round, count_shadow, count_unseen
@@ -46,6 +47,15 @@ def action_taken(scored: OptionScores, chances: Words, own: int, outcome: Words)
 
 
 @inner
+def recall_weights(r: Round, scored: OptionScores, asked: Words) -> None:
+    """Give the learner the weights that it had at question time."""
+    r.weights[:] = 0.0
+    for i in range(len(asked)):
+        if scored.columns[i] >= 0:
+            r.weights[scored.columns[i]] = asked[i]
+
+
+@inner
 def tell(
     plan: Words, state: Words, ticket: Words, outcome: Words, scratch: Words, tenant: int, key: int, at_once: bool
 ) -> float:
@@ -73,6 +83,7 @@ def tell(
         show(r, scored, scored.shown)
         copy(r.advice, r.losses, 0)
         if shape.learn_chosen:
+            recall_weights(r, scored, asked)
             show(r, scored, ratios)
             call(shape.learn_chosen, (r, loss, logged, ledger.rounds - head.rounds))
         else:

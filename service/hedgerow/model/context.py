@@ -7,14 +7,16 @@ the advice. Its ticket keeps them after the learner's memo.
 import struct
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from operator import itemgetter
 from typing import Any
 
+import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from hedgerow.errors import InputError
 from hedgerow.events.base import LARGEST, NAME_LENGTH
-from hedgerow.jit import Words, inner, span
+from hedgerow.jit import Words, inner, kernel, rows, span
+from hedgerow.learners.interface import FEATURE
+from hedgerow.model.layout import INT, WORD
 
 CONTEXT = -2.0
 MOST_REMEMBERED = 256  # features in a question whose order is remembered
@@ -24,28 +26,25 @@ _pack_prefix = struct.Struct("=dd").pack
 def pack_context(features: Mapping[str, Any] | None) -> bytes:
     """The records, by rising code, so that the order of an event's keys changes nothing.
 
-    Raises ``TypeError`` for a value that is neither a number nor a name.
+    Raises ``struct.error`` for a value that is neither a number nor a name.
 
     >>> pack_context({"hour": 3, "country": "fr"}) == pack_context({"country": "fr", "hour": 3.0})
     True
     """
     if not features:
         return b""
-    read, cells, pack = (_remembered if len(features) <= MOST_REMEMBERED else _arrange)(tuple(features))
-    cells, values = cells.copy(), read(features)[1:]
-    cells[1::2] = values
+    codes, pack = (_remembered if len(features) <= MOST_REMEMBERED else _arrange)(tuple(features))
     try:
-        size = sum(map(abs, values))
-    except TypeError:
-        size = 0.0
-        for at, value in enumerate(values):
-            if isinstance(value, str) and 0 < len(value) <= NAME_LENGTH:
-                cells[2 * at : 2 * at + 2] = cells[2 * at] | 1, 1 + (xxh3_64_intdigest(value.encode()) >> 12)
-            else:
-                size += abs(value)
-    if not (size <= LARGEST or all(abs(value) <= LARGEST for value in cells[1::2])):
+        given = codes + pack(*features.values())
+    except struct.error:
+        texts = [type(value) is str and 0 < len(value) <= NAME_LENGTH for value in features.values()]
+        pairs = zip(features.values(), texts, strict=True)
+        values = [1 + (xxh3_64_intdigest(value.encode()) >> 12) if is_text else value for value, is_text in pairs]
+        given = codes + pack(*values) + pack(*texts)
+    records = np.empty(2 * len(features))
+    if not _write_records(given, records):
         raise InputError("features: must be text, or numbers within ±1e50")
-    return pack(*cells)
+    return records.tobytes()
 
 
 def before_advice(context: bytes) -> bytes:
@@ -60,13 +59,27 @@ def split_context(inputs: Words) -> tuple[Words, Words]:
     return span(inputs, 2, max(start - 2, 0)), span(inputs, start, len(inputs) - start)
 
 
-def _arrange(names: tuple[str, ...]) -> tuple[Callable[[Any], Any], list[Any], Callable[..., bytes]]:
-    """What reads the values in order, after a spare one; the codes, with gaps for the values; what packs those."""
+@kernel
+def _write_records(given: bytes, out: Words) -> bool:
+    """``given`` has the features' codes, their places, their values and, if any is text, which are.
+
+    Returns whether all the values are in range.
+    """
+    integers, numbers, records = rows(given, INT), rows(given, WORD), rows(out, FEATURE)
+    n, in_range = len(records), True
+    for i in range(n):
+        record, is_text = records[integers[n + i]], len(numbers) > 3 * n and numbers[3 * n + i] != 0
+        record.column, record.value = integers[i] + is_text, numbers[2 * n + i]
+        in_range &= abs(record.value) <= LARGEST
+    return in_range
+
+
+def _arrange(names: tuple[str, ...]) -> tuple[bytes, Callable[..., bytes]]:
+    """The names' even codes, and then each one's place in their order; and what packs as many values."""
     if not all(0 < str.__len__(name) <= NAME_LENGTH for name in names):
         raise InputError(f"features: a name must have 1 to {NAME_LENGTH} characters")
-    codes, ordered = zip(*sorted((xxh3_64_intdigest(name.encode()) >> 2 << 1, name) for name in names), strict=True)
-    cells = [cell for code in codes for cell in (code, 0.0)]
-    return itemgetter(names[0], *ordered), cells, struct.Struct("=" + "qd" * len(names)).pack
+    codes = np.array([xxh3_64_intdigest(name.encode()) >> 2 << 1 for name in names], np.int64)
+    return codes.tobytes() + codes.argsort().argsort().astype(np.int64).tobytes(), struct.Struct(f"={len(names)}d").pack
 
 
 _remembered = lru_cache(maxsize=256)(_arrange)

@@ -70,6 +70,8 @@ class Model:
         pack_advice(np.zeros(0, np.int64), np.zeros(0), np.zeros(2))
         if self.plan.learner.check:
             self.plan.learner.check(self.plan.setup, self.memory())
+        if self.plan.learner.variant or self.plan.learner.contextual:
+            pack_context({"-": 0})
         if "features" in self.plan.learner.takes:
             pack_features({}, {}), enter_features(state, 0)
 

@@ -5,7 +5,7 @@ heavy tails, and standardised. Further features are hashed to BUCKETS, and have 
 
 Variances are in units of the noise's variance, so no scale of losses is assumed. An arm stores what its labels have
 ``explained`` of the prior covariance, so that a new arm is all zeros. Its coefficients are those for a prior mean of 0,
-and ``estimate`` adds the effect of the true prior mean, which is the tenant's recent loss.
+and ``mean_at`` tells how much to add of the true prior mean, which is the tenant's recent loss.
 """
 
 import math
@@ -99,13 +99,36 @@ def hash_feature(feature: Any, largest: Words, unslotted: int) -> tuple[int, flo
     return bucket, value / math.sqrt(math.sqrt(unslotted))
 
 
-@routine
-def estimate(arm: Regression, slots: Any, x: Words, gains: Words) -> tuple[float, float]:
-    """The arm's loss at ``x`` for a prior mean of 0, and the variance of that.
+@inner
+def mean_at(arm: Regression, x: Words) -> tuple[float, float]:
+    """The arm's loss at ``x`` for a prior mean of 0, and the weight that the prior mean still has."""
+    mean, unexplained = 0.0, 1.0
+    for i in range(len(x)):
+        mean, unexplained = mean + arm.coefficients[i] * x[i], unexplained - arm.explained[i] * x[i]
+    return mean, unexplained
 
-    ``gains`` gets the covariance times ``x``. Its first entry is also the weight that the prior mean still has.
-    """
-    n, stride = len(x), len(arm.coefficients)
+
+@routine
+def variance_at(arm: Regression, slots: Any, x: Words, sums: Words) -> float:
+    """The variance of that. It reads half of the symmetric matrix, two rows at a time. ``sums`` is scratch."""
+    n, stride, variance = len(x), len(arm.coefficients), 0.0
+    for i in range(n):
+        sums[i] = 0.0
+    for i in range(n - 1, 0, -2):
+        row, above = span(arm.explained, i * stride, i), span(arm.explained, (i - 1) * stride, i)
+        value, before = x[i], x[i - 1]
+        for j in range(i - 1):
+            sums[j] += value * row[j] + before * above[j]
+        sums[i - 1] += value * row[i - 1]
+    for i in range(n):
+        variance += x[i] * (((slots[i].prior if i else 1.0) - arm.explained[i * stride + i]) * x[i] - 2 * sums[i])
+    return max(variance, 1e-12)
+
+
+@routine
+def find_gains(arm: Regression, slots: Any, x: Words, gains: Words) -> float:
+    """Fill ``gains`` with the covariance times ``x``, and return what ``variance_at`` does."""
+    n, stride, variance = len(x), len(arm.coefficients), 0.0
     for i in range(n):
         gains[i] = slots[i].prior * x[i] if i else 1.0
     for i in range(n):
@@ -113,15 +136,14 @@ def estimate(arm: Regression, slots: Any, x: Words, gains: Words) -> tuple[float
             row, value = span(arm.explained, i * stride, n), x[i]
             for j in range(n):
                 gains[j] -= value * row[j]
-    mean = variance = 0.0
     for i in range(n):
-        mean, variance = mean + arm.coefficients[i] * x[i], variance + gains[i] * x[i]
-    return mean, max(variance, 1e-12)
+        variance += gains[i] * x[i]
+    return max(variance, 1e-12)
 
 
 @inner
 def update(arm: Regression, slots: Any, gains: Words, error: float, trust: float) -> None:
-    """Kalman's step, with the ``gains`` of ``estimate``. ``trust`` is 1 / the variance of the error."""
+    """Kalman's step, with the ``gains`` of ``find_gains``. ``trust`` is 1 / the variance of the error."""
     n, stride = len(gains), len(arm.coefficients)
     root = math.sqrt(trust)
     for i in range(n):

@@ -55,7 +55,7 @@ ARM = record(
 ESTIMATE = record(mean=float, variance=float, noise=float, index=float, hashed=float, hashed_variance=float)
 STATE_WORDS, ARM_WORDS, SLOT_WORDS, ESTIMATE_WORDS = map(words, (STATE, ARM, SLOT, ESTIMATE))
 
-OPTIMISM, CURIOSITY = 0.05, 0.7  # for an estimate's deviation, and for an arm that has had few of the labels
+OPTIMISM, CURIOSITY = 0.5, 0.35  # for an estimate's deviation, and for an arm that has had few of the labels
 SOFTNESS = 0.015  # Chances fall as a Gaussian of the gap, with this part of the estimate's variance.
 HAZARD, ALARM, KEPT = 1e-5, 100.0, 0.05  # a change's chance in a round; the odds to act on; what is then remembered
 WARM_UP, WILDEST = 20, 10.0  # A loss counts as at most WILDEST times the range so far outside that range.
@@ -103,7 +103,7 @@ def noise_of(arm: Any, state: Any) -> float:
 
 
 @routine
-def estimate_all(r: Round, learning: bool) -> int:
+def estimate_all(r: Round, learning: bool, with_variances: bool) -> int:
     """Estimate the loss of each awake arm. Returns how many features have no slot."""
     state, estimates = fields(r.state, STATE), estimates_of(r)
     features = span(r.features, 0, len(r.features) if has_context(r) else 0)
@@ -124,8 +124,10 @@ def estimate_all(r: Round, learning: bool) -> int:
     for i in range(len(estimates)):
         if not math.isnan(r.advice[i]):
             arm, it = fields(arm_words(r, i), ARM), estimates[i]
-            mean, variance = regression.estimate(regression_of(r, i), slots, x, gains)
-            it.mean, it.variance = mean + gains[0] * state.level + it.hashed, variance + it.hashed_variance
+            mean, unexplained = regression.mean_at(regression_of(r, i), x)
+            it.mean = mean + unexplained * state.level + it.hashed
+            if with_variances:
+                it.variance = regression.variance_at(regression_of(r, i), slots, x, gains) + it.hashed_variance
             it.noise = math.sqrt(max(noise_of(arm, state), state.noise))
     return unslotted
 
@@ -169,7 +171,7 @@ def set_chances(r: Round) -> None:
 
 @kernel
 def predict(r: Round) -> float:
-    estimate_all(r, False)
+    estimate_all(r, False, True)
     set_chances(r)
     return 0.0
 
@@ -220,8 +222,9 @@ def learn_arm(r: Round, i: int, value: float, evidence: float, unslotted: int) -
     state, arm, it = fields(r.state, STATE), fields(arm_words(r, i), ARM), estimates_of(r)[i]
     own, slots, error = regression_of(r, i), slots_of(r, state.features + 1), value - it.mean
     evidence = min(evidence, 1e4)  # More would leave too few digits in the covariance.
-    x, gains, trust = span(r.work, 0, len(slots)), span(r.work, SLOTS, len(slots)), 1 / (1 / evidence + it.variance)
-    mean, _ = regression.estimate(own, slots, x, gains)
+    x, gains = span(r.work, 0, len(slots)), span(r.work, SLOTS, len(slots))
+    it.variance = regression.find_gains(own, slots, x, gains) + it.hashed_variance
+    trust, (mean, _) = 1 / (1 / evidence + it.variance), regression.mean_at(own, x)
     regression.update(own, slots, gains, value - it.hashed - mean, trust)
     for feature in span(r.features, 0, len(r.features) if unslotted else 0):
         if feature.value != 0 and not regression.find_slot(slots, identity(feature), SLOTS):
@@ -249,10 +252,11 @@ def learn_arm(r: Round, i: int, value: float, evidence: float, unslotted: int) -
 
 
 @routine
-def begin_label(r: Round) -> int:
+def begin_label(r: Round, has_chances: bool) -> int:
     """Predict as for a question, and note the context and the chances. Returns how many features have no slot."""
-    unslotted = estimate_all(r, True)
-    set_chances(r)
+    unslotted = estimate_all(r, True, not has_chances)
+    if not has_chances:
+        set_chances(r)
     for i in range(len(r.advice)):
         arm = fields(arm_words(r, i), ARM)
         arm.share += (r.weights[i] - arm.share) / min(r.rounds + 1, 200)
@@ -262,7 +266,7 @@ def begin_label(r: Round) -> int:
 @kernel
 def learn(r: Round, label: float, prediction: float) -> None:
     """From the loss of every arm."""
-    unslotted = begin_label(r)
+    unslotted = begin_label(r, True)
     for i in range(len(r.losses)):
         if not math.isnan(r.losses[i]):
             learn_arm(r, i, believe(r, r.losses[i]), r.weight, unslotted)
@@ -277,7 +281,7 @@ def learn_chosen(r: Round, loss: float, logged: bool, delay: int) -> None:
     """
     state = fields(r.state, STATE)
     recover_from_wild_start(r, loss)
-    value, unslotted = believe(r, loss), begin_label(r)
+    value, unslotted = believe(r, loss), begin_label(r, delay == 0)
     for i in range(len(r.advice)):
         if not math.isnan(r.advice[i]):
             arm, ratio, evidence = fields(arm_words(r, i), ARM), r.advice[i], r.losses[i]

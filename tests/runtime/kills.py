@@ -100,8 +100,9 @@ class Tenant:
         if waiting and draw.random() < len(books.pending) / 600:
             route, events = "labels", [{"id": id, "label": draw.random()} for id in waiting]
         else:
-            ids = [*range(books.questions, books.questions + size), *waiting[: size // 5]]
+            ids = range(books.questions, books.questions + size)
             route, events = "questions", [{"id": id, "advice": {e: draw.random() for e in EXPERTS}} for id in ids]
+            events += [{"id": id, "advice": books.pending[id][0]} for id in waiting[: size // 5]]
         if draw.random() < 0.2:
             events.insert(draw.randrange(len(events)), {"id": "bad", "bad": True})
         return route, [event | {"tenant": self.name} for event in events]

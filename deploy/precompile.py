@@ -57,6 +57,8 @@ def uses(name: str) -> Iterator[tuple[Fields, list[Fields]]]:
         yield from ((settings | {"task": task}, list(ROUNDS[task])) for task in learner.tasks)
     for task, (question, label) in ROUNDS.items() if learner.variant else ():  # The events that make auto grow.
         yield settings | {"task": task}, [question | FEATURES, label]
+    if learner.variant:
+        yield settings | {"quantiles": [0.5]}, [ROUNDS["number"][0] | {"series": "a"}, *labels]
     for context in ({}, FEATURES) if learner.variant else ():
         yield settings | {"task": "choice"}, [ROUNDS["choice"][0] | context, {"loss": 1}]
     for declared, question in CLASSES if "number" in learner.tasks else ():

@@ -72,7 +72,7 @@ def _decline(_: bytes) -> None:
 # The range of advice is checked by the kernels, the names of experts and features when they get their columns, and
 # page ids when they are packed.
 _QUESTION_TYPES = {
-    "advice": dict[str, float | None] | None,
+    "advice": dict[str, float | dict[_Name, float] | None] | None,
     "features": dict[str, _Number | _Name] | None,
     "instance": _Name | _Number | None,
     "weight": Annotated[float, msgspec.Meta(ge=0, le=LARGEST)] | None,

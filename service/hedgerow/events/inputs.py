@@ -25,8 +25,8 @@ class Question(Event):
     id: Id = Field(description='Unique within the tenant. 7 and "7" are one id.')
     advice: ByName[Advice] | None = Field(
         None,
-        description="Each expert's answer: a number, a class or action, a probability for each of those, or a "
-        "ranking. An expert that is absent or null skips the round.",
+        description="Each expert's answer: a number, a class or action, a probability for each of those, a "
+        "ranking, or quantiles by level. An expert that is absent or null skips the round.",
     )
     features: ByName[Number | StrictBool | Name] | None = Field(
         None,

@@ -50,6 +50,7 @@ class Prediction(Event):
     rounds: int = Field(description="The number of labels that the learner had seen.")
     probability: float | None = Field(None, description="With the zero-one loss: the chance of predicting 1.")
     probabilities: dict[str, float] | None = Field(None, description="For each class or action.")
+    quantiles: dict[str, float] | None = Field(None, description="With that setting: by level, and never crossing.")
     series: str | None = Field(None, description="That of the question, if it had one.")
     horizon: int | None = Field(None, description="That of the question, if it had one.")
     target_time: str | int | float | None = Field(None, description="That of the question, if it had one.")
@@ -96,6 +97,9 @@ class Regret(Event):
     absent_experts: int | None = Field(None, description="How many are left out, for having long given no advice.")
     unusable_advice: dict[str, int] | None = Field(
         None, description="By expert: how often its advice could not be used."
+    )
+    coverage: dict[str, float] | None = Field(
+        None, description="With `quantiles`, by level: the share of the labels that were at or below that quantile."
     )
     loss_name: str | None = Field(None, description="The loss that the sums are in.")
     last_question_time: int | None = Field(None, description="When the last question was answered.")

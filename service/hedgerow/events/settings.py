@@ -2,13 +2,14 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, JsonValue, StrictBool
+from pydantic import ConfigDict, Field, JsonValue, StrictBool, field_validator
 
 from hedgerow.events.base import LARGEST, ByName, Duration, ListOf, Name, Number, Settings, explained
 from hedgerow.events.hypotheses import Hypotheses
 from hedgerow.events.paging import PagingSettings
 
 STATE_FORMAT = 2  # of exports and saved predictors
+MOST_LEVELS = 99  # of the setting ``quantiles``
 
 TaskName = Literal["number", "classes", "ranking", "choice", "paging"]
 LossName = Literal["square", "absolute", "log", "pinball", "zero-one"]
@@ -23,6 +24,12 @@ class TenantSettings(PagingSettings):
     learner: Name = "auto"
     loss: LossName | None = Field(None, description="By default `square`, or the only loss that the learner has.")
     quantile: float = Field(0.5, gt=0, lt=1, description="The quantile of the pinball loss.")
+    quantiles: list[Annotated[float, Field(ge=1e-6, le=1 - 1e-6)]] | None = Field(
+        None, min_length=1, max_length=MOST_LEVELS, description="Levels for each prediction, such as [0.05, 0.5, 0.95]."
+    )
+    quantile_advice: StrictBool | None = Field(
+        None, description="Whether experts give quantiles, and not numbers. By default the first question decides."
+    )
     prior: ByName[Annotated[float, Field(ge=0, le=LARGEST)]] | None = Field(
         None, description="Initial trust by expert, on any scale. An expert not named gets the smallest share."
     )
@@ -41,6 +48,11 @@ class TenantSettings(PagingSettings):
     advice_wait: Duration = Field(1.0, description="How long a question waits for the rest of `experts`.")
     shadow: ListOf[Name] | None = Field(None, description="Experts that are scored, and have no say.")
     inherit: ByName[Name] | None = Field(None, description="For a newcomer, the expert whose trust it starts with.")
+
+    @field_validator("quantiles")
+    @classmethod
+    def _in_order(cls, levels: list[float] | None) -> list[float] | None:
+        return levels and sorted({round(level, 12) for level in levels})
 
     @property
     def parameters(self) -> dict[str, Any]:

@@ -179,11 +179,13 @@ class Learner:
 
     predict: Callable[[Round], float]
     """Fill ``weights`` and return the prediction, changing no state. With the zero-one loss, the chance of a 1."""
-    learn: Callable[[Round, float, float], None]
-    """``(round, label, prediction)``: update the state."""
+    learn: Callable[[Round, float, float], None] | None
+    """``(round, label, prediction)``: update the state. None only for a learner that has ``forecasts``."""
     shape: Callable[[Setup], Shape]
     bound: Callable[[Round], float] | None = None
     """The theorem: a limit on the regret so far against every expert, or NaN if none applies."""
+    forecasts: tuple[Callable[..., None], Callable[..., float]] | None = None
+    """For the panel learner: the kernels that answer and learn a question with its series and its levels."""
     observe: Callable[[Round], float] | None = None
     """Called once for each question, before ``predict``, and may change state. Unless ``labelled``, returns a loss."""
     parameters: type[Settings] = Settings

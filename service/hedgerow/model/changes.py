@@ -5,8 +5,9 @@ What a change keeps:
     timeouts, window, seed, shadow, inherit    everything
     parameters, prior                          everything if the learner can be retuned, or else as for a learner
     learner                                    the accounts; the new learner starts from the old one's weights
-    loss, quantile                             the weights; sums of one loss cannot be added to those of another
-    task, hypotheses, advice for features      nothing, so it is refused as ``needs_force``
+    quantiles, with numbers as advice          everything but the coverage
+    loss, quantile, levels of quantile advice  the weights; sums of one loss cannot be added to those of another
+    task, hypotheses, the kind of advice       nothing, so it is refused as ``needs_force``
 """
 
 from typing import Any
@@ -32,6 +33,8 @@ def reconfigure(old: Plan, names: tuple[str, ...], state: Words, plan: Plan, lim
     if plan.shape != old.shape:
         experts.check_size(plan, len(names), by_features, limits)
     parts.plan = plan
+    if parts.tail and old.settings.quantiles != plan.settings.quantiles:
+        parts.tail.forget_coverage()
     ratios = np.array([plan.prior_of(name) / old.prior_of(name) for name in names[: len(parts.accounts)]])
     if not _retune(old, parts, ratios):
         if by_features and parts.ledger["rounds"]:
@@ -42,6 +45,7 @@ def reconfigure(old: Plan, names: tuple[str, ...], state: Words, plan: Plan, lim
         parts.put_shadows_last()
         changed = [heir for heir in plan.inherit if heir in old.shadow or plan.inherit[heir] != old.inherit.get(heir)]
         experts.inherit(parts, [heir for heir in changed if heir in names and heir not in plan.shadow])
+    parts.fit_series(limits.state_bytes)
     return parts
 
 
@@ -60,6 +64,7 @@ def take_over(old: Parts, new: Parts, limits: Limits) -> None:
     if not experts.fits(new.plan, len(known) + len(lacking), by_features, limits):
         raise _needs_force("the columns of the import and of the pending questions together are past the limits")
     new.append(lacking)
+    new.fit_series(limits.state_bytes)
     if by_features:
         _order_features(new, old)
     else:
@@ -89,6 +94,8 @@ def _order_features(new: Parts, old: Parts) -> None:
 def _check_questions_fit(old: Plan, old_by_features: bool, new: Plan, by_features: bool) -> None:
     if old.task != new.task:
         raise _needs_force(f"the task would change from {old.task} to {new.task}")
+    if old.quantile_advice != new.quantile_advice:
+        raise _needs_force(f"the advice has been {'quantiles' if old.quantile_advice else 'numbers'}, and would not be")
     if old.settings.hypotheses != new.settings.hypotheses:
         raise _needs_force("the hypotheses would change")
     if old_by_features != by_features or ("features" if by_features else "advice") not in new.learner.takes:
@@ -109,6 +116,8 @@ def _scoring(plan: Plan) -> Any:
     """All that decides what a round's loss is."""
     if plan.task in ("ranking", "choice"):
         return None
+    if plan.quantile_advice:
+        return plan.settings.quantiles
     return plan.loss, plan.settings.quantile if plan.loss == "pinball" else None
 
 

@@ -26,6 +26,8 @@ def stays_finite(original: Model, tickets: Iterable[Words], limits: Limits) -> b
     names = [name for name in model.names[:MOST_COLUMNS] if name not in model.plan.shadow]
     for turn in range(ROUNDS if names and not model.plan.hypotheses else 0):
         values = {name: _advice(task, (column + turn) % 2) for column, name in enumerate(names)}
+        if model.plan.quantile_advice:
+            values = {name: {"0.000001": value - 1, "0.999999": value + 1} for name, value in values.items()}
         given: dict[str, Any] = {"features" if model.by_features else "advice": values}
         call = pack_call(_KEY, 1.0, 0) + model.pack(Question(tenant="-", id="-", **given), limits)
         buffer = new_buffer(plan, buffer_room(plan, model.state, len(call) // 8), 0)

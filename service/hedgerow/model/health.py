@@ -18,6 +18,7 @@ MOST_NAMED = 5
 
 ADVICE_RULES = {
     "number": "a number within ±1e50, and between 0 and 1 for the log and zero-one losses",
+    "quantiles": "quantiles by level that are within ±1e50, and reach 0.5 and each of the setting `quantiles`",
     "classes": "a class, or probabilities by class that sum to 1",
     "ranking": "a list of distinct items",
     "choice": "an action, or probabilities by action that sum to 1",
@@ -76,6 +77,14 @@ def unmatched_labels() -> list[dict[str, str]]:
         "Spell the classes in labels as the experts do."
     )
     return [{"code": "unmatched_labels", "detail": detail}]
+
+
+def ignored_features() -> list[dict[str, str]]:
+    detail = (
+        "Questions carry `features`, which are not used beside series, horizons or quantiles as advice. "
+        "Set context to false to go on without them or, with numbers as advice, panel to false to learn from them."
+    )
+    return [{"code": "unknown_fields", "detail": detail}]
 
 
 def bad_advice(task: str, names: Sequence[str], profiles: NDArray[Any], since: int) -> list[dict[str, str]]:

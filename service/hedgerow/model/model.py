@@ -18,23 +18,27 @@ from hedgerow.model.advice import pack_advice
 from hedgerow.model.columns import Columns, shared_columns
 from hedgerow.model.context import before_advice, pack_context
 from hedgerow.model.features import enter_features, pack_features
+from hedgerow.model.forecasts.layout import BLANK, NO_SERIES
+from hedgerow.model.forecasts.packing import Quantiles, RowIndex, codes_of, pack_forecast
+from hedgerow.model.forecasts.tail import Tail
 from hedgerow.model.layout import LEDGER, LEDGER_WORDS, scratch_room, ticket_room
 from hedgerow.model.packing import code_of, list_options, pack_option_scores
 from hedgerow.model.parts import Parts, as_words, blank, blank_rows, memory_of
 from hedgerow.model.plan import Plan
 from hedgerow.model.report import report
-from hedgerow.model.screening import screen_numbers, screen_options
+from hedgerow.model.screening import screen_numbers, screen_options, screen_quantiles
 
 
 class Model:
     """``version`` goes up whenever Python changes the plan, the names or the state, which may then lie elsewhere."""
 
-    __slots__ = ("_columns", "_room", "by_features", "names", "plan", "state", "version")
+    __slots__ = ("_columns", "_room", "_rows", "by_features", "names", "plan", "state", "version")
 
     def __init__(self, plan: Plan, columns: Columns, state: Words, by_features: bool, version: int = 0) -> None:
         self.plan, self.state, self.by_features, self.version = plan, state, by_features, version
         self._columns, self.names = columns, columns.names
         self._room: Words | None = None  # Once features have been added: the state, and space for more of them.
+        self._rows: RowIndex | None = None  # Once a question has named a series or a horizon.
 
     @classmethod
     def new(cls, plan: Plan, limits: Limits) -> "Model":
@@ -132,12 +136,16 @@ class Model:
             return self.pack_features(question.features, limits)
         context = pack_context(question.features) if plan.learner.contextual else b""
         if plan.task == "number":
-            values, unusable = screen_numbers(plan, question.advice or {})
+            advice = question.advice or {}
+            values, unusable, quantiles = (
+                screen_quantiles(plan, advice) if plan.quantile_advice else (*screen_numbers(plan, advice), {})
+            )
             self.meet(values, unusable, limits)
             index, out = self.index, np.empty(2 * len(values) + 2)
             columns = np.array([index[name] for name in values], np.int64)
             size = pack_advice(columns, np.array(list(values.values()), np.float64), out)
-            return before_advice(context) + out[:size].tobytes()
+            inputs = before_advice(context) + out[:size].tobytes()
+            return self._pack_forecast(question, quantiles, limits) + inputs if plan.forecasts else inputs
         scores, unusable = screen_options(plan, question.advice, limits)
         self.meet([*scores, *unusable], unusable, limits)
         index = self.index
@@ -145,6 +153,27 @@ class Model:
         options = list_options({name: scores[name] for name in advisers if name in scores})
         scored = [(index[name], code_of(name), scores.get(name)) for name in advisers]
         return pack_option_scores(options, scored) + context
+
+    def _pack_forecast(self, question: Any, quantiles: Quantiles, limits: Limits) -> bytes:
+        assert self.plan.forecasts
+        series, horizon = codes_of(question) if self.plan.forecasts.by_series else (0, 0)
+        return pack_forecast(
+            (self._row_of(series, limits) if series else NO_SERIES, series),
+            (self._row_of(horizon, limits) if horizon else BLANK, horizon),
+            [quantiles[name] for name in sorted(quantiles, key=self.index.__getitem__)],
+        )
+
+    def _row_of(self, code: int, limits: Limits) -> int:
+        """The row of a series or a horizon. Rows are added a quarter at a time, as far as the limit allows."""
+        if self._rows and code in self._rows.rows:
+            return self._rows.rows[code]
+        rows = Tail.of(self.state[self.plan.state_words(len(self.names), False) :], self.names).rows
+        self._rows, (room, width) = self._rows or RowIndex(rows.view(np.int64)[:, 0]), rows.shape
+        more = min(room // 4 + 8, (limits.state_bytes - self.state.nbytes) // (8 * width))
+        if code not in self._rows.rows and self._rows.end >= room and more > 0:
+            self.state, self.version = Parts.of(self.plan, self.names, self.state).join(more), self.version + 1
+            room += more
+        return self._rows.take(code, room)
 
     def meet(self, names: Collection[str], unusable: Collection[str], limits: Limits) -> None:
         """Give columns to those of a question's experts that are new."""
@@ -154,6 +183,7 @@ class Model:
             if self.state[:LEDGER_WORDS].view(np.int64).any():
                 parts = self.parts()
                 experts.join(parts, *groups, set(names), limits)
+                self._rows = None if parts.fit_series(limits.state_bytes) else self._rows
                 self._become(Model._of(parts, 0))
             else:
                 self._become(_first_met(self.plan, *groups, limits).copy())

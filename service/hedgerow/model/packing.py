@@ -12,6 +12,8 @@ from xxhash import xxh3_64_intdigest
 
 from hedgerow.errors import InputError
 from hedgerow.jit import Words
+from hedgerow.model.forecasts.layout import FORECAST
+from hedgerow.model.forecasts.packing import read_forecast
 from hedgerow.model.layout import CHOICE, CHOSEN_LOSS, DRAWN, LOSSES, NAME, NUMBER, RANKING, TICKET, TICKET_WORDS, VALUE
 from hedgerow.model.options import HEADING, HEADING_WORDS
 
@@ -151,6 +153,8 @@ def read_answer(ticket: Words, extras: Sequence[str] = ()) -> dict[str, Any]:
     prediction, mean, rounds, form, end = ticket[:TICKET_WORDS].view(_ANSWER).item()
     values = ticket[TICKET_WORDS:end]
     answer = {"prediction": prediction, "rounds": rounds}
+    if form == FORECAST:
+        return read_forecast(answer, mean, values)
     if form == DRAWN:
         answer |= {"prediction": int(prediction), "probability": mean}
     if form in (NUMBER, DRAWN):

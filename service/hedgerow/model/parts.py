@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from hedgerow.jit import Words, record
 from hedgerow.learners.interface import ACCOUNT, Layout, Memory, Sizes
+from hedgerow.model.forecasts.tail import Tail
 from hedgerow.model.layout import ACCOUNT_WORDS, GENERATIONS, LEDGER, LEDGER_WORDS, PROFILE, PROFILE_WORDS
 from hedgerow.model.plan import Plan
 
@@ -70,6 +71,7 @@ class Parts:
     accounts: NDArray[Any]
     profiles: NDArray[Any]
     rows: Words  # the learner's words for the columns
+    tail: Tail | None = None  # for a panel or quantiles
 
     @classmethod
     def of(cls, plan: Plan, names: Sequence[str], state: Words) -> Self:
@@ -77,17 +79,29 @@ class Parts:
         experts = 0 if ledgers["by_features"][0] else len(names)
         profiles = accounts + experts * ACCOUNT_WORDS
         rows = profiles + experts * PROFILE_WORDS
-        views = state[accounts:profiles].view(ACCOUNT), state[profiles:rows].view(PROFILE), state[rows:]
-        return cls(plan, names, ledgers, state[LEDGER_WORDS:accounts], *views)
+        end = plan.state_words(len(names), False) if plan.forecasts else len(state)
+        views = state[accounts:profiles].view(ACCOUNT), state[profiles:rows].view(PROFILE), state[rows:end]
+        tail = Tail.of(state[end:], names) if end < len(state) else None
+        return cls(plan, names, ledgers, state[LEDGER_WORDS:accounts], *views, tail)
 
-    def join(self) -> Words:
+    def join(self, more_series: int = 0) -> Words:
         """A new state, in which the ledger and the index of ids are up to date."""
         ledger, ids = self.ledger, self.profiles["id"]
         ledger["capacity"], ledger["widest"] = len(self.names), max(ledger["widest"], len(ids))
         ledger["renumbered"] = ledger["next_id"] != len(ids) or (ids != np.arange(len(ids))).any()
         self.profiles["by_id"] = ids.argsort()
-        parts = self.ledgers, self.state, self.accounts, self.profiles, self.rows
+        parts = [self.ledgers, self.state, self.accounts, self.profiles, self.rows]
+        if self.plan.forecasts:
+            weighed = self.names if self.plan.learner.forecasts else ()
+            parts += (self.tail or Tail.new()).join(weighed, self.plan.inherit, more_series)
         return np.concatenate([part.view(np.float64) for part in parts])
+
+    def fit_series(self, most_bytes: int) -> bool:
+        """Each expert widens every series' row. Give up the newest rows that do not fit, and say if there were any."""
+        if self.tail is None:
+            return False
+        room = most_bytes // 8 - self.plan.state_words(len(self.names), False)
+        return self.tail.cut_to(room, len(self.names) if self.plan.learner.forecasts else 0)
 
     @property
     def ledger(self) -> Any:

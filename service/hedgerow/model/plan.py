@@ -42,6 +42,15 @@ class Plan:
             parameters = learner.parameters.model_validate(settings.parameters)
         if learner.variant and settings.hypotheses is None:
             self.learner = learner = learner.variant(parameters, self.task) or learner
+        self.forecasts = None
+        self.may_be_panel = settings.learner == "auto" and self.task == "number" and settings.hypotheses is None
+        if settings.quantiles or (self.may_be_panel and settings.parameters.get("panel")):
+            from hedgerow.model.forecasts.setup import ForecastPlan
+
+            self.forecasts = ForecastPlan(settings, learner, self.task, self.loss)
+            self.learner = learner = self.forecasts.learner
+        self.quantile_advice = bool(self.forecasts and self.forecasts.quantile_advice)
+        self.loss = "pinball" if self.quantile_advice else self.loss
         self.hypotheses = None
         if settings.hypotheses is not None:
             from hedgerow.learners.hypotheses import build
@@ -52,7 +61,8 @@ class Plan:
         self.layouts = learner.shape(self.setup)
         self.shape = self.layouts.in_words()
         self.accounts_at = LEDGER_WORDS + self.shape.state
-        self.plain = self.task == "number" and self.hypotheses is None  # Its advice is one number for each expert.
+        # Whether its advice is one number for each expert.
+        self.plain = self.task == "number" and self.hypotheses is None and not self.quantile_advice
         prior = settings.prior or {}
         largest = max(prior.values(), default=1.0)
         if largest <= 0:
@@ -95,6 +105,7 @@ class Plan:
         return self.prior.get(name, self.least_prior)
 
     def state_words(self, columns: int, by_features: bool) -> int:
+        """Without the series, which follow."""
         each = self.shape.expert + (0 if by_features else ACCOUNT_WORDS + PROFILE_WORDS)
         return self.accounts_at + each * columns + self.shape.pair * (columns * (columns + 1) // 2)
 
@@ -132,7 +143,7 @@ class Plan:
             ask=entry_point(task.ask, *[array] * 3, real, array, array, whole, whole),
             tell=entry_point(task.tell, *[array] * 5, whole, whole, numba.boolean),
             predict=entry_point(learner.predict, view),
-            learn=entry_point(learner.learn, view, real, real),
+            learn=entry_point(learner.learn, view, real, real) if learner.learn else 0,
             learn_chosen=entry_point(learner.learn_chosen, view, real, numba.boolean, whole)
             if learner.learn_chosen
             else 0,
@@ -159,7 +170,8 @@ class Plan:
             has_default_label=settings.default_label is not None,
             extras_text=len(extras),
         )
-        return np.concatenate([head, self.constants, class_constants, extras])
+        words = np.concatenate([head, self.constants, class_constants, extras])
+        return self.forecasts.wrap(words, view) if self.forecasts else words
 
 
 def _round_type() -> Any:

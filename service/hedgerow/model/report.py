@@ -53,6 +53,8 @@ def report(plan: Plan, names: Sequence[str], state: Words, by_features: bool) ->
         record["health"] = health.one_sided_labels(state[:LEDGER_WORDS].view(LEDGER)[0])
     if standing.unmatched >= health.LEAST_UNMATCHED:
         record["health"] += health.unmatched_labels()
+    if plan.forecasts:
+        _describe_forecasts(Parts.of(plan, names, state), record)
     if plan.shadow or standing.unusable:
         _describe_experts(Parts.of(plan, names, state), record)
     if plan.learner.describe and standing.has_description:
@@ -64,6 +66,14 @@ def report(plan: Plan, names: Sequence[str], state: Words, by_features: bool) ->
         if record.get("on_trial"):
             record["on_trial"] = [name for name in record["on_trial"] if name in weights and name not in plan.shadow]
     return record
+
+
+def _describe_forecasts(parts: Parts, record: dict[str, Any]) -> None:
+    plan = parts.plan
+    if parts.tail and plan.settings.quantiles:
+        record["coverage"] = parts.tail.coverage(plan)
+    if plan.learner.forecasts and plan.settings.parameters.get("context"):
+        record["health"] += health.ignored_features()
 
 
 def _describe_experts(parts: Parts, record: dict[str, Any]) -> None:
@@ -85,4 +95,6 @@ def _describe_experts(parts: Parts, record: dict[str, Any]) -> None:
     }
     if counts:
         record["unusable_advice"] = counts
-        record["health"] += health.bad_advice(plan.task, names, profiles, since)
+        record["health"] += health.bad_advice(
+            "quantiles" if plan.quantile_advice else plan.task, names, profiles, since
+        )

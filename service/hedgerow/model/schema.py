@@ -16,11 +16,14 @@ from numpy.typing import NDArray
 from hedgerow.errors import StateError
 from hedgerow.events.settings import STATE_FORMAT
 from hedgerow.jit import Words
+from hedgerow.learners.forecasts.state import SERIES
 from hedgerow.learners.interface import ACCOUNT, Layout
 from hedgerow.model import format_1
 from hedgerow.model.columns import Columns, shared_columns
+from hedgerow.model.forecasts.layout import SUMMARY
+from hedgerow.model.forecasts.tail import Tail
 from hedgerow.model.layout import DRAWN, LEDGER, NUMBER, PROFILE, TICKET, TICKET_WORDS
-from hedgerow.model.parts import UNNAMED, Parts, as_record, as_words, blank
+from hedgerow.model.parts import UNNAMED, Parts, as_record, as_words, blank, row_start
 from hedgerow.model.plan import Plan
 
 if TYPE_CHECKING:
@@ -32,7 +35,7 @@ Field = tuple[str, _Type, tuple[_Count, ...]]  # its name, its NumPy type, and i
 Arrays = dict[str, NDArray[Any]]
 
 
-class Fields(msgspec.Struct, frozen=True):
+class Fields(msgspec.Struct, frozen=True, omit_defaults=True):
     """The fields of each part of a state, in order. See ``layout`` for the order of the parts."""
 
     format: int
@@ -45,6 +48,8 @@ class Fields(msgspec.Struct, frozen=True):
     pair: _Count
     memo: tuple[Field, ...]
     memo_per_expert: _Count
+    summary: tuple[Field, ...] = ()  # These two are for a panel or quantiles; see ``forecasts.layout``.
+    series: tuple[Field, ...] = ()
 
 
 class Schema(msgspec.Struct, frozen=True):
@@ -83,7 +88,8 @@ def fields_of(plan: Plan) -> Fields:
         list_fields, (LEDGER, own.state, ACCOUNT, PROFILE, own.expert, own.memo)
     )
     version = len(plan.learner.upgrades)
-    return Fields(STATE_FORMAT, version, ledger, state, account, profile, expert, own.pair, memo, own.memo_per_expert)
+    parts = ledger, state, account, profile, expert, own.pair, memo, own.memo_per_expert
+    return Fields(STATE_FORMAT, version, *parts, *map(list_fields, (SUMMARY, SERIES) if plan.forecasts else ()))
 
 
 @lru_cache(maxsize=256)
@@ -112,13 +118,13 @@ def _format_1_fields(plan: Plan) -> dict[str, Any]:
 def load(plan: Plan, schema: bytes, stored: Words) -> tuple[Columns, Words, bool]:
     """The columns, a copy of the state as this release lays it out, and whether the columns are features."""
     columns, by_features, fields = (_read_small if len(schema) < 2**16 else _read)(plan, schema)
-    if fields is None:
+    if fields is None and not plan.forecasts:
         if len(stored) != plan.state_words(len(columns.names), by_features):
             raise _misfit("its length is not that of its fields")
         return columns, stored.copy(), by_features
     try:
-        return columns, _convert(plan, fields, columns.names, by_features, stored), by_features
-    except (ValueError, TypeError, KeyError, OverflowError) as error:
+        return columns, _convert(plan, fields or fields_of(plan), columns.names, by_features, stored), by_features
+    except (ValueError, TypeError, LookupError, OverflowError) as error:
         raise _misfit(str(error)) from None
 
 
@@ -142,6 +148,7 @@ def _misfit(why: str) -> StateError:
 
 def _convert(plan: Plan, fields: Fields, names: Sequence[str], by_features: bool, stored: Words) -> Words:
     d, experts = len(names), 0 if by_features else len(names)
+    stored, tail = _split_tail(fields, names, stored) if fields.series else (stored, None)
     arrays = _split(fields, {"ledger": 1, "state": 1, "account": experts, "profile": experts, "expert": d}, stored)
     rounds = arrays["ledger.rounds"] - arrays.get("ledger.unseen", 0)
     arrays["rounds"] = np.asarray(rounds)
@@ -154,7 +161,7 @@ def _convert(plan: Plan, fields: Fields, names: Sequence[str], by_features: bool
     ledgers, state = fill(np.zeros(1, LEDGER), "ledger", arrays), fill(blank(plan, "state", 1), "state", arrays)
     accounts = fill(np.zeros(experts, ACCOUNT), "account", arrays)
     profiles = fill(np.zeros(experts, PROFILE), "profile", arrays)
-    parts = Parts(plan, names, ledgers, as_words(state), accounts, profiles, rows)
+    parts = Parts(plan, names, ledgers, as_words(state), accounts, profiles, rows, tail)
     if (parts.ledger["capacity"], bool(parts.ledger["by_features"])) != (d, by_features):
         raise ValueError("its columns are not those that it names")
     if fields.format == 1:
@@ -162,9 +169,27 @@ def _convert(plan: Plan, fields: Fields, names: Sequence[str], by_features: bool
     elif (fields.memo, fields.memo_per_expert) != (fields_of(plan).memo, plan.shape.memo_per_expert):
         parts.forget_memos()
     state = parts.join()
-    if len(state) != plan.state_words(d, by_features):
+    if len(rows) != row_start(plan.shape, d):
         raise ValueError("its learner's rows have another length")
     return state
+
+
+def _split_tail(fields: Fields, names: Sequence[str], stored: Words) -> tuple[Words, Tail]:
+    """What comes before the summary and the series, and those with today's fields."""
+    size, summary, series = stored[-1:].view(np.int64).item(), _record(fields.summary), _record(fields.series)
+    start, cut = len(stored) - size, series.itemsize // 8
+    if start < 0 or size <= summary.itemsize // 8:
+        raise ValueError("its series do not fill it")
+    head, rows = np.split(stored[start:-1], [summary.itemsize // 8])
+    summaries = fill(np.zeros(1, SUMMARY), "summary", _named("summary", head.view(summary)))
+    if (width := summaries["width"].item()) not in (cut, cut + len(names)):
+        raise ValueError("its series do not fit its experts")
+    rows = rows.reshape(-1, width)
+    if series != SERIES:
+        named = _named("series", rows[:, :cut].copy().view(series).ravel())
+        own = as_words(fill(np.zeros(len(rows), SERIES), "series", named))
+        rows = np.hstack([own.reshape(len(rows), -1), rows[:, cut:]])
+    return stored[:start], Tail(summaries, rows, names[: width - cut])
 
 
 def _split(fields: Fields, counts: dict[str, int], stored: Words) -> Arrays:

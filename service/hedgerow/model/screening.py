@@ -7,6 +7,7 @@ from typing import Any
 from hedgerow.errors import InputError
 from hedgerow.events.base import LARGEST
 from hedgerow.events.config import Limits
+from hedgerow.model.forecasts.packing import Quantiles, read_quantiles
 from hedgerow.model.layout import FAULTS, Fault
 from hedgerow.model.packing import Scores, score_options
 from hedgerow.model.plan import Plan
@@ -26,8 +27,20 @@ def screen_numbers(plan: Plan, advice: Mapping[str, Any]) -> tuple[dict[str, flo
                     faults[name] = FAULTS[Fault.ADVICE_RANGE]
         elif value is not None:
             values[name], faults[name] = math.inf, f"advice.{name}: must be a number, as the tenant's task is number"
+            if isinstance(value, dict):
+                faults[name] += "; for quantiles, give it the settings `quantiles` and `quantile_advice`"
     _check_some_left(plan, values.keys() - faults.keys() if faults else values, faults)
     return values, faults
+
+
+def screen_quantiles(plan: Plan, advice: Mapping[str, Any]) -> tuple[dict[str, float], Faults, Quantiles]:
+    """As ``screen_numbers``, with each expert's median as its value. Then the quantiles, which are 0 if unusable."""
+    assert plan.forecasts
+    levels, middle = plan.forecasts.levels, plan.forecasts.middle
+    quantiles, faults = read_quantiles(levels, advice)
+    _check_some_left(plan, quantiles, faults)
+    values = {name: given[middle] for name, given in quantiles.items()} | dict.fromkeys(faults, math.inf)
+    return values, faults, quantiles | {name: [0.0] * len(levels) for name in faults}
 
 
 def screen_options(plan: Plan, advice: Mapping[str, Any] | None, limits: Limits) -> tuple[dict[str, Scores], Faults]:

@@ -32,7 +32,8 @@ def from_snapshot(snapshot: Snapshot, limits: Limits) -> Model:
         raise _refusal(f"it has format {snapshot.format}, and this release reads formats up to {STATE_FORMAT}")
     plan, names, unzip = plan_for(snapshot.settings), tuple(snapshot.columns), zlib.decompressobj()
     # Another release may have stored more fields than this one does, but not many times as many.
-    most = min(4 * 8 * plan.state_words(len(names), False), limits.state_bytes)
+    most = limits.state_bytes
+    most = most if plan.forecasts else min(4 * 8 * plan.state_words(len(names), False), most)
     try:
         data = unzip.decompress(base64.b64decode(snapshot.state, validate=True), most)
     except (binascii.Error, zlib.error, ValueError):

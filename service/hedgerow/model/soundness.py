@@ -20,6 +20,7 @@ def is_sound(model: Model, limits: Limits) -> bool:
         return bool(
             _columns_fit(model, parts, limits)
             and _counts_are_possible(parts)
+            and (parts.tail is None or parts.tail.is_sound())
             and (learner.check(model.plan.setup, parts.memory()) if learner.check else stays_finite(model, (), limits))
             and np.isfinite(list(model.report()["weights"].values())).all()
         )

@@ -12,6 +12,8 @@ from hedgerow.jit import Words
 from hedgerow.learners.interface import FEATURE
 from hedgerow.model.advice import SPARSE
 from hedgerow.model.context import pack_context
+from hedgerow.model.forecasts.layout import FORECAST
+from hedgerow.model.forecasts.tickets import is_same_place, medians_of, note_fits
 from hedgerow.model.layout import DRAWN, NUMBER, TICKET, TICKET_WORDS
 from hedgerow.model.model import Model
 from hedgerow.model.options import ADVISER, ADVISER_WORDS, HEADING, HEADING_WORDS, SCORE, SCORE_WORDS
@@ -57,7 +59,9 @@ def _read_option_scores(inputs: Words) -> _OptionScores:
 
 def repeats(model: Model, ticket: Words, question: Any, in_part: bool) -> bool:
     """Whether a question says what the ticket's did or, if ``in_part``, what some of its experts did."""
-    plan, inputs = model.plan, _split(ticket)[2]
+    plan, (head, values, inputs, memo, _) = model.plan, _split(ticket)
+    if head["form"] == FORECAST and not is_same_place(values, question):
+        return False
     if plan.hypotheses:
         return (
             np.array(plan.hypotheses.encode(question.instance, question.features), float).tobytes() == inputs.tobytes()
@@ -73,7 +77,8 @@ def repeats(model: Model, ticket: Words, question: Any, in_part: bool) -> bool:
     again: Mapping[str, Any]  # by name
     if plan.task == "number":
         first = {id: value for id, value in _read_numbers(inputs) if not math.isnan(value)}
-        given = (question.advice or {}).items()
+        advice = question.advice or {}
+        given = (medians_of(values, memo, advice) if plan.quantile_advice else advice).items()
         again = {
             name: value if isinstance(value, float | int) else math.inf for name, value in given if value is not None
         }
@@ -139,9 +144,16 @@ def _are_ids(model: Model, ids: list[int]) -> bool:
 
 def _number_fits(model: Model, head: Any, values: Words, inputs: Words, memo: Words) -> bool:
     shape, columns = model.plan.shape, int(model.ledger["columns"])
-    if head["form"] not in (NUMBER, DRAWN) or (len(values) and not 0 < values[0] < len(values)):
+    if head["form"] == FORECAST:
+        advisers = sum(not math.isnan(value) for _, value in _read_numbers(inputs))
+        if not note_fits(model, values, memo, advisers):
+            return False
+    elif head["form"] not in (NUMBER, DRAWN) or (len(values) and not 0 < values[0] < len(values)):
         return False
-    if head["generation"] == model.ledger["generation"] and not (
+    if model.plan.quantile_advice:
+        if head["form"] != FORECAST:
+            return False
+    elif head["generation"] == model.ledger["generation"] and not (
         shape.memo <= len(memo) <= shape.memo + shape.memo_per_expert * columns
     ):
         return False

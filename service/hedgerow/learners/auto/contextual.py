@@ -142,6 +142,7 @@ def update(r: Round, regrets: Words) -> None:
 _NARROW = guarded.guarded_learner(
     combine=combine, update=update, theorem=net.bound, linearised=False, check=lambda *_: True, shape=AUTO.shape
 )
+assert _NARROW.learn
 _predict, _learn = _NARROW.predict, _NARROW.learn
 
 

@@ -12,6 +12,9 @@ class Parameters(Settings):
     context: bool | None = Field(
         None, description="Whether to learn from `features` beside advice. The first question with both turns it on."
     )
+    panel: bool | None = Field(
+        None, description="Number task: whether to learn by `series` and `horizon`. The first of either turns it on."
+    )
     bandit: bool | None = Field(
         None, description="Choice task: whether to learn from the chosen loss alone. The first such label turns it on."
     )

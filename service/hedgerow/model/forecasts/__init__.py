@@ -1,0 +1,1 @@
+"""The number task of a tenant that has a panel of series, or publishes quantiles."""

@@ -2,6 +2,7 @@
 
 import pytest
 
+from hedgerow.engine.join.runner import Runner
 from tests.support.driving import SECOND, START, Driver, control, label, question
 
 A, B, C = question(1, {"a": 0}), question(1, {"b": 3}), question(1, {"c": 6})
@@ -74,3 +75,17 @@ def test_nothing_waits_for_an_expert_that_has_retired(driver):
     driver.send(A, B, C, control("retire", experts=["c"]))
     assert driver.engine.settings("acme")["experts"] == ["a", "b"]
     assert outcomes(driver.send(question(2, {"a": 0}), question(2, {"b": 1}))) == ["waiting", "answered"]
+
+
+def test_a_retry_is_known_when_it_was_deferred_behind_its_merged_question(driver, monkeypatch):
+    driver.options["take_turns"], begin_run, runs = True, Runner.begin_run, []
+    driver.restart()
+    driver.engine.warm_up()
+
+    def with_no_time_left_at_first(runner, turn):
+        begin_run(runner, turn)
+        runner.tally["spent"] = 0 if runs else 9 * turn
+        runs.append(turn)
+
+    monkeypatch.setattr(Runner, "begin_run", with_no_time_left_at_first)
+    assert outcomes(driver.send(A, B, C, A)) == ["waiting", "waiting", "answered", "duplicate"] and len(runs) > 1

@@ -156,6 +156,8 @@ class Intake:
             place = [part for part in (question.series, question.horizon) if part is not None]
             op["digest"] = xxh32_intdigest(_canonical((advice, question.features, question.instance, *place)))
         key = op["key"].tobytes()
+        if parts:  # It was merged before it was deferred.
+            self._merged.add(key)
         if not parts and (tenant.settings.experts or self._partition.gatherings.has(tenant.code, key)):
             self._gather(position, tenant, key, question)
         # A question that turns out to be a repeat must not bring in new experts.

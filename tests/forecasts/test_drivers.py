@@ -144,3 +144,18 @@ def test_a_damaged_import_is_refused_or_harmless(value):
             answer = loaded.answer(id, {"a": 0, "b": 1}, series=id % 2)
             assert np.isfinite([answer["prediction"], *answer["quantiles"].values()]).all(), at
             loaded.learn(id, 2)
+
+
+def test_a_large_panel_is_seldom_written_whole_and_restarts_from_a_long_journal():
+    driver, predictor = Driver(), Predictor(tenant="acme")
+    advice = {f"m{number}": float(number) for number in range(200)}
+    driver.send(*(question(f"first {id}", advice, series=id) for id in range(2000)))
+    for id in range(2000):
+        predictor.predict(f"first {id}", advice, series=id)
+    for id in range(40):
+        driver.send(label(f"first {id}", 150))
+        predictor.learn(f"first {id}", 150)
+    assert sum(key.startswith(b"t") for key in driver.store.entries) > 40
+    driver.restart()
+    ((_, answer),) = driver.send(question("last", advice, series=3))
+    assert answer["prediction"] == predictor.predict("last", advice, series=3)

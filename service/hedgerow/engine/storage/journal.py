@@ -19,7 +19,8 @@ from hedgerow.jit import Words, fields, inner, kernel, record, span, words, word
 from hedgerow.model.layout import copy, scratch_room, ticket_room
 from hedgerow.model.steps import ask, tell
 
-SLOTS = 12
+SLOTS, MOST_SLOTS = 12, 256
+LARGE = 100_000  # For each so many words of its state, a tenant gets SLOTS and LONGEST again: it costs more to write.
 BUFFER_WORDS = 2**20  # A tenant whose entries do not fit is stored whole.
 LONGEST = 2_000_000  # nanoseconds that a journal may take to run
 
@@ -58,7 +59,9 @@ def collect(buffer: Words, tenants: NDArray[np.int64], out: Words) -> None:
         head = head_at(heads[i])
         head.slot += 1
         head.journal_words += STORED_WORDS
-        if head.whole or head.slot == SLOTS or head.journal_words > head.state_size or head.journal_time > LONGEST:
+        times = max(head.state_size // LARGE, 1)
+        is_full = head.slot >= min(times * SLOTS, MOST_SLOTS) or head.journal_words > head.state_size
+        if head.whole or is_full or head.journal_time > times * LONGEST:
             head.generation += 1
             head.slot = head.journal_words = head.journal_time = head.journal_first = 0
         end, at = copy(words_at(heads[i], STORED_WORDS), out, end), head.journal_first

@@ -107,7 +107,7 @@ class Slots:
     def _read_head(self, tenant: Tenant, description: Description, head: memoryview) -> bytearray:
         """Give the tenant its latest stored head. Returns the entries of the journal since slot 0 was written."""
         entries, slot, generation = bytearray(), 0, description.generation
-        while tenant.description and slot + 1 < journal.SLOTS:
+        while tenant.description and slot + 1 < journal.MOST_SLOTS:
             stored = self._store.get(_SLOT_KEY(b"t", tenant.code, slot + 1))
             if stored is None or stored[generation] != head[generation]:
                 break

@@ -85,3 +85,11 @@ def test_a_table_teaches_them_and_other_levels_keep_what_was_learned():
     predictor.configure(quantiles=[0.16, 0.84])
     answer = predictor.answer(1, {"0": 99.7, "1": 100.0, "2": 100.3})
     assert list(answer["quantiles"].values()) == pytest.approx([99, 101], abs=0.3)
+
+
+def test_they_go_with_features_beside_the_advice():
+    (advice, labels), places = stream("normal", 200), [{"features": {"odd": turn % 2}} for turn in range(200)]
+    plain, ranged = Predictor(), Predictor(quantiles=LEVELS)
+    assert play(plain, advice, labels, 3, places)[0] == play(ranged, advice, labels, 3, places)[0]
+    first = ranged.answer("q", {"0": 1.0}, features={"odd": 1})
+    assert Predictor.load(ranged.save()).answer("q", {"0": 1.0}, features={"odd": 1}) == first

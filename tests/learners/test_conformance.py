@@ -114,7 +114,7 @@ def test_experts_join_sleep_and_leave_in_any_key_order(name):
             if question and use.takes != "instance":
                 asked[id] = question[use.takes]
                 absent = None if use.takes == "advice" else 0.0
-                respelt = {use.takes: {name: asked[id].get(name, absent) for name in reversed(EXPERTS)}}
+                respelt = question | {use.takes: {name: asked[id].get(name, absent) for name in reversed(EXPERTS)}}
                 respelt |= (
                     {"features": dict(reversed(question["features"].items()))} if "context" in use.switches else {}
                 )

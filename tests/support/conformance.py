@@ -50,6 +50,8 @@ class Use:
         if "context" in self.switches:
             features = {"place": rng.choice("pqr"), "hour": rng.randrange(3), "size": rng.random()}
             question["features"] = {name: value for name, value in features.items() if rng.random() < 0.9}
+        if "panel" in self.switches:
+            question |= {"series": rng.choice("pqr"), "horizon": rng.randrange(2)}
         return question
 
     def _advice(self, rng):
@@ -96,7 +98,9 @@ def every_use(name):
     uses = uses_of(name)
     assert uses, f"{name} accepts none of the settings that this file knows"
     if name == "auto":
-        uses += [replace(use, switches=("context",)) for use in uses if use.takes == "advice"]
+        advised = [use for use in uses if use.takes == "advice"]
+        uses += [replace(use, switches=("context",)) for use in advised]
+        uses += [replace(use, switches=("panel",)) for use in advised if use.task == "number"]
         uses += [Use(name, "choice", "square", "advice", None, on) for on in (("bandit",), ("bandit", "context"))]
     return uses
 

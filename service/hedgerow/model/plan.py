@@ -44,7 +44,7 @@ class Plan:
             self.learner = learner = learner.variant(parameters, self.task) or learner
         self.forecasts = None
         self.may_be_panel = settings.learner == "auto" and self.task == "number" and settings.hypotheses is None
-        if settings.quantiles or (self.may_be_panel and settings.parameters.get("panel")):
+        if settings.quantiles or learner.forecasts:
             from hedgerow.model.forecasts.setup import ForecastPlan
 
             self.forecasts = ForecastPlan(settings, learner, self.task, self.loss)

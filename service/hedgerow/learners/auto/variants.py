@@ -21,6 +21,8 @@ class Parameters(Settings):
 
 
 def variant(parameters: Parameters, task: str) -> Learner | None:
+    if parameters.panel and task == "number":
+        return resolve_name("hedgerow.learners.forecasts.panel:PANEL")
     if parameters.bandit and task == "choice":
         return resolve_name(f"hedgerow.learners.bandits.router:{'CONTEXTUAL_' * bool(parameters.context)}ROUTER")
     return resolve_name("hedgerow.learners.auto.contextual:CONTEXTUAL") if parameters.context else None

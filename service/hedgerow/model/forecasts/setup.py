@@ -8,7 +8,7 @@ import numpy as np
 from hedgerow.errors import InputError
 from hedgerow.events.settings import TenantSettings
 from hedgerow.jit import Words, entry_point
-from hedgerow.learners.forecasts.panel import PANEL, QUANTILE_PANEL
+from hedgerow.learners.forecasts.panel import QUANTILE_PANEL
 from hedgerow.learners.forecasts.state import Forecast
 from hedgerow.learners.interface import Learner, pack
 from hedgerow.model.forecasts import rounds, steps
@@ -25,9 +25,7 @@ class ForecastPlan:
         self.levels = tuple(sorted({*self.published, 0.5})) if self.quantile_advice else self.published
         self.middle = self.levels.index(0.5) if self.quantile_advice else 0
         self._check_fit(settings, learner, task, loss)
-        if settings.learner == "auto" and (self.quantile_advice or panel):
-            learner = QUANTILE_PANEL if self.quantile_advice else PANEL
-        self.learner = learner
+        self.learner = QUANTILE_PANEL if self.quantile_advice and settings.learner == "auto" else learner
 
     def _check_fit(self, settings: TenantSettings, learner: Learner, task: str, loss: str) -> None:
         if task != "number" or settings.hypotheses or learner.takes != ("advice",) or learner.extras:
@@ -36,7 +34,7 @@ class ForecastPlan:
             )
         if self.published and loss in ("log", "zero-one"):
             raise InputError(f"quantiles: the {loss} loss is for chances, which have none")
-        if self.quantile_advice and "choice" not in learner.tasks:
+        if self.quantile_advice and settings.learner != "auto" and "choice" not in learner.tasks:
             raise InputError(f"quantile_advice: the learner {settings.learner} cannot weigh quantiles; use auto")
 
     def wrap(self, words: Words, round_type: Any) -> Words:

@@ -243,3 +243,11 @@ async def test_over_kafka_async(worker, broker, tenant):
             await client.ask(tenant, 1, {"a": 1})
         with pytest.raises(HedgerowError, match=r"no topic absent\.predictions"):
             await anext(client.predictions())
+
+
+def test_forecasts_need_no_ids(client, tenant):
+    about = {"series": "north", "target_time": datetime(2024, 5, 2, tzinfo=UTC)}
+    answers = [client.ask(tenant, advice={"a": 1, "b": 3}, horizon=horizon, **about) for horizon in (2, 1)]
+    assert [(it.series, it.horizon) for it in answers] == [("north", 2), ("north", 1)]
+    assert [client.label(tenant, label=1, **about).status for _ in range(2)] == ["applied", "duplicate"]
+    assert [client.question(tenant, it.id).state for it in answers] == ["labelled"] * 2

@@ -43,6 +43,12 @@ troubles = st.one_of(
     st.builds(lambda tenant, id: {"tenant": tenant, "id": id, "pages": [id, 2]}, tenants, ids),
     st.sampled_from([(Kind.LABEL, b"{"), (Kind.LABEL, b'{"tenant":"x"}')]),
 )
+about = {"series": st.sampled_from("nns"), "target_time": st.sampled_from([START, START, START + 60])}
+forecasts = st.one_of(
+    st.builds(question, ids, advice, tenants, **about),
+    st.fixed_dictionaries({"tenant": tenants, "advice": advice, "horizon": st.integers(1, 3), **about}),
+    *[st.builds(label, st.none(), values, tenants, revision=st.sampled_from([None, 1, 2]), **about)] * 2,
+)
 starts = st.lists(st.sampled_from(TIMINGS), max_size=3).map(lambda some: DEFAULTS | dict(map(only, some)))
 
 
@@ -71,7 +77,7 @@ def play(defaults, stream, cuts, take_turns=False):
     driver.wait(0)
     midway = dict(driver.regret)
     driver.wait(1000)
-    assert not [key for key in driver.store.entries if key[:1] in b"plouwbr"]
+    assert not [key for key in driver.store.entries if key[:1] in b"plouwbrvq"]
     return driver, midway
 
 
@@ -93,10 +99,12 @@ def assert_alike(found, expected):
         assert (status, body | time) == (expected[0].replies[offset][0], expected[0].replies[offset][1] | time)
 
 
-everything = streams(st.one_of(rounds, rounds, rounds, rounds, retimings, troubles))
+everything = streams(st.one_of(rounds, rounds, rounds, rounds, retimings, troubles)) | streams(
+    st.integers(0, 9).flatmap(lambda die: forecasts if die > 2 else (rounds, retimings, troubles)[die])
+)
 
 
-@settings(max_examples=120)
+@settings(max_examples=160)
 @given(starts, everything)
 def test_batches_and_restarts_change_nothing(defaults, stream):
     whole = play(defaults, stream, cuts=False)
@@ -106,7 +114,7 @@ def test_batches_and_restarts_change_nothing(defaults, stream):
         assert cut[0].replies.keys() == whole[0].replies.keys()
 
 
-@settings(max_examples=120)
+@settings(max_examples=160)
 @given(starts, everything, st.integers(0, 2**32))
 def test_deferring_events_changes_nothing(defaults, stream, seed):
     """Tenants lose their turn at random: in the kernel, in the general path, and before they are loaded."""

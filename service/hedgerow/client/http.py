@@ -2,7 +2,7 @@
 
 import ssl
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
-from datetime import datetime
+from datetime import date
 from typing import Any, Self
 
 import msgspec
@@ -60,26 +60,29 @@ class AsyncClient:
     async def ask(
         self,
         tenant: str,
-        id: Id,
+        id: Id | None = None,
         advice: Mapping[str, Any] | None = None,
         *,
         features: Mapping[str, float | str] | None = None,
         instance: str | float | None = None,
         weight: float | None = None,
         meta: Any = None,
-        target_time: datetime | str | float | None = None,
+        series: Id | None = None,
+        horizon: int | None = None,
+        target_time: date | str | float | None = None,
     ) -> Prediction | Receipt:
         """Answer a question. A repeat gets its first answer, and one with other advice raises ``ConflictError``.
 
         Only a tenant with the setting ``experts`` gives a ``Receipt``: the question waits for other experts' advice.
         """
-        given = {"features": features, "instance": instance, "weight": weight, "meta": meta, "target_time": target_time}
+        given = {"features": features, "instance": instance, "weight": weight, "meta": meta}
+        given |= {"series": series, "horizon": horizon, "target_time": target_time}
         return _answer(await self._call("POST", "v1/questions", event(tenant=tenant, id=id, advice=advice, **given)))
 
     async def label(
         self,
         tenant: str,
-        id: Id,
+        id: Id | None = None,
         label: float | str | None = None,
         *,
         losses: Mapping[str, float] | None = None,
@@ -88,10 +91,13 @@ class AsyncClient:
         action: str | int | None = None,
         propensity: float | None = None,
         revision: int | None = None,
+        series: Id | None = None,
+        target_time: date | str | float | None = None,
     ) -> Receipt:
-        """Tell the truth about a question."""
+        """Tell the truth about a question, or about all those with this ``series`` and ``target_time``."""
+        about = {"id": id, "series": series, "target_time": target_time}
         chosen = {"loss": loss, "reward": reward, "action": action, "propensity": propensity}
-        told = event(tenant=tenant, id=id, label=label, losses=losses, revision=revision, **chosen)
+        told = event(tenant=tenant, **about, label=label, losses=losses, revision=revision, **chosen)
         return Receipt.model_validate(await self._call("POST", "v1/labels", told))
 
     async def access(

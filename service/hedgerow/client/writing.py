@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from datetime import datetime
+from datetime import date
 from typing import Any
 from uuid import uuid4
 
@@ -84,23 +84,26 @@ class EventWriter(ABC):
     async def ask(
         self,
         tenant: str,
-        id: Id,
+        id: Id | None = None,
         advice: Mapping[str, Any] | None = None,
         *,
         features: Mapping[str, float | str] | None = None,
         instance: str | float | None = None,
         weight: float | None = None,
         meta: Any = None,
-        target_time: datetime | str | float | None = None,
+        series: Id | None = None,
+        horizon: int | None = None,
+        target_time: date | str | float | None = None,
     ) -> None:
         """Write a question. Its answer comes in ``predictions``."""
-        given = {"features": features, "instance": instance, "weight": weight, "meta": meta, "target_time": target_time}
+        given = {"features": features, "instance": instance, "weight": weight, "meta": meta}
+        given |= {"series": series, "horizon": horizon, "target_time": target_time}
         await self._write(Kind.QUESTION, tenant=tenant, id=id, advice=advice, **given)
 
     async def label(
         self,
         tenant: str,
-        id: Id,
+        id: Id | None = None,
         label: float | str | None = None,
         *,
         losses: Mapping[str, float] | None = None,
@@ -109,10 +112,13 @@ class EventWriter(ABC):
         action: str | int | None = None,
         propensity: float | None = None,
         revision: int | None = None,
+        series: Id | None = None,
+        target_time: date | str | float | None = None,
     ) -> None:
-        """Tell the truth about a question."""
+        """Tell the truth about a question, or about all those with this ``series`` and ``target_time``."""
+        about = {"id": id, "series": series, "target_time": target_time}
         chosen = {"loss": loss, "reward": reward, "action": action, "propensity": propensity}
-        await self._write(Kind.LABEL, tenant=tenant, id=id, label=label, losses=losses, revision=revision, **chosen)
+        await self._write(Kind.LABEL, tenant=tenant, **about, label=label, losses=losses, revision=revision, **chosen)
 
     async def access(
         self,

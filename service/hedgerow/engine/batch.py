@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,6 +14,7 @@ from hedgerow.engine.backlog import Deferred
 from hedgerow.engine.gathering import Gathered
 from hedgerow.engine.join.operations import ASK, DONE, OPERATION, TELL
 from hedgerow.engine.tenant import Tenant
+from hedgerow.engine.truths import Truth
 from hedgerow.errors import InputError
 from hedgerow.events.columns import Events
 from hedgerow.events.inputs import Kind
@@ -28,13 +30,15 @@ pack_route = struct.Struct("=6q").pack
 
 
 class Batch:
-    """A *source* is an event's position, or a later number for a gathered question whose wait ended in this batch."""
+    """A *source* is an event's position, or a later number for a gathered question or a truth's copy."""
 
     def __init__(self, events: Events, resumed: Sequence[Deferred] | None = None) -> None:
         self.events, self.resumed = events, resumed
         self.ids, self.echoes = list(events.ids), dict(events.echoes)  # by source
         self.errors: dict[int, InputError] = {}
         self.merged: dict[int, tuple[str, Gathered]] = {}  # by source: the tenant's name, and the question
+        self.targets: dict[int, bytes] = {}  # by source: the key of a question's target; see ``engine.truths``
+        self.copies: dict[int, Truth] = {}  # by source: the truth that it carries to one question
         self.accesses: dict[int, Any] = {}
         self.names = list(map(itemgetter(0), events.groups))  # by group, like the next
         self.tenants: list[Any] = [None] * len(self.names)
@@ -61,6 +65,9 @@ class Batch:
     def record(self, source: int, time: int, clock: int = 0) -> Deferred:
         """A source as it came, or as it was merged."""
         inputs, is_event = self.events.inputs, source < len(self.operations)
+        if truth := self.copies.get(source):
+            value = b'{"id":%b,%b' % (msgspec.json.encode(self.ids[source]), truth.value[1:])
+            return Deferred(int(Kind.LABEL), value, time, clock, truth.origin)
         if source in self.merged:
             name, gathered = self.merged[source]
             origin = inputs.origin(source) if is_event else gathered.origin

@@ -13,6 +13,7 @@ from hedgerow.engine.feeds import Feed
 from hedgerow.engine.join import turns
 from hedgerow.engine.outbox import Outbox
 from hedgerow.engine.partition import Partition
+from hedgerow.engine.storage.rows import NEVER
 from hedgerow.engine.tenant import Tenant
 from hedgerow.errors import InputError
 from hedgerow.events.inputs import Control
@@ -56,6 +57,7 @@ class Controller:
         if (timeout < 0 or hold < 0 or default) and (tenant["pending"] or tenant["early_labels"]):
             self._partition.deadlines.retime(tenant)
         self._partition.gatherings.reconsider(tenant.code)
+        self._partition.truths.look_at(tenant.code, -NEVER)  # Their lifetime may have changed.
         tenant["configured"] = time
         self._tenants.touch(tenant, time)
         return True
@@ -63,7 +65,7 @@ class Controller:
     def turn_to_paging(self, tenant: Tenant) -> None:
         """Accesses decide the task of a tenant that has none set, and has had no question or label."""
         used = tenant["questions"] or tenant["early_labels"] or tenant["orphaned"] or self._has_history(tenant)
-        if tenant.settings.task is not None or used:
+        if tenant.settings.task is not None or used or self._partition.truths.waiting(tenant.code):
             raise InputError("tenant: it takes questions, not accesses; use another tenant, or set its task to paging")
         self._restart(tenant, tenant.settings.changed_by(TenantSettings(task="paging")))
         self._tenants.touch(tenant)
@@ -167,6 +169,7 @@ class Controller:
             for origin in origins:
                 outbox.forget_origin(origin)
         partition.gatherings.delete(code)
+        partition.truths.delete(code)
         partition.deadlines.forget(code)
         self._tenants.delete(tenant)
         outbox.result.regret.append((tenant.key, None))

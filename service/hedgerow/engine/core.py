@@ -25,6 +25,7 @@ from hedgerow.events.batches import Inputs, Origin, Result
 from hedgerow.events.codec import decode_batch
 from hedgerow.events.columns import Events
 from hedgerow.events.config import EngineConfig
+from hedgerow.events.decoding import address_of
 from hedgerow.events.settings import Snapshot
 from hedgerow.learners.draws import question_key
 from hedgerow.model.snapshots import to_snapshot
@@ -103,6 +104,8 @@ class Engine:
         partition, next_answer = self._partition, self.next_answer
         if partition.backlog.chunks or self._publisher.round or (next_answer and next_answer <= self._present):
             return True
+        if partition.truths.any_due(partition.clock):
+            return True
         return partition.timers.any_due(partition.clock) or partition.deadlines.is_overdue(partition.clock)
 
     @property
@@ -140,8 +143,8 @@ class Engine:
         return self._partition.tenants.names(after, most)
 
     def record(self, name: str) -> dict[str, Any] | None:
-        tenant = self._find(name)
-        return regret_record(tenant, self._partition.gatherings.count(tenant.code)) if tenant else None
+        tenant, gatherings, truths = self._find(name), self._partition.gatherings, self._partition.truths
+        return regret_record(tenant, gatherings.count(tenant.code), truths.waiting(tenant.code)) if tenant else None
 
     def settings(self, name: str) -> dict[str, Any] | None:
         tenant = self._find(name)
@@ -190,7 +193,8 @@ class Engine:
 
     def early_labels(self) -> Iterator[tuple[str | None, Origin]]:
         """The tenant and the origin of each label that waits for its question."""
-        return waiting_labels(self._partition.store)
+        yield from waiting_labels(self._partition.store)
+        yield from ((address_of(truth.value)[0], truth.origin) for truth in self._partition.truths.all_waiting())
 
     def _find(self, name: str) -> Tenant | None:
         self._partition.tenants.trim()
@@ -227,7 +231,23 @@ class Engine:
         if timers.any_due(self.clock):
             self._run_timers(timers.take_due(self.clock, DUE_AT_ONCE), outbox)
         partition.deadlines.sweep(self.clock, turns.nanoseconds() + turns.TURN)
+        self._forget_targets()
         outbox.end_labels()
+
+    def _forget_targets(self) -> None:
+        """A tenant that is behind may still need its targets, and is left for a later call."""
+        partition, truths, left, behind = self._partition, self._partition.truths, DUE_AT_ONCE, []
+        while left > 0 and (code := truths.take_due(self.clock)) is not None:
+            left -= 1
+            try:
+                if code in partition.backlog.chunks or partition.gatherings.due(code) < self.clock:
+                    behind.append(code)
+                elif (tenant := partition.tenants.by_code(code)) and not tenant.quarantine:
+                    left -= truths.expire(tenant, self.clock, DUE_AT_ONCE)
+            except CompilingError:
+                behind.append(code)
+        for code in behind:
+            truths.look_at(code, self.clock - 1)
 
     def _run_timers(self, codes: list[int], outbox: Outbox) -> None:
         partition = self._partition

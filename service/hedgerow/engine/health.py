@@ -33,11 +33,11 @@ def note_ignored(tenant: Tenant, fields: Sequence[str], time: int) -> None:
 def findings(tenant: Tenant, head: list[int]) -> list[dict[str, Any]]:
     """``head`` is the tenant's, as a list."""
     if tenant.quarantine or tenant.troubles or head[_SILENT] >= ENOUGH or head[_UNMATCHED] > WHOLE // 6:
-        return [{"code": code, "detail": detail} for code, detail in _find(tenant)]
+        return [{"code": code, "detail": detail} for code, detail in _find(tenant, head)]
     return []
 
 
-def _find(tenant: Tenant) -> Iterator[tuple[str, str]]:
+def _find(tenant: Tenant, head: list[int]) -> Iterator[tuple[str, str]]:
     if tenant.quarantine:
         yield "quarantined", quarantine_detail(tenant)
         return
@@ -49,9 +49,9 @@ def _find(tenant: Tenant) -> Iterator[tuple[str, str]]:
         )
         fix = "Check the job that sends the labels, and that label_timeout is long enough"
         yield "labels_stalled", f"{tenant['silent_questions']} questions have come in {silence} {since}{usual}. {fix}."
-    if tenant["unmatched"] > WHOLE // 6 and tenant["early_labels"] + tenant["orphaned"] >= ENOUGH:
-        seen = f"{tenant['early_labels']} wait for one, and {tenant['orphaned']} were orphaned"
-        fix = "Check that labels spell ids as questions do, and raise label_timeout if they come later than that"
+    if tenant["unmatched"] > WHOLE // 6 and head[AT["early_labels"]] + tenant["orphaned"] >= ENOUGH:
+        seen = f"{head[AT['early_labels']]} wait for one, and {tenant['orphaned']} were orphaned"
+        fix = "Check that labels spell ids or series as questions do, and raise label_timeout if they come later"
         yield "unmatched_labels", f"Many recent labels met no open question: {seen}. {fix}."
     troubles, now = tenant.troubles or Troubles(), tenant["time"]
     if reasons := [

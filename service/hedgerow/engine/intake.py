@@ -19,6 +19,7 @@ from hedgerow.engine.join import turns
 from hedgerow.engine.outbox import Outbox, check_answer_fits
 from hedgerow.engine.partition import Partition
 from hedgerow.engine.pipeline import Pipeline
+from hedgerow.engine.spreading import Spreader
 from hedgerow.engine.storage.rows import EARLY
 from hedgerow.engine.tenant import Tenant
 from hedgerow.errors import CompilingError, HedgerowError, InputError
@@ -43,6 +44,7 @@ class Intake:
     ) -> None:
         self._partition, self._pipeline, self._outbox, self._controller = partition, pipeline, outbox, controller
         self._batch, self._events, self._present = pipeline.batch, pipeline.batch.events, present
+        self._spreader = Spreader(partition, pipeline)
         self._merged: set[bytes] = set()  # the keys of the gathered questions that have been asked in this batch
 
     def take_all(self) -> None:
@@ -106,6 +108,8 @@ class Intake:
         except Exception as error:
             self._refuse(op, tenant, error)
             self._pipeline.run_again(position)
+            if tenant and tenant.code in self._partition.gatherings.open:
+                self._pipeline.flush(position + 1)  # Were it deferred later, it would meet other gatherings.
 
     def _take_for(self, position: int, tenant: Tenant, event: Any) -> None:
         op, kind = self._batch.operations[position], self._events.kinds[position]
@@ -122,6 +126,9 @@ class Intake:
             self._take_question(position, tenant, tenant.model)
         elif self._events.groups[op["group"]][1] is NUMERIC_LABEL:
             op["columns"] = 1
+        elif event.id is None:
+            if not self._spreader.take_truth(position, tenant, tenant.model, event):
+                self._defer(position, tenant.name)
         else:
             self._pipeline.point(op, pack_label(event))
 
@@ -163,12 +170,12 @@ class Intake:
         # A question that turns out to be a repeat must not bring in new experts.
         elif not (model.names and model.would_grow(question)) or self._is_fresh(position):
             try:
-                self._ask(op, tenant, model, question, parts)
+                self._ask(op, position, tenant, model, question, parts)
             except InputError:
                 if self._is_fresh(position):  # A retry gets its first answer, even if today's settings refuse it.
                     raise
 
-    def _ask(self, op: Any, tenant: Tenant, model: Model, question: Any, parts: list[int]) -> None:
+    def _ask(self, op: Any, position: int, tenant: Tenant, model: Model, question: Any, parts: list[int]) -> None:
         version = model.version
         check_answer_fits(model, question, self._partition.record_bytes)
         try:
@@ -180,6 +187,8 @@ class Intake:
                 self._pipeline.reroute(tenant.name)
         self._pipeline.point(op, np.array(parts, float).tobytes() + inputs if parts else inputs)
         op["kind"], op["head"], op["parts"] = ops.ASK, tenant.address, len(parts)
+        if question.series is not None and "target_time" in self._batch.echoes[op["source"]]:
+            self._spreader.follow_question(op, position, tenant, question.series)
 
     def _gather(self, position: int, tenant: Tenant, key: bytes, question: Any) -> None:
         op, gatherings, limits = self._batch.operations[position], self._partition.gatherings, self._partition.limits
@@ -220,7 +229,7 @@ class Intake:
             if tenant.name in self._pipeline.waiting:
                 op["head"], op["status"] = 0, ops.DEFERRED
                 return
-        self._ask(op, tenant, model, gathered, gathered.parts if len(gathered.parts) > 1 else [])
+        self._ask(op, position, tenant, model, gathered, gathered.parts if len(gathered.parts) > 1 else [])
 
     @cached_property
     def _known(self) -> list[bool]:
@@ -268,6 +277,8 @@ class Intake:
         if event.tenant in pipeline.waiting:
             self._defer(position, event.tenant)
             return
+        if tenant and running:
+            self._partition.truths.expire(tenant, int(op["clock"]))
         fresh = self._control_id(op, event, ops.PROBE) != ops.DUPLICATE
         try:
             if fresh and not self._controller.carry_out(event, int(op["time"]), self._outbox):

@@ -47,6 +47,7 @@ _REFUSALS = {
     ),
     ops.FULL: ("limit", "the tenant already has as many waiting questions or labels as limits.pending allows"),
 }
+_UNMET = "series: no question about this series and target_time was open within label_timeout of the label"
 
 
 def refusal(status: int, fault: int) -> tuple[str, str]:
@@ -155,6 +156,9 @@ class Outbox:
                 unknown = _Source("", 0, 0, None)  # that of a held label, or of the default
                 self._publish_rejection(source or unknown, *refusal(status, fault), time, tenant.name)
         runner.endings.clear()
+        for truth, time in self._partition.truths.orphans:
+            self._publish_rejection(_Source(*truth.origin, truth.value), "orphan", _UNMET, time)
+        self._partition.truths.orphans.clear()
 
     def forget_origin(self, origin: int) -> _Source:
         """Drop the note of where an early label came from, and return it."""

@@ -17,6 +17,7 @@ from hedgerow.engine.storage.schemas import Schemas
 from hedgerow.engine.storage.store import StateStore, Store
 from hedgerow.engine.storage.tenants import Tenants
 from hedgerow.engine.tenant import Tenant
+from hedgerow.engine.truths import Truths
 from hedgerow.events.config import EngineConfig
 
 
@@ -59,6 +60,7 @@ class Partition:
         )
         self.runner = Runner(self.blocks, self.schemas, tenants, self.timers, config.limits.pending)
         self.backlog, self.gatherings = Backlog(self.store), Gatherings(self.store)
+        self.truths = Truths(self.store, tenants)
         self.deadlines = Deadlines(
             self.store, self.blocks, tenants, self.timers, self.runner, self.backlog, self.gatherings
         )

@@ -16,10 +16,11 @@ from numpy.typing import NDArray
 from hedgerow.engine.backlog import Deferred
 from hedgerow.engine.batch import GENERAL, NUMERIC, PLAIN, ROUTE, Batch, pack_route, route_plain
 from hedgerow.engine.join import turns
-from hedgerow.engine.join.operations import DEFERRED, FORWARDED, OPERATION
+from hedgerow.engine.join.operations import ANSWERED, DEFERRED, FORWARDED, OPERATION
 from hedgerow.engine.outbox import Outbox
 from hedgerow.engine.partition import Partition
 from hedgerow.engine.tenant import Tenant
+from hedgerow.engine.truths import Asked
 from hedgerow.errors import CompilingError, InputError
 from hedgerow.events.columns import NUMERIC_LABEL, Experts
 from hedgerow.jit import address_of
@@ -115,6 +116,8 @@ class Pipeline:
 
     def _deliver(self, operations: NDArray[Any]) -> None:
         batch, backlog = self.batch, self._partition.backlog
+        if batch.targets:
+            self._list_questions(operations[operations["status"] == ANSWERED])
         if not self._outbox.deliver(batch, operations)[DEFERRED]:
             return
         deferred, replies = operations[operations["status"] == DEFERRED], batch.events.inputs.replies
@@ -127,6 +130,13 @@ class Pipeline:
             else:
                 self.left[tenant_code(name)].append(event)
             self.defer(name)
+
+    def _list_questions(self, answered: NDArray[Any]) -> None:
+        """List those that have a target under it, for its truth to find."""
+        batch, truths = self.batch, self._partition.truths
+        for source, group, stamp, clock, target in answered[["source", "group", "time", "clock", "target"]].tolist():
+            if key := batch.targets.get(source):
+                truths.add_question(batch.tenants[group], key, target, Asked(batch.ids[source], stamp), clock)
 
     @cached_property
     def _groups(self) -> dict[str | None, list[int]]:

@@ -53,7 +53,7 @@ class Publisher:
                 self._notes.append(self._note({code}))
                 continue
             if tenant:
-                record = regret_record(tenant, partition.gatherings.count(code))
+                record = regret_record(tenant, partition.gatherings.count(code), partition.truths.waiting(code))
                 result.regret.append((tenant.key, text := encode_within(record, partition.record_bytes)))
                 size += len(text)
                 partition.tenants.trim()

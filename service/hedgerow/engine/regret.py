@@ -25,8 +25,9 @@ _NOTHING_KNOWN: dict[str, Any] = {
 }
 
 
-def regret_record(tenant: Tenant, gathering: int) -> dict[str, Any]:
+def regret_record(tenant: Tenant, gathering: int, early_truths: int) -> dict[str, Any]:
     head = tenant.head[:STORED_WORDS].tolist()
+    head[AT["early_labels"]] += early_truths
     record = {"tenant": tenant.name, "time": head[_TIME], **_report(tenant), "gathering": gathering}
     record.update(zip(COUNTS, head, strict=False))
     record["label_delay"] = head[_DELAYS] / head[_LABELS] / 1000 if head[_LABELS] else None

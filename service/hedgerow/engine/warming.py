@@ -16,6 +16,7 @@ from hedgerow.engine.storage import journal, rows, schemas
 from hedgerow.events.batches import Inputs
 from hedgerow.events.codec import decode_batch
 from hedgerow.jit import address_of
+from hedgerow.model.calls import label_fault_packed
 
 
 def load_kernels(partition: Partition) -> None:
@@ -35,6 +36,7 @@ def load_kernels(partition: Partition) -> None:
     for array in (none, words, np.frombuffer(b"", np.int64), np.frombuffer(b"")):
         address_of(array)
     # These have no arguments with which they would do nothing.
+    _load(label_fault_packed, words, b"")
     _load(journal.replay, 0, words)
     _load(schemas.convert, words, 0, none, False, words, 0)
     _load(rows.stored_ticket, rowset, 0)

@@ -22,7 +22,7 @@ from hedgerow.events.batches import Inputs
 from hedgerow.events.columns import EXPERTS, NUMERIC_LABEL, Events, Experts
 from hedgerow.events.config import Limits
 from hedgerow.events.decoding import DECLINED, address_of, decode, plain_decoder, unknown_fields
-from hedgerow.events.inputs import Kind
+from hedgerow.events.inputs import Kind, forecast_id
 
 _QUESTION, _LABEL = int(Kind.QUESTION), int(Kind.LABEL)
 _NOT_PLAIN = (*DECLINED, TypeError, struct.error)
@@ -147,17 +147,20 @@ class _Batch:
             self._objects[position] = error.with_traceback(None)
             self._cells += self._firsts[()][None].setdefault(address_of(value)[0], position), "", numbers
             return
+        id = event.id
         self._objects[position], ignored = event, () if exact else unknown_fields(kind, value or b"")
         if kind == _QUESTION:
             self._note_question(position, event)
             experts, numbers = _numeric_advice(event)
         elif kind == _LABEL:
             self._note("revision", position, event.revision)
-            if isinstance(event.label, int | float):
+            if event.id is None:  # A truth, which its receipt names as it would a question.
+                id = forecast_id(event.series, event.target_time)
+            elif isinstance(event.label, int | float):
                 experts, numbers = NUMERIC_LABEL, NUMERIC_LABEL.pack(event.label)
         if experts:
             _habits.note_ignored(kind, ignored)
-        self._cells += self._firsts[ignored][experts].setdefault(event.tenant, position), event.id, numbers
+        self._cells += self._firsts[ignored][experts].setdefault(event.tenant, position), id, numbers
 
     def _note_question(self, position: int, event: Any) -> None:
         self._note("weight", position, event.weight)

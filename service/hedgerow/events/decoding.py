@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from pydantic_core import from_json
 
 from hedgerow.errors import InputError
-from hedgerow.events.base import LARGEST, NAME_LENGTH, Event, explained
+from hedgerow.events.base import LARGEST, NAME_LENGTH, Event, explained, milliseconds
 from hedgerow.events.batches import UNPACKED_BYTES, UNREAD
 from hedgerow.events.config import Limits
 from hedgerow.events.inputs import META_BYTES, MODELS, Kind
@@ -37,7 +37,9 @@ def _twin(kind: int, types: Mapping[str, Any], required: Container[str] = (), ig
     """
     model, types = MODELS[kind], {"tenant": _Name, "id": _Id, **types}
     members: list[Any] = [
-        (name, types[name]) if field.is_required() or name in required else (name, types.get(name), None)
+        (name, types[name])
+        if field.is_required() or name == "id" or name in required
+        else (name, types.get(name), None)
         for name, field in model.model_fields.items()
     ]
     names = {f"ignored_{number}": name for number, name in enumerate(ignored)}
@@ -78,6 +80,7 @@ _QUESTION_TYPES = {
     "weight": Annotated[float, msgspec.Meta(ge=0, le=LARGEST)] | None,
     "series": _Name | None,
     "horizon": Annotated[int, msgspec.Meta(gt=-(2**31), lt=2**31)] | None,
+    "target_time": _Name | None,
     "meta": Any,
 }
 _LABEL_TYPES = {"label": _Number | bool | _Name, "revision": Annotated[int, msgspec.Meta(ge=0, lt=2**53)] | None}
@@ -114,7 +117,9 @@ def _by_twin(kind: int, value: bytes) -> Any:
             meta = msgspec.json.encode(event.meta)
             if len(meta) > META_BYTES or meta.count(b"[") + meta.count(b"{") > SURE_DEPTH:
                 return None
-    except DECLINED:
+        if kind == Kind.QUESTION and event.target_time is not None:
+            milliseconds(event.target_time)
+    except (*DECLINED, ValueError):
         return None
     return event
 

@@ -1,14 +1,16 @@
 """The events that Hedgerow reads."""
 
 from collections.abc import Mapping
+from datetime import datetime, timedelta
 from enum import IntEnum
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, StrictBool, field_validator, model_validator
 from pydantic_core import to_json
+from xxhash import xxh3_128_hexdigest
 
 from hedgerow.errors import InputError
-from hedgerow.events.base import ByName, Event, Id, ListOf, Name, Number, Time
+from hedgerow.events.base import ByName, Event, Id, ListOf, Name, Number, Time, milliseconds
 from hedgerow.events.paging import Accesses as Accesses
 from hedgerow.events.settings import Snapshot, TenantSettings
 
@@ -17,12 +19,30 @@ Advice = _AnyNumber | StrictBool | Name | ListOf[Id] | ByName[_AnyNumber] | None
 Horizon = Annotated[int, Field(gt=-(2**31), lt=2**31, strict=True)]
 META_BYTES = 4096
 LEAST_PROPENSITY = 1e-12
+_FIRST, _LAST = -62_135_596_800_000, 253_402_300_799_999  # the milliseconds that a datetime can hold
+_NO_ID = "id: give it, or else both series and target_time"
+
+
+def forecast_id(series: str | None, target_time: str | float | None, horizon: int | None = None) -> str:
+    """The id of a question that has none. However its time is written, the id is the same.
+
+    >>> forecast_id("north", "2024-05-02", 3), forecast_id("north", "2024-05-02T10:30+02:00")
+    ('north@2024-05-02T00:00:00Z@3', 'north@2024-05-02T08:30:00Z')
+    """
+    if series is None or target_time is None:
+        raise ValueError(_NO_ID)
+    time = datetime(1970, 1, 1) + timedelta(milliseconds=min(max(milliseconds(target_time), _FIRST), _LAST))
+    name = series if len(series) <= 200 else series[:160] + xxh3_128_hexdigest(series.encode(errors="replace"))
+    return f"{name}@{time.isoformat()}Z" + ("" if horizon is None else f"@{horizon}")
 
 
 class Question(Event):
     """A request for a prediction."""
 
-    id: Id = Field(description='Unique within the tenant. 7 and "7" are one id.')
+    id: Id = Field(
+        default_factory=str,
+        description='Unique within the tenant. 7 and "7" are one id. Optional with `series` and `target_time`.',
+    )
     advice: ByName[Advice] | None = Field(
         None,
         description="Each expert's answer: a number, a class or action, a probability for each of those, a "
@@ -54,11 +74,18 @@ class Question(Event):
             raise ValueError(f"it has {size} bytes, and may have {META_BYTES}")
         return meta
 
+    @model_validator(mode="after")
+    def _has_an_id(self) -> Self:
+        self.id = self.id or forecast_id(self.series, self.target_time, self.horizon)
+        return self
+
 
 class Label(Event):
     """The truth about a question. It carries one of `label`, `losses`, `loss` and `reward`."""
 
-    id: Id = Field(description="The id of the question.")
+    id: Id | None = Field(None, description="The id of the question.")
+    series: Id | None = Field(None, description="With `target_time`, in place of `id`: for every question about them.")
+    target_time: Time | None = Field(None, description="With `series`, in place of `id`.")
     label: Number | StrictBool | Name | None = Field(None, description="The true number, class or chosen item.")
     losses: ByName[Number] | None = Field(None, description="Choice task: the loss of each expert or action.")
     loss: Number | None = Field(None, description="Choice task: the loss of the chosen action alone.")
@@ -77,6 +104,8 @@ class Label(Event):
             raise ValueError("label: give exactly one of label, losses, loss and reward")
         if self.propensity is not None and (self.action is None or (self.loss is None and self.reward is None)):
             raise ValueError("propensity: give it with `action`, and with `loss` or `reward`")
+        if self.id is None and (self.series is None or self.target_time is None):
+            raise ValueError(_NO_ID)
         return self
 
 

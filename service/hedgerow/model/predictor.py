@@ -35,6 +35,7 @@ from hedgerow.model.plain import plain
 from hedgerow.model.plan import plan_for
 from hedgerow.model.snapshots import from_snapshot, to_snapshot
 from hedgerow.model.table_run import run_table
+from hedgerow.model.targets import target_of
 from hedgerow.model.tickets import repeats
 from hedgerow.model.waiting import Saved, Waiting, echo_of
 
@@ -88,7 +89,7 @@ class Predictor:
 
     def predict(
         self,
-        id: Id,
+        id: Id | None = None,
         advice: Mapping[str, Any] | None = None,
         *,
         features: Mapping[str, float | str] | None = None,
@@ -106,7 +107,8 @@ class Predictor:
         """
         bare = meta is series is horizon is target_time is None
         echo = None if bare else {"meta": meta, "series": series, "horizon": horizon, "target_time": target_time}
-        ticket = self._ask(str(id), advice, features, instance, weight, echo, wait)
+        name = self._id_for(echo) if id is None else str(id)
+        ticket = self._ask(name, advice, features, instance, weight, echo, wait)
         if ticket is None:
             return None
         if not self._numeric:
@@ -115,7 +117,7 @@ class Predictor:
 
     def answer(
         self,
-        id: Id,
+        id: Id | None = None,
         advice: Mapping[str, Any] | None = None,
         *,
         features: Mapping[str, float | str] | None = None,
@@ -131,10 +133,15 @@ class Predictor:
         self._read: Question | None = None  # ``_ask`` leaves the question here, unless it takes the quick path.
         bare = meta is series is horizon is target_time is None
         echo = None if bare else {"meta": meta, "series": series, "horizon": horizon, "target_time": target_time}
-        ticket = self._ask(str(id), advice, features, instance, weight, echo, wait)
+        name = self._id_for(echo) if id is None else str(id)
+        ticket = self._ask(name, advice, features, instance, weight, echo, wait)
         if ticket is None:
             return None
-        return read_answer(ticket) | (echo_of(self._read) if self._read else {})
+        return read_answer(ticket) | (echo_of(self._read) if self._read else {}) | ({"id": name} if id is None else {})
+
+    def _id_for(self, echo: Echo) -> str:
+        with explained():
+            return Question(tenant=self._tenant, **_as_fields(echo)).id
 
     def _ask(
         self, id: str, advice: Any, features: Any, instance: Any, weight: Any, echo: Echo, wait: bool
@@ -144,7 +151,7 @@ class Predictor:
             return self._repeat(self._read)
         if len(self._pending) >= self._limits.pending:
             raise InputError(f"{len(self._pending)} questions wait, which is limits.pending: forget some", "limit")
-        key, call = question_key(self._code, id), None
+        key, call, target = question_key(self._code, id), None, None
         if echo is None and (weight is None or type(weight) is float) and 0 < len(id) <= NAME_LENGTH:
             scale = 1.0 if weight is None else weight
             try:
@@ -168,6 +175,7 @@ class Predictor:
             self._read, scale = question, 1.0 if question.weight is None else question.weight
             call = self._call(key, scale, self._model.pack(question, self._limits))
             self._waiting.merging.pop(id, None)
+            target = target_of(question)
         size = ask_packed(self._buffer, self._model.state, call)
         if size < 0:
             raise InputError(FAULTS[-size])
@@ -176,6 +184,11 @@ class Predictor:
             self._pending[id] = ticket
             if self._default is not None:
                 self._waiting.note_place(id)
+            if target:
+                self._waiting.targets.add(id, target)
+                if truth := self._waiting.targets.truths.get(target):
+                    self._pending[id] = ticket.copy()
+                    self._spread(truth, [id])
         return ticket
 
     def _switch(self, settings: TenantSettings | None) -> None:
@@ -209,12 +222,8 @@ class Predictor:
     def _question(self, id: str, advice: Any, features: Any, instance: Any, weight: Any, echo: Echo) -> Question:
         given = {"advice": plain(advice), "features": plain(features), "instance": plain(instance)}
         weight = weight.item() if isinstance(weight, np.generic) else weight
-        for name, value in (echo or {}).items():
-            if name == "target_time" and isinstance(value, date):
-                value = value.isoformat()
-            given[name] = plain(value) if name in ("series", "horizon") else value
         with explained():
-            return Question(tenant=self._tenant, id=id, weight=weight, **given)
+            return Question(tenant=self._tenant, id=id, weight=weight, **given, **_as_fields(echo))
 
     def _repeat(self, question: Question) -> Words:
         ticket, in_part = self._pending[question.id], bool(self._model.plan.settings.experts)
@@ -225,7 +234,7 @@ class Predictor:
 
     def learn(
         self,
-        id: Id,
+        id: Id | None = None,
         label: float | str | None = None,
         *,
         losses: Mapping[str, float] | None = None,
@@ -234,11 +243,19 @@ class Predictor:
         action: str | int | None = None,
         propensity: float | None = None,
         revision: int | None = None,
+        series: Id | None = None,
+        target_time: str | float | date | None = None,
     ) -> None:
         """Score the question of this id. If the label is refused, the question stays pending.
 
         With ``default_label`` or ``label_hold``, the label is held until ``forget``, and a higher revision replaces it.
+        With ``series`` and ``target_time`` in place of an id, it scores every question about them, even a later one.
         """
+        if id is None:
+            given = {"label": label, "losses": losses, "loss": loss, "reward": reward, "revision": revision}
+            given |= {"action": action, "propensity": propensity, "series": series, "target_time": target_time}
+            self._learn_truth(_as_fields(given))
+            return
         id = str(id)
         ticket = self._pending.get(id)
         if ticket is None:
@@ -265,8 +282,20 @@ class Predictor:
         if fault := tell_packed(self._buffer, self._model.state, ticket, call):
             raise InputError(FAULTS[fault])
         del self._pending[id]
-        if self._waiting.held:
+        if self._waiting.held or self._waiting.targets.by_id:
             self._waiting.remove(id)
+
+    def _learn_truth(self, fields: dict[str, Any]) -> None:
+        with explained():
+            truth = Label(tenant=self._tenant, **fields)
+        self._switch(switches.settings_for_label(self._model, truth, self._limits))
+        if fault := label_fault_packed(self._plan, pack_label(truth)):
+            raise InputError(FAULTS[fault])
+        self._spread(truth, self._waiting.targets.tell(truth))
+
+    def _spread(self, truth: Label, ids: list[str]) -> None:
+        for id in ids:
+            self.learn(id, **truth.model_dump(exclude={"tenant", "id"}))
 
     def forget(self, id: Id) -> None:
         """End a question's wait, as its timeout does in the service: learn its held label, or the default, if any."""
@@ -356,6 +385,13 @@ class Predictor:
 def _settings(learner: str | None, given: dict[str, Any]) -> TenantSettings:
     with explained():
         return TenantSettings.model_validate(given | ({"learner": learner} if learner else {}))
+
+
+def _as_fields(echo: Echo) -> dict[str, Any]:
+    given = {name: value if name == "meta" else plain(value) for name, value in (echo or {}).items()}
+    if isinstance(time := (echo or {}).get("target_time"), date | np.datetime64):
+        given["target_time"] = time.isoformat() if isinstance(time, date) else str(time.astype("datetime64[ms]"))
+    return given
 
 
 def _is_plain(instance: Any) -> bool:

@@ -17,6 +17,7 @@ from hedgerow.model.dry_run import stays_finite
 from hedgerow.model.merging import Merged
 from hedgerow.model.model import Model
 from hedgerow.model.packing import pack_label
+from hedgerow.model.targets import Targets, target_of
 from hedgerow.model.tickets import check_ticket
 
 
@@ -27,6 +28,8 @@ class Saved(msgspec.Struct, omit_defaults=True):
     tickets: msgspec.Raw = msgspec.Raw(schema.FORMAT_1_TICKET)  # their schema
     held: list[str] = []  # events, as JSON
     merging: dict[str, bytes] = {}  # as MessagePack, which can hold infinity
+    targets: dict[str, str] = {}  # by id
+    truths: list[str] = []  # events, as JSON
 
 
 class Waiting:
@@ -34,6 +37,7 @@ class Waiting:
         self.tickets: dict[str, Words] = {}  # of the pending questions, in the order of asking
         self.merging: dict[str, Merged] = {}  # questions that wait for more of the tenant's ``experts``
         self.held: dict[str, Label] = {}  # labels that wait for their question to be forgotten
+        self.targets = Targets()
         # With a default label: each question's place in the order of asking, and a heap of those with a held label.
         self.places: dict[str, int] = {}
         self._due: list[tuple[int, str]] = []
@@ -62,6 +66,7 @@ class Waiting:
         return _as_question(merged, question.id)
 
     def hold(self, label: Label) -> None:
+        assert label.id is not None
         first = self.held.get(label.id)
         if first is None and label.id in self.places:
             heapq.heappush(self._due, (self.places[label.id], label.id))
@@ -80,6 +85,7 @@ class Waiting:
     def remove(self, id: str) -> None:
         for kept in (self.tickets, self.merging, self.held, self.places):
             kept.pop(id, None)
+        self.targets.remove(id)
 
     def save(self, snapshot: dict[str, Any], tenant: str) -> Saved:
         return Saved(
@@ -89,6 +95,8 @@ class Waiting:
             msgspec.Raw(schema.ticket_schema()),
             [label.model_dump_json() for label in self.held.values()],
             {id: msgspec.msgpack.encode(merged) for id, merged in self.merging.items()},
+            self.targets.by_id,
+            [truth.model_dump_json(exclude_none=True) for truth in self.targets.truths.values()],
         )
 
     @classmethod
@@ -105,12 +113,15 @@ class Waiting:
             model.plan.learner.labelled and stays_finite(model, waiting.tickets.values(), limits)
         ):
             raise ValueError("a pending question is damaged")
-        waiting.held = {label.id: label for label in map(Label.model_validate_json, saved.held)}
+        waiting.held = {label.id or "": label for label in map(Label.model_validate_json, saved.held)}
         for id, stored in saved.merging.items():
             waiting.merging[id] = msgspec.msgpack.decode(stored, type=Merged)
             _as_question(waiting.merging[id], id)
-        if not waiting.tickets.keys() >= waiting.held.keys():
-            raise ValueError("a held label has no question")
+        for id, target in saved.targets.items():
+            waiting.targets.add(id, target)
+        waiting.targets.truths.update({target_of(it) or "": it for it in map(Label.model_validate_json, saved.truths)})
+        if not waiting.tickets.keys() >= {*waiting.held, *saved.targets}:
+            raise ValueError("a held label or a target has no question")
         return waiting
 
 

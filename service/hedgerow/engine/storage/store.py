@@ -13,6 +13,8 @@ t     a tenant's code, a slot    its counters, with its learner's state in slot 
 r     a tenant's code            a note that its deadlines have changed since some of its rows were written
 g     a tenant's code            its page-replacement feed
 w     a tenant's code, an id     a question that waits for more advice
+v     a tenant's code, a target  a series at a target time: its truth, and how many questions are about it
+q     a target, a number         one of those questions
 b     a tenant's code, a number  events that wait for the tenant's turn
 p     a block number             rows: pending questions, labels that wait, and remembered ids
 l     a group of blocks          which of their rows are live

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 from pydantic_core.core_schema import DictSchema, ModelSchema
 
-from hedgerow.events.inputs import Control, Label
+from hedgerow.events.inputs import Control, Label, Question
 
 Document = dict[str, Any]
 _COMPONENT = "#/components/schemas/{model}"
@@ -21,9 +21,11 @@ def _only_with(action: str, field: str) -> Document:
     return {"if": {"properties": {"action": {"const": action}}}, "then": _given(field), "else": {"not": _given(field)}}
 
 
+_ADDRESSED = {"anyOf": [_given("id"), {"allOf": [_given("series"), _given("target_time")]}]}
 # What the models' validators require of their fields together.
 _RULES: dict[type, Document] = {
-    Label: {"oneOf": [_given("label"), _given("losses"), _given("loss"), _given("reward")]},
+    Question: _ADDRESSED,
+    Label: _ADDRESSED | {"oneOf": [_given("label"), _given("losses"), _given("loss"), _given("reward")]},
     Control: {"allOf": [_only_with("configure", "settings"), _only_with("import", "snapshot")]},
 }
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from hedgerow.learners.registry import register as register
     from hedgerow.model.predictor import Predictor as Predictor
     from hedgerow.paging.follower_cache import FollowerCache as FollowerCache
+    from hedgerow.replay.frames import backtest as backtest
 
 _HOMES = {
     "FollowerCache": "paging.follower_cache",
@@ -19,6 +20,7 @@ _HOMES = {
     "InputError": "errors",
     "Predictor": "model.predictor",
     "RedisFollower": "client.redis",
+    "backtest": "replay.frames",
     "boost": "boosting.boost",
     "register": "learners.registry",
     "solve_game": "games.solve",

@@ -8,6 +8,7 @@ import pytest
 import trustme
 
 from tests.support.deployment import until
+from tests.support.forecasts import HUB, day, hub_rows, hub_truths
 from tests.support.replaying import read_lines, replay, run, write
 from tests.support.server import Server
 from tests.support.services import ACME, ADMIN, embedded, tenant, worker  # noqa: F401
@@ -169,3 +170,16 @@ def test_a_table_means_the_same_sent_as_replayed(embedded, tenant, tmp_path, tex
     assert sent.record["rejected"] == 0 and note in sent.err and note in replayed.err
     assert record_of(embedded, tenant)["expert_losses"] == replayed.record["expert_losses"] == losses
     assert read_lines(tmp_path / "sent") == read_lines(tmp_path / "replayed")
+
+
+def test_a_hub_is_sent_as_it_is_replayed_and_waits_for_its_last_truths(embedded, tenant, tmp_path):
+    known = [row for row in hub_truths() if row[:2] != ("06", day(56))]
+    table, labels = write(tmp_path / "hub.csv", [HUB, *hub_rows()]), write(tmp_path / "truths.csv", known)
+    options = ["--labels", labels, "--learner", "auto", "--tenant", tenant, "--id-prefix", "r"]
+    expected = replay(table, *options, "--predictions", tmp_path / "expected.csv").record
+    assert send(embedded, table, *options, "--predictions", tmp_path / "sent.csv").record["rejected"] == 0
+    assert (tmp_path / "sent.csv").read_text() == (tmp_path / "expected.csv").read_text()
+    assert learned(record_of(embedded, tenant)) == learned(expected) and expected["pending"] == 2
+    truth = write(tmp_path / "truth.jsonl", [{"series": "06", "target_time": day(56), "label": 408}])
+    assert send(embedded, truth, "--tenant", tenant).record["labels"] == 1
+    assert record_of(embedded, tenant)["pending"] == 0

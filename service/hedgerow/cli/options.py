@@ -91,10 +91,12 @@ def reading_options(command: Command) -> Command:
         "columns",
         metavar="ROLE=NAME",
         multiple=True,
-        help="The column for tenant, id, time, label, label_time, weight or revision, if it has another name. "
+        help="The column for tenant, id, time, label, label_time, weight, revision, series, target_time or horizon, "
+        "or for a long table's expert, quantile or value, if it has another name. "
         "Repeat feature=NAME for each column of context.",
     )
     @click.option("--label", metavar="COLUMN", help="Short for --column label=COLUMN.")
+    @click.option("--labels", metavar="FILE", type=FILE, help="A table of truths, by id or by series and target time.")
     @click.option("--use", metavar="COLUMN", multiple=True, help="Take only these columns as experts or features.")
     @click.option("--ignore", metavar="COLUMN", multiple=True, help="Leave out a column.")
     @click.option("--features", is_flag=True, help="The columns are features, though the learner also takes advice.")
@@ -103,7 +105,7 @@ def reading_options(command: Command) -> Command:
     @click.option("--id-prefix", metavar="TEXT", help="A table with no ids gets its row numbers, after this text.")
     @wraps(command)
     def gather(columns: tuple[str, ...], label: str | None, **arguments: Any) -> None:
-        names = ("delay", "tenant", "use", "ignore", "features", "sort", "day_first", "id_prefix")
+        names = ("delay", "labels", "tenant", "use", "ignore", "features", "sort", "day_first", "id_prefix")
         reading = {name: value for name in names if (value := arguments.pop(name)) is not None}
         marked = [pair for pair in columns if pair.partition("=")[0].strip() == "feature"]
         context = [_roles([pair])["feature"] for pair in marked]

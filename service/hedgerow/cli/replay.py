@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,6 @@ from hedgerow.cli.options import FILE, OUTPUT, parse_pairs, reading_options, set
 from hedgerow.cli.output import json_option, print_json, print_table, printable, progress
 
 if TYPE_CHECKING:
-    from hedgerow.events.settings import TenantSettings
     from hedgerow.replay.backtest import Backtest, Outcome
     from hedgerow.replay.rejections import Rejections
 
@@ -83,36 +83,28 @@ def command(
 
     FILE holds events as JSON Lines in their order of arrival, or is a table (CSV, TSV or Parquet) with a column for
     each expert, `label`, and optionally `tenant`, `id`, `time`, `label_time` and `weight`. "-" is standard input.
+    Forecasts may have `series`, `target_time` and `horizon`. statsforecast's and the hubverse's tables need no option.
     """
     from hedgerow.events.config import read_engine_config
     from hedgerow.replay.backtest import Backtest
     from hedgerow.replay.batches import Reading
-    from hedgerow.replay.clock import longest_wait
-    from hedgerow.replay.contenders import contenders
     from hedgerow.replay.exports import prediction_columns, records_to
+    from hedgerow.replay.setup import set_up
     from hedgerow.replay.sources import as_file, open_source
-    from hedgerow.replay.states import ANY_TENANT, read_states
+    from hedgerow.replay.states import read_states
 
-    check_outputs([file, config], [predictions, report, export, rejected])
+    check_outputs([file, config, reading.get("labels")], [predictions, report, export, rejected])
     if len(learners) > 1 and (export or warm_start):
         raise click.UsageError("--export and --warm-start hold the state of one learner, so choose one")
-    field = contenders(read_engine_config(config), learners, settings)
     warm = read_states(warm_start) if warm_start else {}
-    used: list[TenantSettings] = [each.config.settings_for(at) for each in field for at in (None, *each.config.tenants)]
-    used += [start.settings for start in warm.values()]
-
-    def settings_for(tenant: str) -> "list[TenantSettings]":
-        start = warm.get(tenant) or warm.get(ANY_TENANT)
-        return [start.settings] if start else [each.settings_for(tenant) for each in field]
-
     shown = REPORTED if report else 0 if as_json else LISTED
     with ExitStack() as stack:
-        how = Reading(**reading, pace=any(map(longest_wait, used)))
-        source = open_source(stack.enter_context(as_file(file)), how, settings_for)
+        opening = partial(open_source, stack.enter_context(as_file(file)))
+        source, field, used = set_up(opening, Reading(**reading), read_engine_config(config), learners, settings, warm)
         rejections = stack.enter_context(rejections_of(file, rejected, strict))
         wanted = math.inf if oracles else shown, chart if report else None
         backtest = stack.enter_context(Backtest(source, field, rejections, warm, *wanted))
-        columns = prediction_columns(used, len(field) > 1)
+        columns = prediction_columns(used, len(field) > 1, source.echoed)
         write = stack.enter_context(records_to(predictions, columns)) if predictions else None
         with progress(f"Replaying {file.name}", source.path.stat().st_size) as advance:
             backtest.run(write, advance, settle)

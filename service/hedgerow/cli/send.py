@@ -71,7 +71,7 @@ def command(
     """
     if broker and (url or key_file or ca_file or predictions):
         raise click.UsageError("--url, --key-file, --ca-file and --predictions are for HTTP, and --broker is for Kafka")
-    check_outputs([file, config, key_file, ca_file], [predictions, rejected])
+    check_outputs([file, reading.get("labels"), config, key_file, ca_file], [predictions, rejected])
     defaults, sent, taken = read_engine_config(config), Counter[int](), 0
     with explained():
         change = TenantSettings.model_validate(settings)
@@ -90,8 +90,11 @@ def command(
         path = stack.enter_context(as_file(file))
         how = Reading(id_prefix=mark_of(path))._replace(**reading)
         source = open_source(path, how, settings_for)
+        if source.levels and not any(each.quantiles for each in used):  # A table of quantiles brings its levels.
+            settings = settings | {"quantiles": list(source.levels)}
+            used = [each.changed_by(TenantSettings(quantiles=settings["quantiles"])) for each in used]
         rejections = stack.enter_context(rejections_of(file, rejected, strict))
-        columns = prediction_columns(used or [defaults.defaults.changed_by(change)], several=False)
+        columns = prediction_columns(used or [defaults.defaults.changed_by(change)], False, source.echoed)
         write = stack.enter_context(records_to(predictions, columns)) if predictions else None
         with progress(f"Sending {file.name}", path.stat().st_size) as advance:
             for parcel in parcels(source, how.id_prefix, advance):

@@ -9,7 +9,7 @@ from hedgerow.events.batches import Result
 from hedgerow.events.settings import Snapshot, TenantSettings
 from hedgerow.learners.losses import CODES
 from hedgerow.model.plan import Plan, plan_for
-from hedgerow.replay.batches import Source
+from hedgerow.replay.batches import Batch, Source
 from hedgerow.replay.clock import Arrivals
 from hedgerow.replay.contenders import Contender
 from hedgerow.replay.curves import Curves
@@ -65,11 +65,18 @@ class Backtest:
         for part in filter(None, (*self.trials, self._learned)):
             part.close()
 
-    def run(self, predictions: Writer | None, advance: Callable[[float], None], settle: bool | None = None) -> None:
+    def run(
+        self,
+        predictions: Writer | None,
+        advance: Callable[[float], None],
+        settle: bool | None = None,
+        see: Callable[[Batch], None] = lambda _: None,
+    ) -> None:
         """``settle`` says whether time runs on after the file. By default it does unless the file is cut off."""
         for batch in self.source.batches(advance):
             self.rejections.add_faults(self.source)
             self._arrivals.see(batch)
+            see(batch)
             for part in self.curves.cut(batch) if self.curves else [batch]:
                 for trial in self.trials:
                     self._report(trial, trial.take(part, predictions is not None), predictions)
@@ -177,4 +184,6 @@ class Backtest:
 def _loss_name(plan: Plan) -> str:
     if plan.task in ("ranking", "choice"):
         return plan.task
+    if plan.settings.quantile_advice:
+        return "pinball"
     return f"pinball {plan.settings.quantile:g}" if plan.loss == "pinball" else plan.loss

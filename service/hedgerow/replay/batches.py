@@ -9,6 +9,7 @@ from hedgerow.events.batches import Inputs
 from hedgerow.events.rounds import Rounds
 from hedgerow.events.settings import TenantSettings
 from hedgerow.jit import Ints
+from hedgerow.tables import Table
 from hedgerow.tables.notes import Notes
 
 DEFAULT_TENANT = "default"
@@ -20,6 +21,7 @@ class Reading(NamedTuple):
 
     tenant: str | None = None  # for events that name none
     delay: int | None = None
+    labels: Path | Table | None = None  # the truths, if they are in a table of their own
     id_prefix: str = ""  # for the rows of a table that has no ids
     columns: Mapping[str, str] = {}  # by role: the name of the column that has it
     use: Sequence[str] = ()  # the only columns to use
@@ -71,6 +73,8 @@ class Source:
     one_tenant: bool = False  # whether it is sure to have no more
     paced_delay: int | None = None  # for a table that is paced: the rows after which a label lands
     longest_delay: float = 0.0  # of a label so far, in seconds
+    echoed: Sequence[str] = ()  # which of series, target_time and horizon a table gives its questions
+    levels: Sequence[float] = ()  # of the quantiles that a table holds
 
     def batches(self, advance: Callable[[float], None]) -> Iterator[Batch]:
         """``advance`` is told of the bytes read."""

@@ -36,19 +36,33 @@ def records_to(path: Path, columns: Iterable[str]) -> Iterator[Writer]:
         table.writerow(names)
 
         def write(records: list[bytes]) -> None:
-            rows = decode(b"\n".join(records))
+            rows = list(map(flattened, decode(b"\n".join(records))))
             table.writerows(zip(*(_cells([row.get(name) for row in rows]) for name in names), strict=True))
 
         yield write
 
 
-def prediction_columns(settings: Iterable[TenantSettings], several: bool) -> list[str]:
-    columns = ["tenant", "id", *["learner"] * several, "prediction", "rounds"]
+def prediction_columns(settings: Iterable[TenantSettings], several: bool, echoed: Iterable[str] = ()) -> list[str]:
+    return ["tenant", "id", *echoed, *["learner"] * several, *answer_columns(settings)]
+
+
+def answer_columns(settings: Iterable[TenantSettings]) -> list[str]:
+    columns = ["prediction", "rounds"]
     for plan in (plan_for(each) for each in settings if each.task != "paging"):
         numeric = plan.task == "number"
         columns += ["probability"] * (numeric and plan.loss == "zero-one") + ["probabilities"] * (not numeric)
         columns += plan.learner.extras
+        columns += [f"q{level!r}" for level in plan.settings.quantiles or ()]
     return list(dict.fromkeys(columns))
+
+
+def flattened(record: dict[str, Any]) -> dict[str, Any]:
+    """
+    >>> flattened({"quantiles": {"0.05": 80}})["q0.05"]
+    80
+    """
+    levels = record.get("quantiles")
+    return record | {f"q{float(level)!r}": value for level, value in levels.items()} if levels else record
 
 
 def _cells(values: list[Any]) -> list[Any]:

@@ -40,8 +40,10 @@ ROLES = {
     "instance": Role({"instance"}),
 }
 
+PANEL_ROLES = ("series", "target_time", "horizon", "expert", "quantile", "value")  # See ``replay.panels``.
 LOSSES = "losses."  # starts the name of a column with the loss of one expert or action
 _WHOLE = re.compile(r"(-?[0-9]+)\.0+")
+_INTERVAL = re.compile(r".+-(lo|hi)-[0-9.]+|yhat_(lower|upper)", re.IGNORECASE)  # statsforecast's and Prophet's
 _WHY = {
     "date": "holds dates",
     "index": "is an index",
@@ -84,10 +86,10 @@ def find_roles(table: Table, reading: Reading, settings: Sequence[TenantSettings
     elif "label" not in places and any(plan_for(each).learner.labelled for each in settings):
         raise InputError(f"{_lacks(table, 'label')}: name it with --label")
     roles = Roles(form, places, {}, losses)
-    context = [_named(table, name) for name in dict.fromkeys(reading.context)]
+    context = [place_of(table, name) for name in dict.fromkeys(reading.context)]
     if places.get("label") in context or {*losses.values(), places.get("loss"), places.get("reward")} & {*context}:
         raise InputError("--column feature: what is to be predicted cannot also be a feature")
-    taken = {*places.values(), *losses.values(), *context, *(_named(table, name) for name in reading.ignore)}
+    taken = {*places.values(), *losses.values(), *context, *(place_of(table, name) for name in reading.ignore)}
     free = [place for place in range(len(table.names)) if place not in taken]
     if "label_time" in places and "time" not in places and reading.delay is None:
         places["time"] = _only_date(table, free)
@@ -96,12 +98,12 @@ def find_roles(table: Table, reading: Reading, settings: Sequence[TenantSettings
     if "weight" in places and "weight" not in reading.columns:
         table.notes.add(f"{table.sample.title(places['weight'])} weighs each round; --ignore leaves it out")
     if form == "choice" and reading.features:
-        context += [_named(table, name) for name in reading.use] or _likely_inputs(table, roles, free)
+        context += [place_of(table, name) for name in reading.use] or _likely_inputs(table, roles, free)
     elif form == "choice" and "action" in places and not reading.use:
         for place in free:
             table.notes.add(f"{table.sample.title(place)} is left out; --column feature=NAME or --use NAME takes it")
     elif form != "instance":
-        chosen = [_named(table, name) for name in reading.use] or _likely_inputs(table, roles, free)
+        chosen = [place_of(table, name) for name in reading.use] or _likely_inputs(table, roles, free)
         roles.inputs = _by_name(table, chosen, places)
     if form == "features":
         roles.inputs |= _by_name(table, context, places)
@@ -133,10 +135,12 @@ def find_columns(table: Table, reading: Reading) -> dict[str, int]:
     places: dict[str, int] = {}
     for role, name in reading.columns.items():
         if role not in ROLES:
-            raise InputError(f"--column {role}: there is no such role, only {', '.join(ROLES)}, feature")
-        places[role] = _named(table, name)
-    spoken_for = {*places.values(), *(_named(table, name) for name in reading.ignore)}
-    experts = {_named(table, name) for name in reading.use}
+            raise InputError(
+                f"--column {role}: there is no such role, only {', '.join([*ROLES, *PANEL_ROLES])}, feature"
+            )
+        places[role] = place_of(table, name)
+    spoken_for = {*places.values(), *(place_of(table, name) for name in reading.ignore)}
+    experts = {place_of(table, name) for name in reading.use}
     for role in ROLES:
         found = None if role in places else table.find(role)
         if found is not None and found not in spoken_for and not (ROLES[role].event and found in experts):
@@ -154,14 +158,14 @@ def _form(settings: Sequence[TenantSettings], features: bool) -> Form:
         )
     if plans[0].task != "number":
         return plans[0].task  # type: ignore[return-value]
-    if not features and all(plan.plain and "advice" in plan.learner.takes for plan in plans):
+    if not features and all((it.plain or it.forecasts) and "advice" in it.learner.takes for it in plans):
         return "numbers"
     if unable := [plan for plan in plans if not plan.hypotheses and "features" not in plan.learner.takes]:
         raise InputError(f"the table is read as features, and the learner {unable[0].settings.learner} takes advice")
     return "features"
 
 
-def _named(table: Table, name: str) -> int:
+def place_of(table: Table, name: str) -> int:
     place = table.names.index(name) if name in table.names else table.find(name)
     if place is None:
         raise InputError(_lacks(table, name))
@@ -193,6 +197,9 @@ def _likely_inputs(table: Table, roles: Roles, free: list[int]) -> list[int]:
             chosen.append(place)
         elif kind != "empty":
             left_out[place] = _WHY.get(kind, "has no name")
+    if roles.form == "numbers" and (bounds := [at for at in chosen if _INTERVAL.fullmatch(table.names[at])]):
+        table.notes.add(f"{len(bounds)} column(s) such as {table.names[bounds[0]]!r} bound intervals, and are left out")
+        chosen = [place for place in chosen if place not in bounds]
     if label is not None and len(chosen) > 1:
         left_out |= {
             place: f"{why}; --use names the experts" for place, why in not_forecasts(table, chosen, label).items()

@@ -76,12 +76,12 @@ class RowBatch:
         events = self.kinds, self.row, self.times
         weights = None if (rows.weights == 1).all() else rows.weights
         cells = rows.questions, rows.labels
-        return Rounds(tenants, names.experts, tenant, self._ids(), *cells, *events, self._origin, weights)
+        return Rounds(tenants, names.experts, tenant, self.ids(), *cells, *events, self._origin, weights)
 
     def inputs(self) -> Inputs:
         if self.rounds:
             return self.rounds.inputs()
-        ids, rows, kinds = self._ids(), self.rows, self.kinds.tolist()
+        ids, rows, kinds = self.ids(), self.rows, self.kinds.tolist()
         values = [
             encode({"tenant": tenant, "id": ids[row]} | (rows.questions if kind == Kind.QUESTION else rows.labels)[row])
             for kind, row, tenant in zip(kinds, self.row.tolist(), self.tenants, strict=True)
@@ -92,7 +92,7 @@ class RowBatch:
         used, row = np.unique(self.row[start:stop], return_inverse=True)
         return RowBatch(self.names, self.rows.take(used), self.kinds[start:stop], row, self.times[start:stop])
 
-    def _ids(self) -> list[str]:
+    def ids(self) -> list[str]:
         ids, prefix = self.rows.ids, self.names.id_prefix
         return ids.tolist() if ids.dtype == object else [f"{prefix}{number}" for number in ids.tolist()]
 

@@ -11,8 +11,10 @@ from tempfile import TemporaryDirectory
 from hedgerow.errors import InputError
 from hedgerow.replay.batches import Reading, SettingsFor, Source
 from hedgerow.replay.json_lines import JsonLines
-from hedgerow.replay.table_source import TableSource
+from hedgerow.replay.panels.source import table_source
+from hedgerow.tables import open_table
 from hedgerow.tables.files import read_start
+from hedgerow.tables.layout import plain_name
 
 
 def open_source(path: Path, reading: Reading, settings_for: SettingsFor) -> Source:
@@ -20,10 +22,12 @@ def open_source(path: Path, reading: Reading, settings_for: SettingsFor) -> Sour
     if start[:1] == b"[" and start[1:].lstrip()[:1] == b"{":
         raise InputError(f"{path} is a JSON array: write one event on each line, as `jq -c '.[]'` does")
     if start.startswith(b"{") or {".jsonl", ".ndjson"} & {suffix.lower() for suffix in path.suffixes}:
-        if reading.columns:
-            raise InputError(f"{path} holds events, whose fields have fixed names: --column and --label are for tables")
+        if reading.columns or reading.labels:
+            raise InputError(
+                f"{path} holds events, whose fields have fixed names: --column, --label and --labels are for tables"
+            )
         return JsonLines(path, reading)
-    return TableSource(path, reading, settings_for)
+    return table_source(open_table(path, plain_name(reading.columns.get("label", "label"))), reading, settings_for)
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 import math
 import unicodedata
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,10 +16,9 @@ from hedgerow.replay.roles import find_columns, find_roles
 from hedgerow.replay.rows import Names, RowBatch, Rows
 from hedgerow.replay.schedule import in_arrival_order
 from hedgerow.replay.sorting import sorted_chunks
-from hedgerow.tables import Chunk, open_table
-from hedgerow.tables.layout import plain_name
+from hedgerow.tables import Chunk, Table
 from hedgerow.tables.notes import lookalikes
-from hedgerow.tables.times import day_first_in, to_times
+from hedgerow.tables.times import day_first_of, to_times
 
 KEY_STRIDE = 64  # One time in this many is kept, to plan a sort.
 
@@ -28,12 +26,9 @@ KEY_STRIDE = 64  # One time in this many is kept, to plan a sort.
 class TableSource(Source):
     """Questions come in the order of the rows. They are sorted by time if labels have times, or the newest is first."""
 
-    def __init__(self, path: Path, reading: Reading, settings_for: SettingsFor) -> None:
-        self._table = table = open_table(path, plain_name(reading.columns.get("label", "label")))
+    def __init__(self, table: Table, reading: Reading, settings_for: SettingsFor) -> None:
+        self._table, path = table, table.path
         super().__init__(path, table.notes)
-        if not len(table.sample):
-            faults = [f": on line {line}, {fault}" for line, fault in table.sample.faults.items()]
-            raise InputError(f"{path} has a header but no rows{''.join(faults[:1])}")
         self._reading, self._day_first, place = reading, reading.day_first, find_columns(table, reading).get("tenant")
         first = next(filter(None, table.sample.texts(place)), None) if place is not None else None
         self._roles = roles = find_roles(table, reading, settings_for(first or reading.tenant or DEFAULT_TENANT))
@@ -70,9 +65,8 @@ class TableSource(Source):
             return
         sample = self._table.sample
         places = [self._places[role] for role in (("time", "label_time") if self._timed else ("time",))]
-        if self._day_first is None and any("--day-first" in fault for fault in self._faults_in(sample, places)):
-            signs = (day_first_in(chunk, at) for chunk in self._table.chunks(lenient=True) for at in places)
-            self._day_first = next((sign for sign in signs if sign is not None), None)
+        if self._day_first is None:
+            self._day_first = day_first_of(self._table, places)
         for place in places:
             times, faults = to_times(sample, place, self._day_first)
             if len(faults) > np.isfinite(times).sum():
@@ -87,9 +81,6 @@ class TableSource(Source):
         if not self._sorts:
             steps = np.diff(times[np.isfinite(times)])
             self._sorts = bool((steps <= 0).all() and (steps < 0).sum() > 1)
-
-    def _faults_in(self, chunk: Chunk, places: list[int]) -> list[str]:
-        return [fault for place in places for fault in to_times(chunk, place, None)[1].values()]
 
     def _chunks(self, advance: Callable[[float], None]) -> Iterator[Chunk]:
         if not self._sorts:
@@ -177,6 +168,12 @@ class TableSource(Source):
         if (labelled & np.isnan(label_times) & ~np.isin(chunk.lines, list(chunk.faults))).any():
             self.notes.add("some labels have no `label_time`; they landed at the end")
         return times, np.where(np.isnan(label_times), math.inf, label_times)
+
+
+def check_has_rows(table: Table) -> None:
+    if not len(table.sample):
+        faults = [f": on line {line}, {fault}" for line, fault in table.sample.faults.items()]
+        raise InputError(f"{table.path} has a header but no rows{''.join(faults[:1])}")
 
 
 def _ticks(numbers: Ints) -> tuple[Words, Words]:

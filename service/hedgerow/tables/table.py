@@ -52,10 +52,11 @@ def open_table(path: Path, expect: str | None = None, header: bool | None = True
 class Table:
     """It can be read any number of times. ``notes`` tell the user what was passed over."""
 
-    def __init__(self, path: Path, layout: Layout | None, names: Sequence[str]) -> None:
+    def __init__(self, path: Path, layout: Layout | None, names: Sequence[str], size: int | None = None) -> None:
         if len(names) > MOST_COLUMNS:
             raise InputError(f"{path} has more than {MOST_COLUMNS} columns, which is the limit", "limit")
-        self.path, self._layout, self.size = path, layout, path.stat().st_size
+        self.path, self._layout, self.size = path, layout, path.stat().st_size if size is None else size
+        self.marks = layout.marks if layout else PLAIN
         self.names = [unicodedata.normalize("NFC", name.strip()) for name in names]
         self.notes = Notes()
         if layout and layout.titles:
@@ -122,8 +123,7 @@ class Table:
         return joined
 
     def _chunk(self, cells: Any, lines: Ints, lenient: bool) -> Chunk:
-        marks = self._layout.marks if self._layout else PLAIN
-        return Chunk(self.path, self.names, cells, lines, marks, lenient, notes=self.notes)
+        return Chunk(self.path, self.names, cells, lines, self.marks, lenient, notes=self.notes)
 
     def _without_headers(self, chunk: Chunk) -> Chunk:
         """Files that were joined end to end repeat their header."""
@@ -156,7 +156,7 @@ class Table:
             file, done = _parquet(self.path), 0
             names = [str(place) for place in range(len(self.names))]
             for cells in file.iter_batches(max(2**18 // len(names), 256), use_threads=False):
-                cells = pa.RecordBatch.from_arrays([_without_views(column) for column in cells.columns], names)
+                cells = pa.RecordBatch.from_arrays([without_views(column) for column in cells.columns], names)
                 yield self._chunk(cells, np.arange(len(cells)) + done + 1, lenient)
                 done += len(cells)
                 advance(self.size * len(cells) / file.metadata.num_rows)
@@ -167,7 +167,7 @@ def _literally(text: str) -> str:
     return "".join(f"\\x{{{ord(letter):x}}}" for letter in text)
 
 
-def _without_views(column: Any) -> Any:
+def without_views(column: Any) -> Any:
     """Most of Arrow's functions do not take its view types."""
     plain = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(column.type)
     return column if plain is None else column.cast(plain)

@@ -12,6 +12,7 @@ import pyarrow as pa
 from hedgerow.jit import Words
 from hedgerow.tables.chunks import Chunk
 from hedgerow.tables.numbers import is_missing, parse_number, to_numbers
+from hedgerow.tables.table import Table
 
 _DAY_AND_MONTH = re.compile(r"([0-9]{1,2})([-/.])([0-9]{1,2})\2[0-9]{2}")
 _DAY_AND_CLOCK = re.compile(r"(.*?)(?:[ T,]+([0-9]{1,2}:[0-9]{2}.*))?", re.DOTALL)
@@ -26,6 +27,14 @@ def from_epoch(values: Any) -> Any:
     """
     size = np.abs(values)
     return values * np.select([size < 1e11, size < 1e14, size < 1e17, size < 1e20], [1e6, 1e3, 1.0, 1e-3], math.nan)
+
+
+def day_first_of(table: Table, places: list[int]) -> bool | None:
+    """Whether the dates in these columns start with the day. The table is read only if its first rows leave a doubt."""
+    if not any("--day-first" in fault for at in places for fault in to_times(table.sample, at, None)[1].values()):
+        return None
+    signs = (day_first_in(chunk, at) for chunk in table.chunks(lenient=True) for at in places)
+    return next((sign for sign in signs if sign is not None), None)
 
 
 def day_first_in(chunk: Chunk, place: int) -> bool | None:

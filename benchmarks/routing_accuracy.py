@@ -71,13 +71,13 @@ def thompson(means, rounds, runs):
     return ((lost + won - 2) @ (means - means.min())).mean()
 
 
-def arms(_, rounds=10_000, runs=50):
+def arms(_, rounds=10_000, runs=200):
     for name, means in ARMS.items():
         means, regrets = np.array(means), []
         for seed in range(runs):
             losses = 1.0 * (np.random.default_rng(seed).random((rounds, len(means))) < means)
             regrets.append((means[route(losses, seed=seed)] - means.min()).sum())
-        ours, peer = np.mean(regrets), thompson(means, rounds, 2 * runs)
+        ours, peer = np.mean(regrets), thompson(means, rounds, runs)
         print(f"{name:8} regret {ours:6.1f}, Thompson sampling {peer:6.1f}, ratio {ours / peer:.2f}")
 
 

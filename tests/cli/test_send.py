@@ -183,3 +183,15 @@ def test_a_hub_is_sent_as_it_is_replayed_and_waits_for_its_last_truths(embedded,
     truth = write(tmp_path / "truth.jsonl", [{"series": "06", "target_time": day(56), "label": 408}])
     assert send(embedded, truth, "--tenant", tenant).record["labels"] == 1
     assert record_of(embedded, tenant)["pending"] == 0
+
+
+def test_a_log_with_features_teaches_the_service_what_it_teaches_a_replay(embedded, tenant, tmp_path):
+    rng = np.random.default_rng(1)
+    rows = [[rng.choice(["fr", "de"]), rng.choice(["a", "b"]), 0.5, rng.random()] for _ in range(200)]
+    table = write(tmp_path / "t.csv", [["country", "action", "propensity", "reward"], *rows])
+    options = ["--tenant", tenant, "--learner", "auto", "--set", "task=choice", "--column", "feature=country"]
+    options += ["--id-prefix", "r", "--delay", 3]
+    expected = replay(table, *options, "--predictions", tmp_path / "expected").record
+    assert send(embedded, table, *options, "--predictions", tmp_path / "sent").record["rejected"] == 0
+    assert read_lines(tmp_path / "sent") == read_lines(tmp_path / "expected")
+    assert learned(record_of(embedded, tenant)) == learned(expected)

@@ -52,10 +52,14 @@ def test_every_keyword_is_written_as_the_field_of_its_name(site):
     with KafkaClient(site.broker, KafkaSettings(prefix=site.prefix)) as client:
         client.ask("acme", 1, {"a": 1}, weight=0, meta={"order": [7]})
         client.label("acme", 1, False, revision=2)
+        client.label("acme", 2, reward=0, action="a", propensity=0.5)
         client.configure("acme", task="classes", force=True)
         client.retire("acme", "gbm")
     assert site.read("questions") == [question("acme", 1, a=1) | {"weight": 0, "meta": {"order": [7]}}]
-    assert site.read("labels") == [{"tenant": "acme", "id": 1, "label": False, "revision": 2}]
+    assert site.read("labels") == [
+        {"tenant": "acme", "id": 1, "label": False, "revision": 2},
+        {"tenant": "acme", "id": 2, "reward": 0, "action": "a", "propensity": 0.5},
+    ]
     configure, retire = site.read("control")
     assert (configure["settings"], configure["force"]) == ({"task": "classes"}, True)
     assert (retire["action"], retire["experts"]) == ("retire", ["gbm"])

@@ -80,6 +80,17 @@ def test_an_arm_that_always_failed_leads_soon_after_it_recovers(seed):
     assert share(play(predictor, 300, bernoulli(MEANS | {"e": 1.0}, seed), start=7000)[-100:], "e") < 0.1
 
 
+def test_a_recovery_is_noticed_among_noisy_losses_and_features():
+    rng, predictor = random.Random(4), router("abc")
+
+    def run(rounds, down, start):
+        means = {"a": 0.3, "b": 0.5, "c": 2.0 if down else 0.1}
+        return play(predictor, rounds, lambda arm, _: rng.gauss(means[arm], 0.1), lambda: {"x": rng.random()}, start)
+
+    assert share(run(5000, True, 0), "c") < 0.01
+    assert share(run(1500, False, 5000)[-100:], "c") > 0.5
+
+
 def test_the_published_chances_are_those_of_the_draws():
     predictor = router("abc")
     play(predictor, 12, bernoulli(dict.fromkeys("abc", 0.5)))

@@ -168,9 +168,9 @@ class Evaluation:
         notes = []
         if count := self.unlogged.total():
             notes.append(
-                f"{count:,} label(s) give a chosen loss or reward with no `action` and `propensity`, so the arms' and "
-                "the learner's values cannot be estimated from them. Each was taken as the result of the replay's own "
-                "choice, which is wrong unless the same learner, seed and tenant wrote the file"
+                f"{count:,} label(s) give a chosen loss or reward with no `propensity`, so the arms' and "
+                "the learner's values cannot be estimated from them. They count as results of the replay's own "
+                "choices, so its figures mean nothing unless the same learner, seed and tenant wrote the file"
             )
         found = {tenant: values.estimates() for tenant, values in self.values.items()}
         if few := [tenant for tenant in sorted(found) if found[tenant]["learner"]["effective_samples"] < FEW]:

@@ -44,8 +44,8 @@ STATE = record(
 ARM = record(
     labels=float,  # their effective number, since it last forgot
     noise=float,
-    last=float,  # loss
-    varies=float,  # 0 while all its losses are the same, as in an outage
+    lowest=float,  # of its losses
+    highest=float,
     tried_at=float,  # the tenant's rounds at its last label
     better=float,  # the odds that its losses have fallen
     worse=float,
@@ -100,6 +100,12 @@ def estimates_of(r: Round) -> Any:
 def noise_of(arm: Any, state: Any) -> float:
     """The variance of an arm's errors. While it has few labels, it is near the tenant's."""
     return (arm.labels * arm.noise + 8 * state.noise) / (arm.labels + 8)
+
+
+@inner
+def seems_down(arm: Any, state: Any) -> bool:
+    """Whether its losses are alike, and all well above the usual. It may then be in an outage, which will end."""
+    return arm.highest - arm.lowest <= max(arm.lowest - state.level, 0.0)
 
 
 @routine
@@ -157,13 +163,13 @@ def set_chances(r: Round) -> None:
             weights[i] = r.accounts[i].prior * near * (1.0 if labels >= enough else GROWTH * labels / state.delay)
     normalise(weights)
     # The rounds after which an arm is due for another try. They grow, so that tries cost ever less.
-    usual = max(min(r.rounds / 2, 45 * math.sqrt(r.rounds)), 200 * awake, 4000.0)
+    usual = max(60 * math.sqrt(r.rounds), 300 * awake, 6000.0)
     for i in range(len(weights)):
         if not math.isnan(r.advice[i]):
             arm = fields(arm_words(r, i), ARM)
-            patience = usual if arm.varies else usual / min(max(1.2 * arm.labels - 1.4, 3.0), 10.0)
+            patience = usual / min(max(1.8 * arm.labels - 2.1, 4.5), 15.0) if seems_down(arm, state) else usual
             due, hope = min((r.rounds - arm.tried_at) / patience, 1.2), arm.better / (1 + arm.better)
-            least = 1.5 if has_context(r) else 0.05
+            least = 2.0 if has_context(r) else 0.05
             weights[i] += least / usual + min(10 * due**6 / patience, 2 / (state.delay + 10 * awake))
             weights[i] += min(0.1, 0.5 / awake, 10 / (state.delay + 1)) * hope * hope
     normalise(weights)
@@ -239,8 +245,8 @@ def learn_arm(r: Round, i: int, value: float, evidence: float, unslotted: int) -
     part, surprise = min(evidence, 1.0), error / math.sqrt(1 + it.variance)
     noise = math.sqrt(noise_of(arm, state))
     score = min(max(surprise / noise, -3.0), 3.0) if noise > 0 else 0.0
-    hazard = min((HAZARD if arm.varies else 10 * HAZARD) * (r.rounds - arm.tried_at), 0.1) if arm.labels else 0.0
-    arm.varies, arm.last = arm.labels > 0 and (arm.varies > 0 or value != arm.last), value
+    hazard = min((10 if seems_down(arm, state) else 1) * HAZARD * (r.rounds - arm.tried_at), 0.1) if arm.labels else 0.0
+    arm.lowest, arm.highest = (min(arm.lowest, value), max(arm.highest, value)) if arm.labels else (value, value)
     arm.better = (arm.better + hazard) * math.exp(part * (-score - 0.5))
     arm.worse = (arm.worse + hazard) * math.exp(part * (score - 0.5))
     arm.labels, arm.tried_at = arm.labels + evidence, arm.tried_at + part * (r.rounds - arm.tried_at)
@@ -311,7 +317,7 @@ def _router(slots: int, buckets: int) -> Learner:
         own, arms = memory.records(state, arm)
         used = own["slots"].view(SLOT)
         sizes = [own[name] for name in ("labels", "noise", "delay")] + [used["prior"], used["variance"], used["sizes"]]
-        sizes += [arms[name] for name in ARM.names or () if name != "last"]
+        sizes += [arms[name] for name in ARM.names or () if name not in ("lowest", "highest")]
         others = [own[name] for name in state.names or () if name != "slots"] + [used["log_size"], used["mean"]]
         return bool(
             0 <= own["features"] < slots

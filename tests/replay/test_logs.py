@@ -56,6 +56,11 @@ def test_a_table_gives_what_its_events_give_however_late_or_often_the_labels_com
     assert "always good" in run("replay", table, *CHOICE, "--column", "action=arm").out
 
 
+def test_actions_that_look_alike_are_pointed_out(tmp_path):
+    table = write(tmp_path / "a.csv", [["action", "propensity", "loss"], ["big", 0.5, 1], ["Big", 0.5, 0]])
+    assert "'Big'" in replay(table, *CHOICE).err
+
+
 def test_rewards_are_estimated_as_rewards_with_their_weights_and_last_revision(tmp_path):
     events = []
     for id in range(200):

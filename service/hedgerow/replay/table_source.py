@@ -47,6 +47,7 @@ class TableSource(Source):
         if "revision" in places and not (self._timed and "id" in places):
             raise InputError(f"{path} has revisions, which need the columns `id` and `label_time`, and no --delay")
         self.notes += lookalikes("columns", roles.inputs)
+        self.notes += lookalikes("actions", roles.arms or ())
         self._names = Names(path.name, [], list(roles.inputs), reading.id_prefix)
         self._codes: dict[str, int] = {}
         self._sorts = self._timed or reading.sort

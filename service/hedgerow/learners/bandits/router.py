@@ -167,7 +167,8 @@ def set_chances(r: Round) -> None:
     for i in range(len(weights)):
         if not math.isnan(r.advice[i]):
             arm = fields(arm_words(r, i), ARM)
-            patience = usual / min(max(1.8 * arm.labels - 2.1, 4.5), 15.0) if seems_down(arm, state) else usual
+            urgency = min(max(1.8 * arm.labels - 3.0, 3.5), 15.0)  # The more labels show an outage, the surer it is.
+            patience = usual / urgency if seems_down(arm, state) else usual
             due, hope = min((r.rounds - arm.tried_at) / patience, 1.2), arm.better / (1 + arm.better)
             least = 2.0 if has_context(r) else 0.05
             weights[i] += least / usual + min(10 * due**6 / patience, 2 / (state.delay + 10 * awake))

@@ -84,6 +84,17 @@ def test_the_first_features_keep_what_was_learned_and_the_questions_that_wait():
     assert switched.export().settings.parameters == {"context": True}
 
 
+def test_quantiles_from_errors_surround_the_prediction_that_context_gives():
+    plain, ranged = Predictor(), Predictor(quantiles=[0.1, 0.9])
+    for id, (segment, advice, truth) in enumerate(zip(*stream(3, 300), strict=True)):
+        given = {"advice": dict(zip("abc", advice, strict=True)), "features": {"segment": str(segment)}}
+        answer = ranged.answer(id, **given)
+        assert answer["prediction"] == plain.predict(id, **given)
+        ranged = Predictor.load(ranged.save()) if id == 100 else ranged
+        plain.learn(id, truth), ranged.learn(id, truth)
+    assert answer["quantiles"]["0.1"] < answer["prediction"] < answer["quantiles"]["0.9"]
+
+
 def test_context_can_be_turned_off_and_a_repeat_must_have_the_same():
     (auto := Predictor()).predict(1, {"a": 0}, features={"hour": 1, "place": "x"})
     assert auto.predict(1, {"a": 0}, features={"place": "x", "hour": 1.0}) == 0

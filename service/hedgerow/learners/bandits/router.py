@@ -23,37 +23,25 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.jit import Words, fields, inner, kernel, record, rows, span, words
+from hedgerow.jit import fields, inner, kernel, span
 from hedgerow.learners.bandits import regression
-from hedgerow.learners.bandits.regression import BUCKETS, HASHED_PRIOR, SLOT, SLOTS, Regression, routine
+from hedgerow.learners.bandits.regression import BUCKETS, HASHED_PRIOR, SLOT, SLOTS, routine
+from hedgerow.learners.bandits.router_state import (
+    ARM,
+    ARM_WORDS,
+    ESTIMATE_WORDS,
+    SLOT_WORDS,
+    STATE,
+    arm_words,
+    estimates_of,
+    has_context,
+    largest_of,
+    regression_of,
+    slots_of,
+)
 from hedgerow.learners.context import identity, is_text
 from hedgerow.learners.exponential import normalise
 from hedgerow.learners.interface import Learner, Memory, Round, Setup, Shape, copy_row, extend, keeps_bound
-
-STATE = record(
-    labels=float,  # since the start, or since a start that was spoiled by a wild loss
-    origin=float,  # the first loss, from which all others are measured
-    lowest=float,
-    highest=float,
-    early=(float, 2),  # the range of the losses from the third to the WARM_UP-th
-    level=float,  # the recent mean loss
-    noise=float,  # the recent variance of the errors
-    delay=float,  # the recent mean number of labels between a question and its own
-    features=int,  # the slots in use, besides the intercept's
-)
-ARM = record(
-    labels=float,  # their effective number, since it last forgot
-    noise=float,
-    lowest=float,  # of its losses
-    highest=float,
-    tried_at=float,  # the tenant's rounds at its last label
-    better=float,  # the odds that its losses have fallen
-    worse=float,
-    share=float,  # its recent mean chance
-    importance=(float, 2),  # the sums of its logged labels' weights, and of their squares
-)
-ESTIMATE = record(mean=float, variance=float, noise=float, index=float, hashed=float, hashed_variance=float)
-STATE_WORDS, ARM_WORDS, SLOT_WORDS, ESTIMATE_WORDS = map(words, (STATE, ARM, SLOT, ESTIMATE))
 
 OPTIMISM, CURIOSITY = 0.5, 0.35  # for an estimate's deviation, and for an arm that has had few of the labels
 SOFTNESS = 0.015  # Chances fall as a Gaussian of the gap, with this part of the estimate's variance.
@@ -61,39 +49,6 @@ HAZARD, ALARM, KEPT = 1e-5, 100.0, 0.05  # a change's chance in a round; the odd
 WARM_UP, WILDEST = 20, 10.0  # A loss counts as at most WILDEST times the range so far outside that range.
 GROWTH = 4.0
 LARGEST_RATIO = 10.0  # of importance, in the accounts of the router's own choices
-
-
-@inner
-def arm_words(r: Round, i: int) -> Words:
-    size = len(r.experts) // len(r.advice)
-    return span(r.experts, i * size, size)
-
-
-@inner
-def has_context(r: Round) -> bool:
-    return len(r.state) > STATE_WORDS + SLOT_WORDS
-
-
-@inner
-def regression_of(r: Round, i: int) -> Regression:
-    row, n = arm_words(r, i), SLOTS if has_context(r) else 1
-    end = ARM_WORDS + n + n * n
-    return Regression(span(row, ARM_WORDS, n), span(row, ARM_WORDS + n, n * n), span(row, end, len(row) - end))
-
-
-@inner
-def slots_of(r: Round, count: int) -> Any:
-    return rows(span(r.state, STATE_WORDS, count * SLOT_WORDS), SLOT)
-
-
-@inner
-def largest_of(r: Round) -> Words:
-    return span(r.state, len(r.state) - BUCKETS, BUCKETS)
-
-
-@inner
-def estimates_of(r: Round) -> Any:
-    return rows(span(r.work, 2 * SLOTS, ESTIMATE_WORDS * len(r.advice)), ESTIMATE)
 
 
 @inner

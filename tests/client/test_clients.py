@@ -233,6 +233,15 @@ def test_events_of_several_kinds_keep_their_order(worker, broker, tenant):
     assert [it["rounds"] for it in answers] == [it["rounds"] for it in replies[1::2]] == list(range(50))
 
 
+def test_a_truth_over_kafka(worker, broker, tenant):
+    about = {"series": "north", "target_time": "2024-05-02"}
+    with KafkaClient(broker, KafkaSettings(prefix=worker.deployment.prefix)) as client:
+        client.ask(tenant, advice={"a": 1, "b": 0}, horizon=2, **about)
+        client.label(tenant, label=1, **about)
+        client.ask(tenant, "late", {"a": 1, "b": 0}, horizon=1, **about)
+        assert next(it for it in client.records() if it.tenant == tenant and it.rounds == 2).best_expert == "a"
+
+
 async def test_over_kafka_async(worker, broker, tenant):
     async with AsyncKafkaClient(broker, KafkaSettings(prefix=worker.deployment.prefix)) as client:
         await asyncio.gather(*(client.ask(tenant, id, {"a": id}) for id in range(20)))

@@ -134,6 +134,8 @@ def test_a_predictor_holds_revises_and_refuses_truths():
     for id in ids:
         predictor.forget(id)
     assert (predictor.record()["rounds"], predictor.record()["best_expert"]) == (2, "b")
+    with pytest.raises(InputError, match="already have another"):
+        Predictor.load(predictor.save()).learn(label=0, revision=2, **about)
     for call in (lambda: predictor.predict(advice=ADVICE), lambda: predictor.learn(label=1, series="north")):
         with pytest.raises(InputError, match="id: give it"):
             call()

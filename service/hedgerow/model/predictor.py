@@ -253,8 +253,8 @@ class Predictor:
         """
         if id is None:
             given = {"label": label, "losses": losses, "loss": loss, "reward": reward, "revision": revision}
-            given |= {"action": action, "propensity": propensity, "series": series, "target_time": target_time}
-            self._learn_truth(_as_fields(given))
+            given |= {"action": action, "propensity": propensity, "series": series}
+            self._learn_truth(_as_fields({**given, "target_time": target_time}))
             return
         id = str(id)
         ticket = self._pending.get(id)

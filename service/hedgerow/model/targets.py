@@ -15,10 +15,13 @@ class Targets:
         self.by_id: dict[str, str] = {}  # the target of each pending question that has one
         self._ids: dict[str, dict[str, None]] = {}  # by target, in the order of asking
         self.truths = OrderedDict[str, Label]()
+        self.met: set[str] = set()  # the targets whose truth has met a question
 
     def add(self, id: str, target: str) -> None:
         self.by_id[id] = target
         self._ids.setdefault(target, {})[id] = None
+        if target in self.truths:
+            self.met.add(target)
 
     def remove(self, id: str) -> None:
         if (target := self.by_id.pop(id, None)) is not None:
@@ -30,14 +33,17 @@ class Targets:
         """Keep a truth, and return the ids that it labels. A repeat labels none."""
         target = target_of(truth) or ""
         first, ids = self.truths.get(target), list(self._ids.get(target, ()))
-        if first and (rise := (truth.revision or 0) - (first.revision or 0)) <= 0:
+        rise = (truth.revision or 0) - (first.revision or 0) if first else 0
+        if first and (rise <= 0 or (target in self.met and not ids)):
             if rise < 0 or pack_label(truth) == pack_label(first):
                 return []
-            detail = "label: this series and target_time already have another; give a higher revision"
+            detail = "label: this series and target_time already have another. A higher revision replaces a held one"
             raise InputError(detail, "conflicting_label")
         self.truths[target] = truth
+        if ids:
+            self.met.add(target)
         if len(self.truths) > KEPT_TRUTHS:
-            self.truths.popitem(last=False)
+            self.met.discard(self.truths.popitem(last=False)[0])
         return ids
 
 

@@ -30,6 +30,7 @@ class Saved(msgspec.Struct, omit_defaults=True):
     merging: dict[str, bytes] = {}  # as MessagePack, which can hold infinity
     targets: dict[str, str] = {}  # by id
     truths: list[str] = []  # events, as JSON
+    met: list[str] = []
 
 
 class Waiting:
@@ -97,6 +98,7 @@ class Waiting:
             {id: msgspec.msgpack.encode(merged) for id, merged in self.merging.items()},
             self.targets.by_id,
             [truth.model_dump_json(exclude_none=True) for truth in self.targets.truths.values()],
+            sorted(self.targets.met),
         )
 
     @classmethod
@@ -120,6 +122,7 @@ class Waiting:
         for id, target in saved.targets.items():
             waiting.targets.add(id, target)
         waiting.targets.truths.update({target_of(it) or "": it for it in map(Label.model_validate_json, saved.truths)})
+        waiting.targets.met = set(saved.met)
         if not waiting.tickets.keys() >= {*waiting.held, *saved.targets}:
             raise ValueError("a held label or a target has no question")
         return waiting

@@ -195,3 +195,7 @@ def test_a_log_with_features_teaches_the_service_what_it_teaches_a_replay(embedd
     assert send(embedded, table, *options, "--predictions", tmp_path / "sent").record["rejected"] == 0
     assert read_lines(tmp_path / "sent") == read_lines(tmp_path / "expected")
     assert learned(record_of(embedded, tenant)) == learned(expected)
+
+
+def test_a_key_for_the_tables_own_tenant_is_enough(embedded, tmp_path):
+    assert send(embedded, table_of(tmp_path / "t.csv", ["acme"], 5), key=ACME).record["labels"] == 5

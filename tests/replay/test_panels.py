@@ -67,7 +67,7 @@ def test_changing_a_truth_changes_no_prediction_made_before_its_time(tmp_path_fa
 
 
 def test_statsforecast_needs_no_option_and_learns_each_truth_at_its_time(tmp_path):
-    header = ["unique_id", "ds", "cutoff", "y", "ets", "ets-lo-90", "ets-hi-90", "naive"]
+    header = ["unique_id", "ds", "cutoff", "y", "ets", "ets-lo-90", "Ets Hi 90", "naive"]
     rows = [(s, day(o + h), day(o), 10 + h, 11, 9, 13, 15) for s in "ns" for o in (0, 2, 4) for h in (1, 2, 3)]
     path = write(tmp_path / "cv.csv", [header, *rows])
     found = predictions(path)
@@ -117,7 +117,7 @@ def test_a_long_table_has_a_question_for_each_place_and_time(tmp_path):
 
 def test_a_hub_needs_no_option_and_gives_what_its_events_give(tmp_path):
     rows, truths = hub_rows(), hub_truths()
-    other = [(*row[:6], "pmf", "increase", 0.5) for row in rows[:4]]
+    other = [(*row[:2], "trend", *row[3:6], "pmf", "increase", 0.5) for row in rows[:4]]
     path = write(tmp_path / "hub.csv", [HUB, *random.Random(1).sample(other, 4), *rows])
     labels = write(tmp_path / "truth.csv", [truths[0], *((int(it[0]), *it[1:]) for it in truths[1:])])  # 06 became 6.
     found = predictions(path, "--labels", labels)
@@ -174,6 +174,26 @@ def test_truths_are_found_by_id_and_land_when_they_were_published(tmp_path):
 def test_a_table_that_could_mean_two_things_is_refused(tmp_path, table, truths, cause):
     labels = ["--labels", write(tmp_path / "t.csv", truths + "\n")] if truths else []
     assert cause in refusal(write(tmp_path / "f.csv", table + "\n"), *labels)
+
+
+def test_a_series_is_one_however_its_accents_are_encoded(tmp_path):
+    rows = [(name, day(0), expert, 1) for name, expert in (("Li\u00e8ge", "a"), ("Lie\u0300ge", "b"))]
+    path = write(tmp_path / "f.csv", [["series", "target_time", "expert", "value"], *rows])
+    labels = write(tmp_path / "t.csv", [["series", "date", "y"], ("Lie\u0300ge", day(0), 2)])
+    record = replay(path, "--labels", labels).record
+    assert (record["questions"], record["rounds"]) == (1, 1)
+
+
+def test_a_wide_table_gets_quantiles_weights_and_a_series_of_two_columns(tmp_path):
+    rows = [(store, "soap", day(at), 2, 9, 12, 10) for at in range(3) for store in (1, 2)]
+    path = write(tmp_path / "f.csv", [["store", "item", "time", "weight", "a", "b", "label"], *rows])
+    arguments = "--column", "series=store,item", "--set", "quantiles=[0.1,0.9]"
+    assert [(it["series"], it["rounds"], len(it["quantiles"])) for it in predictions(path, *arguments)][:3] == [
+        ("1/soap", 0, 2),
+        ("2/soap", 0, 2),
+        ("1/soap", 2, 2),
+    ]
+    assert replay(path, *arguments).record["total_weight"] == 12
 
 
 def test_a_bad_row_is_rejected_alone(tmp_path):

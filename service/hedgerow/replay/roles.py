@@ -12,6 +12,7 @@ from hedgerow.model.plan import plan_for
 from hedgerow.replay.batches import Reading
 from hedgerow.replay.forecasts import follows, not_forecasts
 from hedgerow.tables import Table
+from hedgerow.tables.layout import plain_name
 from hedgerow.tables.numbers import is_missing
 
 Form = Literal["numbers", "features", "instance", "classes", "ranking", "choice", "losses"]
@@ -43,7 +44,7 @@ ROLES = {
 PANEL_ROLES = ("series", "target_time", "horizon", "expert", "quantile", "value")  # See ``replay.panels``.
 LOSSES = "losses."  # starts the name of a column with the loss of one expert or action
 _WHOLE = re.compile(r"(-?[0-9]+)\.0+")
-_INTERVAL = re.compile(r".+-(lo|hi)-[0-9.]+|yhat_(lower|upper)", re.IGNORECASE)  # statsforecast's and Prophet's
+_INTERVAL = re.compile(r".+_(lo|hi)_[0-9.]+|yhat_(lower|upper)")  # statsforecast's and Prophet's
 _WHY = {
     "date": "holds dates",
     "index": "is an index",
@@ -197,7 +198,9 @@ def _likely_inputs(table: Table, roles: Roles, free: list[int]) -> list[int]:
             chosen.append(place)
         elif kind != "empty":
             left_out[place] = _WHY.get(kind, "has no name")
-    if roles.form == "numbers" and (bounds := [at for at in chosen if _INTERVAL.fullmatch(table.names[at])]):
+    if roles.form == "numbers" and (
+        bounds := [at for at in chosen if _INTERVAL.fullmatch(plain_name(table.names[at]))]
+    ):
         table.notes.add(f"{len(bounds)} column(s) such as {table.names[bounds[0]]!r} bound intervals, and are left out")
         chosen = [place for place in chosen if place not in bounds]
     if label is not None and len(chosen) > 1:

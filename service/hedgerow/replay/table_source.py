@@ -12,7 +12,7 @@ from hedgerow.errors import InputError
 from hedgerow.jit import Ints, Words
 from hedgerow.replay.batches import DEFAULT_TENANT, TICK, Reading, SettingsFor, Source
 from hedgerow.replay.cells import read_cells
-from hedgerow.replay.roles import find_columns, find_roles
+from hedgerow.replay.roles import find_roles, place_of
 from hedgerow.replay.rows import Names, RowBatch, Rows
 from hedgerow.replay.schedule import in_arrival_order
 from hedgerow.replay.sorting import sorted_chunks
@@ -29,9 +29,8 @@ class TableSource(Source):
     def __init__(self, table: Table, reading: Reading, settings_for: SettingsFor) -> None:
         self._table, path = table, table.path
         super().__init__(path, table.notes)
-        self._reading, self._day_first, place = reading, reading.day_first, find_columns(table, reading).get("tenant")
-        first = next(filter(None, table.sample.texts(place)), None) if place is not None else None
-        self._roles = roles = find_roles(table, reading, settings_for(first or reading.tenant or DEFAULT_TENANT))
+        self._reading, self._day_first = reading, reading.day_first
+        self._roles = roles = find_roles(table, reading, settings_for(first_tenant(table, reading)))
         self._places = places = roles.places
         if not (roles.inputs or roles.form == "instance" or roles.arms is not None):
             hint = " For classes or rankings, give --set task=classes or task=ranking." if "text" in table.kinds else ""
@@ -169,6 +168,15 @@ class TableSource(Source):
         if (labelled & np.isnan(label_times) & ~np.isin(chunk.lines, list(chunk.faults))).any():
             self.notes.add("some labels have no `label_time`; they landed at the end")
         return times, np.where(np.isnan(label_times), math.inf, label_times)
+
+
+def first_tenant(table: Table, reading: Reading) -> str:
+    """Its settings decide how the table is read."""
+    place = place_of(table, reading.columns["tenant"]) if "tenant" in reading.columns else table.find("tenant")
+    if "tenant" not in reading.columns and place in map(table.find, (*reading.ignore, *reading.columns.values())):
+        place = None
+    first = None if place is None else next(filter(None, table.sample.texts(place)), None)
+    return first or reading.tenant or DEFAULT_TENANT
 
 
 def check_has_rows(table: Table) -> None:

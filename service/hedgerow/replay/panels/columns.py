@@ -117,7 +117,8 @@ def _is_dated(table: Table, place: int) -> bool:
 def _settle_long(table: Table, every: dict[str, int], given: dict[str, int]) -> None:
     """A table is long if it has both ``expert`` and ``value``."""
     asked = given.keys() & {"expert", "value", "quantile"}
-    if every.keys() >= {"expert", "value"} and (asked or table.kinds[every["expert"]] != "number"):
+    keyed = every.keys() & {"id", "time", "target_time", "series", "horizon"}
+    if every.keys() >= {"expert", "value"} and (asked or (keyed and table.kinds[every["expert"]] != "number")):
         return
     if asked or every.keys() >= {"value", "quantile"}:
         missing = "value" if "expert" in every else "expert"

@@ -1,5 +1,6 @@
 """Some columns of a whole table, as arrays in memory: 8 bytes for each cell."""
 
+import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -51,6 +52,7 @@ def read_columns(
         for place in parts if len(chunk) else ():
             if place in codes:
                 names, own = chunk.codes(place)
+                names = [unicodedata.normalize("NFC", name) for name in names]
                 parts[place].append(np.array([codes[place].setdefault(it, len(codes[place])) for it in names])[own])
             elif place in times:
                 values, bad = to_times(chunk, place, day_first)

@@ -1,7 +1,6 @@
 """A table of forecasts as a stream of questions and labels."""
 
 import math
-import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from hedgerow.errors import InputError
 from hedgerow.events.rounds import finite, numbers_by_name
 from hedgerow.jit import Ints, Words
 from hedgerow.model.plan import plan_for
-from hedgerow.replay.batches import DEFAULT_TENANT, Reading, SettingsFor
+from hedgerow.replay.batches import Reading, SettingsFor
 from hedgerow.replay.panels import timing
 from hedgerow.replay.panels.columns import Columns, find_panel_columns
 from hedgerow.replay.panels.keys import Cells, firsts, groups, read_columns
@@ -20,7 +19,7 @@ from hedgerow.replay.panels.long import LongAdvice, one_for_each, usable_rows
 from hedgerow.replay.panels.truths import look_up
 from hedgerow.replay.roles import PANEL_ROLES
 from hedgerow.replay.rows import Rows
-from hedgerow.replay.table_source import TableSource, check_has_rows
+from hedgerow.replay.table_source import TableSource, check_has_rows, first_tenant
 from hedgerow.tables import Chunk, Table, open_table
 from hedgerow.tables.derived import ExtendedTable, arrow_numbers, arrow_times
 from hedgerow.tables.notes import lookalikes
@@ -31,7 +30,7 @@ _DAY = 86400e6
 
 def table_source(table: Table, reading: Reading, settings_for: SettingsFor) -> TableSource:
     check_has_rows(table)
-    plans = [plan_for(it) for it in settings_for(reading.tenant or DEFAULT_TENANT) if it.task != "paging"]
+    plans = [plan_for(it) for it in settings_for(first_tenant(table, reading)) if it.task != "paging"]
     numeric = all(plan.task == "number" for plan in plans)
     forecasts = numeric and not reading.features and all("advice" in plan.learner.takes for plan in plans)
     columns = find_panel_columns(table, reading, by_name=forecasts and not any(plan.hypotheses for plan in plans))
@@ -64,7 +63,7 @@ class PanelSource(TableSource):
         elif "label" not in places and numeric:
             raise InputError(f"{table.path} has no column of truths: name it with --label, or their file with --labels")
         self.lines, self.labels, self._fields = cells.lines, added.get("label"), dict[str, Any]()
-        series = self._name_series(table, cells)
+        series = self._name_series(table, cells, "series" in reading.columns)
         asked, known, self._lateness = self._schedule(table, cells, series, told, reading.delay)
         if asked is not None and known is not None:
             added |= {"time": arrow_times(asked), "label_time": arrow_times(known)}
@@ -75,15 +74,15 @@ class PanelSource(TableSource):
         self.echoed = [name for name in ("series", "target_time", "horizon") if name in self._fields]
         self.levels = self._advice.usual_levels if self._advice else []
 
-    def _name_series(self, table: Table, cells: Cells) -> Ints:
-        """By question: a number for its tenant's series."""
+    def _name_series(self, table: Table, cells: Cells, named: bool) -> Ints:
+        """By question: a number for its tenant's series. Columns that the user has not ``named`` count if they vary."""
         places, every = self.columns.places, self.columns.series
-        telling = [*every[:1], *(at for at in every[1:] if len(cells.names[at]) > 1)]
+        telling = [*every[:1], *(at for at in every[1:] if named or np.ptp(cells.columns[at]))]
         owners = [*telling, *([places["tenant"]] if "tenant" in places else [])]
         series = groups(len(cells.lines), *(cells.columns[at] for at in owners))
         if telling:
-            named = cells.take(firsts(series))
-            names = [unicodedata.normalize("NFC", "/".join(it)) for it in zip(*map(named.texts, telling), strict=True)]
+            sample = cells.take(firsts(series))
+            names = ["/".join(it) for it in zip(*map(sample.texts, telling), strict=True)]
             table.notes += lookalikes("series", names)
             self._fields["series"] = np.array(names, object)[series]
         return series
@@ -164,7 +163,7 @@ def _read(table: Table, columns: Columns, reading: Reading) -> Cells:
         cells.refuse(np.abs(cells.columns[at] - 1e17) > 1.5e17, f"{table.sample.title(at)}: the time is out of range")
     for at in of("horizon"):
         whole = (np.abs(cells.columns[at]) < 2**31) & (cells.columns[at] == cells.columns[at].round())
-        cells.refuse(~whole, f"{table.sample.title(at)}: a horizon must be a whole number of steps")
+        cells.refuse(~whole, f"{table.sample.title(at)}: a horizon must be a whole number of steps; or --ignore it")
     if not len((cells := cells.sound()).lines):
         why = f"on line {min(cells.faults)}, {cells.faults[min(cells.faults)]}" if cells.faults else "it has no values"
         raise InputError(f"nothing in {table.path} could be used: {why}")
@@ -177,7 +176,7 @@ def _questions_of_long(table: Table, columns: Columns, cells: Cells) -> tuple[Ce
     question = groups(len(cells.lines), *(cells.columns[at] for at in columns.of_questions))
     advice, questions = LongAdvice(table, cells, places, question), cells.take(firsts(question))
     for at in cells.columns.keys() & {places.get("label"), places.get("label_time")}:
-        questions.columns[at] = one_for_each(table, cells, at, question)  # type: ignore[index, arg-type]
+        questions.columns[at] = one_for_each(table, cells, at, question)
     return questions, advice
 
 

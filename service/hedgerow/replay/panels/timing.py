@@ -81,7 +81,7 @@ def by_rows(series: Ints, horizon: Words) -> tuple[Words, Words]:
     last = np.zeros(len(steps.times), np.int64)
     np.maximum.at(last, steps.place(origin), series * len(rows) + rows)
     known = np.maximum.accumulate(last)[steps.place(origin + np.maximum(horizon, 1) - 1)] % len(rows)
-    return rows * (TICK * 1000.0), known * (TICK * 1000.0)
+    return rows.astype(np.float64) * (TICK * 1000.0), known * (TICK * 1000.0)
 
 
 def delayed(asked: Words, delay: int) -> Words:

@@ -1,9 +1,10 @@
 """Panels and quantiles on real forecasts, with default settings.
 
-    python -m benchmarks.forecasts FOLDER [hubs] [points] [intervals] [series]
+    python -m benchmarks.forecasts FOLDER [hubs] [points] [single] [intervals] [series]
 
 hubs        FOLDER/hubs/*.parquet: the pinball loss over that of the hub's ensemble, as FOLDER/hubs-peers.csv has it
 points      FOLDER/panels/epf_*.csv.gz and m3.csv.gz, beside the plain mean
+single      each table of FOLDER/experts as a panel of one series: the square loss over that of plain auto
 intervals   the longer tables of FOLDER/experts and the prices, beside six other methods, and MAPIE and River
 series      made-up panels: the CPU time of a question and its label, by the number of series
 
@@ -51,6 +52,18 @@ def points(folder: Path) -> None:
         )
 
 
+def single(folder: Path) -> None:
+    ratios = []
+    for path in sorted(folder.glob("experts/*.csv")):
+        table = np.column_stack([column.to_numpy().astype(float) for column in csv.read_csv(path).columns])
+        advice, labels = table[:, :-1], table[:, -1]
+        for delay in (0, 20):
+            panel, plain = (Predictor(panel=it).run(advice, labels, delay=delay) - labels for it in (True, False))
+            ratios.append(np.sum(panel**2) / np.sum(plain**2))
+            print(f"{path.name:20} delay {delay:2}   {ratios[-1]:.3f}")
+    print(f"geometric mean {np.exp(np.log(ratios).mean()):.3f}")
+
+
 def intervals(folder: Path) -> None:
     print("Interval scores over that of the best of six, with the coverage of the 90% interval")
     for path in [*sorted(folder.glob("experts/*.csv")), *sorted(folder.glob("panels/epf_*.csv.gz"))]:
@@ -88,7 +101,7 @@ def series(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (hubs, points, intervals, series)}
+    parts = {part.__name__: part for part in (hubs, points, single, intervals, series)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", default=list(parts))

@@ -119,3 +119,9 @@ def test_features_beside_a_series_are_reported_as_unused():
     predictor = Predictor()
     predictor.predict(1, {"a": 1.0}, series="x", features={"rain": 1})
     assert [finding["code"] for finding in predictor.record()["health"]] == ["unknown_fields"]
+
+
+def test_a_panel_of_one_series_soon_takes_out_errors_that_persist():
+    dice = np.random.default_rng(4)
+    advice, labels = np.array([-5.0, 0.0, 6.0]) + dice.normal(0, 0.05, (600, 3)), 3 * np.sin(np.arange(600) / 20)
+    assert np.mean((Predictor(panel=True).run(advice, labels) - labels) ** 2) < 0.02 * labels.var()

@@ -23,7 +23,7 @@ WORK, WORK_PER_EXPERT = DISAGREEMENT_AT + 1, 2
 
 NEWCOMER, PRIOR_LOSS = 1.2, 40.0  # An expert starts as if it had lost a fifth more than the median, for a while.
 OWN_MEMORY, OWN_PRIOR = 100.0, 50.0  # labels that a series remembers, and that the panel's view counts for in it
-FARTHEST = 8.0  # the most that leads change a log weight by, and the most scales that a hint shifts by
+FARTHEST = 8.0  # the most that leads change a log weight by, and the most scales that a hint or a value may reach
 WIDENING, SIZE_GAIN = 0.25, 0.2  # where those gains start: experts are usually too sure
 GLITCH = 20.0  # usual spreads and errors
 
@@ -128,11 +128,19 @@ def note_hints(r: Round, f: Forecast) -> None:
 
 
 @inner
+def is_glitch(f: Forecast, distance: float) -> bool:
+    """Whether a number lies so far from the median, in a series with a history, that the median should replace it."""
+    return abs(distance) > FARTHEST * fields(f.hints, HINTS).scale and fields(f.series, SERIES).scale > 0
+
+
+@inner
 def drawn_in(r: Round, f: Forecast, i: int, k: int) -> float:
     """An expert's value, within reach of the median. The more it is trusted, the farther it may lie."""
     centre, trust = r.work[CENTRE * ROW + k], r.weights[i]
     if fields(r.constants, CONSTANTS).quantile_advice:  # Only one that has nearly all the weight gets much farther.
         trust = trust**8
+    elif is_glitch(f, value_of(f, i, k) - centre):
+        return centre
     return centre + limit(value_of(f, i, k) - centre, r.work[REACH * ROW + k] / (1.01 - trust))
 
 

@@ -125,10 +125,9 @@ def learn_gains(r: Round, f: Forecast, label: float, scale: float, in_series: fl
         regression.add(model, shifts, in_panel * slope, in_panel * curvature)
     series_step = constants.series_step * in_series / (min(series.rounds, OWN_MEMORY) + GAIN_PRIOR)
     horizon_step = constants.horizon_step * in_panel / (min(horizon.rounds, OWN_MEMORY * f.series_count) + GAIN_PRIOR)
+    least = min(0.5 + 12 * (cells - 1), constants.ridge)  # The errors of one time go together, unless there is one.
     for j in range(CORRECTIONS):
-        ridge = constants.ridge + cells * (
-            constants.hint_ridge if LAST_ERROR <= j <= LAST_LABEL else constants.ridge_each
-        )
+        ridge = least + cells * (constants.hint_ridge if LAST_ERROR <= j <= LAST_LABEL else constants.ridge_each)
         curvature = regression.improve(model, CORRECTIONS, j, ridge * (1 - 0.95 * state.settled))
         step = slopes[j] / (curvature / max(state.mass, 1e-9) + 0.01)
         series.gains[j] = (1 - 1 / OWN_MEMORY) * series.gains[j] - series_step * step

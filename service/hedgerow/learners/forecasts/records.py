@@ -39,7 +39,7 @@ FOR_QUANTILES = {
     "series_step": 0.1,  # for the gains
     "horizon_step": 0.25,
     "recent": 16.0,  # labels in a series' recent error
-    "ridge": 10.0,
+    "ridge": 10.0,  # of the gains, once there are a few series or horizons
     "ridge_each": 4.0,  # more for each series and horizon, as the errors of one time go together
     "hint_ridge": 10.0,  # the same for the hints, whose worth changes most with the times
     "reach": 2.0,  # how many of their usual distances from the median the experts' values may lie

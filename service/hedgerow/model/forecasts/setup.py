@@ -45,7 +45,8 @@ class ForecastPlan:
         if self.learner.forecasts:
             given: dict[str, Any] = dict.fromkeys(Forecast._fields, np.empty(0))
             given |= {"middle": 0, "scores_middle": True, "places": np.empty(0, np.int64)}
-            forecast = numba.typeof(Forecast(**given | {"series_count": 1.0, "horizon_count": 1.0}))
+            given |= {"series_count": 1.0, "horizon_count": 1.0}
+            forecast = numba.typeof(Forecast(**given))
             answer = entry_point(self.learner.forecasts[0], round_type, forecast)
             learn = entry_point(self.learner.forecasts[1], round_type, forecast, real)
         if self.learner.forecasts or self.quantile_advice:

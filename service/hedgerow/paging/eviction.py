@@ -1,16 +1,15 @@
 """The compiled half of a ``FollowerCache``: it takes accesses by id, and says which ids to evict."""
 
-import struct
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from functools import cache, partial
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
-from numba import typeof, types
+from numba import types
 
 from hedgerow.errors import InputError
-from hedgerow.jit import Words, address_of, compiled, fields, record, rows, span, words, words_at
+from hedgerow.jit import Words, address_of, compiled, fields, record, rows, words, words_at
 from hedgerow.paging import cache as c
 from hedgerow.paging import follower
 from hedgerow.paging.named_follower import BATCH as BATCH
@@ -19,43 +18,65 @@ from hedgerow.paging.pages import spread, unspread
 from hedgerow.paging.plan import plan_for
 from hedgerow.paging.shadows import Shadows
 
-# An access is handed over as the bytes of its id and its size.
-pack: Callable[[int, int], bytes] = struct.Struct("=qq").pack
-PACKED_BYTES = 16
+NO_ID = -1  # Ids are Python's hashes, and no hash is -1.
+# The addresses of the list of waiting accesses and of the evictor's arrays, and what the kernels count.
+# A kernel is given only the address of this record, as each argument adds to the time of a call.
+_SHARED = record(waiting=int, accesses=int, log=int, links=int, served=int, victims=int)
+_SERVED, _VICTIMS = 4, 5  # Their places in the record.
+_INT = np.dtype(np.int64)
+_SHARED_WORDS, _LINKS_WORDS, _ACCESS_WORDS, _CHANGE_WORDS = map(words, (_SHARED, LINKS, c.ACCESS, c.CHANGE))
+# These keep the interpreter's lock, so no other thread changes the list while they read it.
+_brief = compiled(_nrt=False, nogil=False, forceinline=True)
 
-_PACKED, _INT = record(id=int, size=int), np.dtype(np.int64)
-_LINKS_WORDS, _ACCESS_WORDS, _CHANGE_WORDS = words(LINKS), words(c.ACCESS), words(c.CHANGE)
-# These are over in about the time that it takes to give up the interpreter's lock.
-_brief = compiled(_nrt=False, nogil=False)
+# From CPython's stable interface. An object is given by its address, and none of these returns a new reference.
+_word = types.intp
+_list_length = types.ExternalFunction("PyList_Size", _word(_word))
+_list_item = types.ExternalFunction("PyList_GetItem", _word(_word, _word))
+_set_slice = types.ExternalFunction("PyList_SetSlice", types.intc(_word, _word, _word, _word))
+_tuple_item = types.ExternalFunction("PyTuple_GetItem", _word(_word, _word))
+_integer = types.ExternalFunction("PyLong_AsSsize_t", _word(_word))
 
 
 @_brief
-def _unpack(packed: bytes, space: Words) -> None:
-    given, accesses = rows(span(packed, 0, len(packed)), _PACKED), rows(space, c.ACCESS)
-    for at in range(len(given)):
-        accesses[at].page, accesses[at].size, accesses[at].time = spread(given[at].id), given[at].size, 0
+def _take_waiting(shared_at: int, id: int) -> int:
+    """Move a batch from the list to the array of accesses, and end it with ``id``, if any. Returns its length."""
+    shared = fields(words_at(shared_at, _SHARED_WORDS), _SHARED)
+    accesses = rows(words_at(shared.accesses, BATCH * _ACCESS_WORDS), c.ACCESS)
+    count = min(_list_length(shared.waiting), BATCH - (id != NO_ID))
+    for at in range(count):
+        pair = _list_item(shared.waiting, at)
+        accesses[at].page, accesses[at].size = spread(_integer(_tuple_item(pair, 0))), _integer(_tuple_item(pair, 1))
+    if count and _set_slice(shared.waiting, 0, count, 0):
+        raise MemoryError
+    if id != NO_ID:
+        accesses[count].page, accesses[count].size = spread(id), 1
+        count += 1
+    shared.served += count
+    return count
 
 
 @_brief
-def _list_victims(log: Words, state: Words) -> int:
-    """Write over the follower's log the ids that it evicted, and say how many."""
-    changes, ids, head, victims = rows(log, c.CHANGE), rows(log, _INT), fields(state, c.HEAD), 0
+def _list_victims(shared_at: int, follower_at: int) -> int:
+    """Write over the follower's log the ids that it evicted. Returns the id if there is just one."""
+    shared = fields(words_at(shared_at, _SHARED_WORDS), _SHARED)
+    head = fields(words_at(follower_at, c.HEAD_WORDS), c.HEAD)
+    log = words_at(shared.log, head.logged * _CHANGE_WORDS)
+    changes, ids, victims = rows(log, c.CHANGE), rows(log, _INT), 0
     for place in range(head.logged):
         if changes[place].evicts:
             ids[victims] = unspread(changes[place].victim)
             victims += 1
-    head.logged = 0
-    return victims
+    head.logged, shared.victims = 0, victims
+    return ids[0] if victims == 1 else NO_ID
 
 
 @_brief
-def _serve_named(links_at: int, space_at: int, log_at: int, packed: bytes) -> int:
-    """Arrays come as addresses, which are the quickest arguments. The log's length is never looked at, but for 0."""
-    links, log = rows(words_at(links_at, _LINKS_WORDS), _INT), words_at(log_at, _CHANGE_WORDS)
-    space = words_at(space_at, len(packed) // PACKED_BYTES * _ACCESS_WORDS)
-    _unpack(packed, space)
-    serve_linked(links, rows(space, c.ACCESS), rows(log, c.CHANGE))
-    return _list_victims(log, words_at(fields(links, LINKS).follower[0], c.HEAD_WORDS))
+def _serve_named(shared_at: int, id: int) -> int:
+    shared = fields(words_at(shared_at, _SHARED_WORDS), _SHARED)
+    links = rows(words_at(shared.links, _LINKS_WORDS), _INT)
+    accesses = rows(words_at(shared.accesses, _take_waiting(shared_at, id) * _ACCESS_WORDS), c.ACCESS)
+    serve_linked(links, accesses, rows(words_at(shared.log, _CHANGE_WORDS), c.CHANGE))  # Any length but 0 will do.
+    return _list_victims(shared_at, fields(links, LINKS).follower[0])
 
 
 @_brief
@@ -64,20 +85,18 @@ def _next_victim(state: Words) -> int:
 
 
 @cache
-def _undispatched(kernel: Any, *examples: Any) -> Callable[..., Any]:
-    """A kernel for arguments like these. Calling it skips numba's look at their types, which is slow for bytes."""
-    return kernel.compile(
-        tuple(types.float64[::1] if example is np.ndarray else typeof(example) for example in examples)
-    )
+def _compiled_serve() -> Callable[[int, int], int]:
+    return _serve_named.compile((types.int64, types.int64))  # type: ignore[attr-defined]
 
 
 class Evictor:
-    """``serve`` takes up to ``BATCH`` packed accesses, and returns how many of ``victims`` it has filled with ids.
+    """``serve(id)`` runs up to ``BATCH`` accesses: those in ``waiting``, and one of size 1 to ``id`` unless ``NO_ID``.
 
+    It returns the evicted id if there is exactly one, and otherwise ``NO_ID``. ``victims`` gives them all.
     With sizes, ``prepare`` must be called again once ``BATCH`` accesses have been served.
     """
 
-    serve: Callable[[bytes], int]
+    serve: Callable[[int], int]
 
     def __init__(
         self, capacity: int, policy: str | None, sized: bool, objective: str, policies: Iterable[str] | None
@@ -89,27 +108,38 @@ class Evictor:
             if policy is None
             else NamedFollower(capacity, policy, sized, objective == "bytes")
         )
-        self._space = np.empty(BATCH * _ACCESS_WORDS)
-        self._accesses = self._space.view(c.ACCESS)
+        self.waiting: Final[list[tuple[int, int]]] = []  # Each is an id and a size. Kernels rely on that form.
+        self._accesses, self._words = np.zeros(BATCH, c.ACCESS), np.zeros(_SHARED_WORDS, np.int64)
+        self._shared: Any = self._words.view(_SHARED)[0]
+        self._counts, self._shared_at = self._words.data, address_of(self._words)
+        self._shared["waiting"], self._shared["accesses"] = id(self.waiting), self._accesses.ctypes.data
+        if self.chooses:
+            self.serve = self._serve_shadows
+        else:  # Calling the compiled function itself skips numba's look at the types of the arguments.
+            self._shared["links"] = address_of(self._core.links)
+            self.serve = partial(_compiled_serve(), self._shared_at)
         self.prepare()
 
     def prepare(self) -> None:
         """Make room for two batches. With sizes, one access may evict every page."""
         most = 2 * BATCH + self._sized * (int(self._core.follower.head["resident"]) + 2 * BATCH)
-        self._log = np.empty(most * _CHANGE_WORDS)
-        self._changes, self.victims = self._log.view(c.CHANGE), self._log.view(np.int64).data
-        if self.chooses:
-            self.serve = self._serve_shadows
-            return
-        if self._sized:
+        log = np.empty(most * _CHANGE_WORDS, np.int64)
+        self._changes, self._victims, self._shared["log"] = log.view(c.CHANGE), log.data, address_of(log)
+        if self._sized and not self.chooses:
             self._core.prepare()
-        addresses = map(address_of, (self._core.links, self._space, self._log))
-        self.serve = partial(_undispatched(_serve_named, 0, 0, 0, b""), *addresses)
 
-    def _serve_shadows(self, packed: bytes) -> int:
-        _undispatched(_unpack, b"", np.ndarray)(packed, self._space)
-        self._core.serve(self._accesses[: len(packed) // PACKED_BYTES], self._changes)
-        return _list_victims(self._log, self._core.follower.words)
+    def _serve_shadows(self, id: int) -> int:
+        self._core.serve(self._accesses[: _take_waiting(self._shared_at, id)], self._changes)
+        return _list_victims(self._shared_at, address_of(self._core.follower.words))
+
+    @property
+    def served(self) -> int:
+        """The accesses and deletions so far."""
+        return self._counts[_SERVED]
+
+    def victims(self) -> list[int]:
+        """The ids that the latest ``serve`` evicted."""
+        return self._victims[: self._counts[_VICTIMS]].tolist()
 
     def next_victim(self) -> int:
         return _next_victim(self._core.follower.words)

@@ -4,17 +4,16 @@ import inspect
 import math
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, ItemsView, Iterable, Iterator, MutableMapping, ValuesView
+from collections.abc import Callable, Hashable, ItemsView, Iterable, Iterator, MutableMapping, Sequence, ValuesView
 from functools import partial, wraps
 from threading import RLock
 from typing import Any, Generic, TypeVar
 
 from hedgerow.errors import InputError
-from hedgerow.paging.eviction import BATCH, PACKED_BYTES, Evictor, pack
+from hedgerow.paging.eviction import BATCH, NO_ID, Evictor
 
 Value = TypeVar("Value")
 Function = TypeVar("Function", bound=Callable[..., Any])
-MOST_BYTES = BATCH * PACKED_BYTES
 _MISSING: Any = object()
 
 
@@ -54,25 +53,26 @@ class FollowerCache(MutableMapping[Hashable, Value], Generic[Value]):
         self._evictor = Evictor(self.size, policy, getsizeof is not None, objective, self._candidates)
         self.misses = 0  # Keys admitted.
         self._held = 0
-        self._entries: dict[Hashable, list[Any]] = {}  # The value, its packed access, its id, its size and its expiry.
+        self._entries: dict[Hashable, list[Any]] = {}  # The value, its access (id and size), and its expiry.
         self._keys: dict[int, Hashable] = {}  # By id.
         self._expiries: OrderedDict[int, float] = OrderedDict()  # By id, the soonest first.
         # Accesses wait here until a value must be evicted. A hit adds its own without the lock, so another thread may
         # have just removed its value. The policy then admits a page that has no key, and in time evicts it.
-        self._waiting: list[bytes] = []
-        self._served, self._prepared, self._writes = 0, 0, 0  # Accesses. A write is one that is no hit and no miss.
+        self._waiting = self._evictor.waiting
+        self._prepared, self._writes = 0, 0  # Accesses. A write is one that is no hit and no miss.
+        self._plain = getsizeof is None and ttl is None
         self._lock = RLock()
 
     @property
     def hits(self) -> int:
         with self._lock:
-            return self._served + len(self._waiting) - self.misses - self._writes
+            return self._evictor.served + len(self._waiting) - self.misses - self._writes
 
     # The commonest calls repeat a few lines of each other, as a call would be a third of their time.
 
     def __getitem__(self, key: Hashable) -> Value:
         entry, waiting = self._entries[key], self._waiting
-        if self.ttl and entry[4] <= self._timer():
+        if self.ttl and entry[2] <= self._timer():
             raise KeyError(key)
         waiting.append(entry[1])
         if len(waiting) >= BATCH:
@@ -82,7 +82,7 @@ class FollowerCache(MutableMapping[Hashable, Value], Generic[Value]):
     def get(self, key: Hashable, default: Any = None) -> Any:
         """The value, if it is cached. A miss counts as an access only when the value is then stored."""
         entry, waiting = self._entries.get(key), self._waiting
-        if entry is None or (self.ttl and entry[4] <= self._timer()):
+        if entry is None or (self.ttl and entry[2] <= self._timer()):
             return default
         waiting.append(entry[1])
         if len(waiting) >= BATCH:
@@ -97,20 +97,47 @@ class FollowerCache(MutableMapping[Hashable, Value], Generic[Value]):
 
     def put(self, key: Hashable, value: Value) -> tuple[Hashable, Value] | None:
         """Store a value. Returns the key and the value that were evicted for it, or the first of them, if any."""
-        size = self._measure(value) if self._getsizeof else 1
-        entry, waiting = self._entries.get(key), self._waiting
-        if entry and entry[3] == size and not self.ttl:  # If another thread evicts it now, that came just after.
+        entries = self._entries
+        if not self._plain:
+            return self._store(key, value, self._measure(value) if self._getsizeof else 1)
+        if key in entries and (entry := entries.get(key)):  # If another thread evicts it now, that came just after.
             entry[0] = value
             self._writes += 1
-            waiting.append(entry[1])
-            return self._catch_up() if len(waiting) >= BATCH else None
+            self._waiting.append(entry[1])
+            return self._catch_up() if len(self._waiting) >= BATCH else None
+        id, keys = hash(key), self._keys
         self._lock.acquire()  # It is quicker than `with`.
+        try:
+            if id in keys or key in entries:
+                return self._store(key, value, 1)
+            self.misses += 1
+            if self._held < self.size:
+                self._held += 1
+                keys[id], entries[key] = key, [value, access := (id, 1)]
+                self._waiting.append(access)
+                return self._serve() if len(self._waiting) >= BATCH else None
+            victim = keys.pop(self._evictor.serve(id), _MISSING)
+            if victim is _MISSING:  # A late hit has left the policy with a page that has no key.
+                self._held += 1
+                keys[id], entries[key] = key, [value, (id, 1)]
+                return self._serve(self._take_victims())
+            evicted = victim, entries.pop(victim)[0]
+            keys[id], entries[key] = key, [value, (id, 1)]
+            return evicted
+        finally:
+            self._lock.release()
+
+    __setitem__ = put  # type: ignore[assignment]
+
+    def _store(self, key: Hashable, value: Value, size: int) -> tuple[Hashable, Value] | None:
+        """``put`` in full: with sizes, expiry, and keys that share a hash."""
+        self._lock.acquire()
         try:
             if self.ttl:
                 self.expire()
-            if key in self._entries:
-                id = self._entries[key][2]
-                self._held += size - self._entries[key][3]
+            if entry := self._entries.get(key):
+                id, former_size = entry[1]
+                self._held += size - former_size
                 self._writes += 1
             else:
                 id = hash(key)
@@ -119,14 +146,11 @@ class FollowerCache(MutableMapping[Hashable, Value], Generic[Value]):
                 self._keys[id] = key
                 self._held += size
                 self.misses += 1
-            packed = pack(id, size)
-            self._entries[key] = [value, packed, id, size, self.ttl and self._renew(id)]
-            waiting.append(packed)
-            return self._serve() if self._held > self.size or len(waiting) >= BATCH else None
+            self._entries[key] = [value, access := (id, size), self.ttl and self._renew(id)]
+            self._waiting.append(access)
+            return self._serve() if self._held > self.size or len(self._waiting) >= BATCH else None
         finally:
             self._lock.release()
-
-    __setitem__ = put  # type: ignore[assignment]
 
     def _measure(self, value: Value) -> int:
         size = self._getsizeof(value)  # type: ignore[misc]
@@ -145,47 +169,46 @@ class FollowerCache(MutableMapping[Hashable, Value], Generic[Value]):
         with self._lock:
             return self._serve()
 
-    def _serve(self) -> tuple[Hashable, Value] | None:
-        """Tell the policies of the waiting accesses, and take out what they evict. Returns the first of that."""
-        waiting, evictor, evicted = self._waiting, self._evictor, []
-        while waiting:
-            if self._getsizeof and self._served - self._prepared >= BATCH:
-                self._prepared = self._served
+    def _serve(self, evicted: Sequence[tuple[Hashable, Value]] = ()) -> tuple[Hashable, Value] | None:
+        """Tell the policies of the waiting accesses, and take out what they evict. Returns the first of ``evicted``."""
+        evictor, evicted = self._evictor, [*evicted]  # No value is finalised before all is in order again.
+        while self._waiting:
+            if self._getsizeof and evictor.served - self._prepared >= BATCH:
+                self._prepared = evictor.served
                 evictor.prepare()
-            packed = b"".join(waiting)[:MOST_BYTES]  # Other threads may add hits at any time.
-            count = len(packed) // PACKED_BYTES
-            del waiting[:count]
-            self._served += count
-            victims = evictor.serve(packed)
-            while victims:
-                victims -= 1
-                key = self._keys.pop(evictor.victims[victims], _MISSING)
-                if key is not _MISSING:
-                    value, _, id, size, _ = self._entries.pop(key)
-                    self._held -= size
-                    if self.ttl:
-                        del self._expiries[id]
-                    evicted.append((key, value))  # No value is finalised before all is in order again.
+            evicted += self._take_victims(evictor.serve(NO_ID))
         while self._held > self.size:  # A late hit has left the policy with a value's former size.
             self.discard(next(iter(self._entries)))
-        return evicted[-1] if evicted else None
+        return evicted[0] if evicted else None
+
+    def _take_victims(self, only: int = NO_ID) -> list[tuple[Hashable, Value]]:
+        evicted = []
+        for id in self._evictor.victims() if only == NO_ID else (only,):
+            key = self._keys.pop(id, _MISSING)
+            if key is not _MISSING:
+                entry = self._entries.pop(key)
+                self._held -= entry[1][1]
+                if self.ttl:
+                    del self._expiries[id]
+                evicted.append((key, entry[0]))
+        return evicted
 
     def pop(self, key: Hashable, default: Any = _MISSING) -> Any:
         self._lock.acquire()
         try:
             entry = self._entries.pop(key, None)
             if entry:
-                value, _, id, size, expiry = entry
+                id, size = entry[1]
                 del self._keys[id]
                 self._held -= size
                 self._writes += 1
-                self._waiting.append(pack(id, 0))
+                self._waiting.append((id, 0))
                 if self.ttl:
                     del self._expiries[id]
                 if len(self._waiting) >= BATCH:
                     self._serve()
-                if not self.ttl or expiry > self._timer():
-                    return value
+                if not self.ttl or entry[2] > self._timer():
+                    return entry[0]
         finally:
             self._lock.release()
         if default is _MISSING:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
-from functools import cache, partial
+from functools import cache
 from typing import Any, Final
 
 import numpy as np
@@ -90,13 +90,14 @@ def _compiled_serve() -> Callable[[int, int], int]:
 
 
 class Evictor:
-    """``serve(id)`` runs up to ``BATCH`` accesses: those in ``waiting``, and one of size 1 to ``id`` unless ``NO_ID``.
+    """``serve(evictor.address, id)`` runs up to ``BATCH`` accesses: those in ``waiting``, then one of size 1 to ``id``.
 
-    It returns the evicted id if there is exactly one, and otherwise ``NO_ID``. ``victims`` gives them all.
+    Give ``NO_ID`` to run only those waiting. It returns the evicted id if there is exactly one, and otherwise
+    ``NO_ID``. ``victims`` gives them all.
     With sizes, ``prepare`` must be called again once ``BATCH`` accesses have been served.
     """
 
-    serve: Callable[[int], int]
+    serve: Callable[[int, int], int]
 
     def __init__(
         self, capacity: int, policy: str | None, sized: bool, objective: str, policies: Iterable[str] | None
@@ -111,13 +112,13 @@ class Evictor:
         self.waiting: Final[list[tuple[int, int]]] = []  # Each is an id and a size. Kernels rely on that form.
         self._accesses, self._words = np.zeros(BATCH, c.ACCESS), np.zeros(_SHARED_WORDS, np.int64)
         self._shared: Any = self._words.view(_SHARED)[0]
-        self._counts, self._shared_at = self._words.data, address_of(self._words)
+        self._counts, self.address = self._words.data, address_of(self._words)
         self._shared["waiting"], self._shared["accesses"] = id(self.waiting), self._accesses.ctypes.data
         if self.chooses:
             self.serve = self._serve_shadows
         else:  # Calling the compiled function itself skips numba's look at the types of the arguments.
             self._shared["links"] = address_of(self._core.links)
-            self.serve = partial(_compiled_serve(), self._shared_at)
+            self.serve = _compiled_serve()
         self.prepare()
 
     def prepare(self) -> None:
@@ -128,9 +129,9 @@ class Evictor:
         if self._sized and not self.chooses:
             self._core.prepare()
 
-    def _serve_shadows(self, id: int) -> int:
-        self._core.serve(self._accesses[: _take_waiting(self._shared_at, id)], self._changes)
-        return _list_victims(self._shared_at, address_of(self._core.follower.words))
+    def _serve_shadows(self, address: int, id: int) -> int:
+        self._core.serve(self._accesses[: _take_waiting(address, id)], self._changes)
+        return _list_victims(address, address_of(self._core.follower.words))
 
     @property
     def served(self) -> int:

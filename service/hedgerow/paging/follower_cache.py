@@ -108,22 +108,24 @@ class FollowerCache(MutableMapping[Hashable, Value], Generic[Value]):
         id, keys = hash(key), self._keys
         self._lock.acquire()  # It is quicker than `with`.
         try:
-            if id in keys or key in entries:
+            if key in entries or keys.setdefault(id, key) is not key:
                 return self._store(key, value, 1)
             self.misses += 1
             if self._held < self.size:
                 self._held += 1
-                keys[id], entries[key] = key, [value, access := (id, 1)]
+                entries[key] = [value, access := (id, 1)]
                 self._waiting.append(access)
                 return self._serve() if len(self._waiting) >= BATCH else None
-            victim = keys.pop(self._evictor.serve(id), _MISSING)
-            if victim is _MISSING:  # A late hit has left the policy with a page that has no key.
-                self._held += 1
-                keys[id], entries[key] = key, [value, (id, 1)]
-                return self._serve(self._take_victims())
-            evicted = victim, entries.pop(victim)[0]
-            keys[id], entries[key] = key, [value, (id, 1)]
-            return evicted
+            evictor = self._evictor
+            serve = evictor.serve
+            victim = keys.pop(serve(evictor.address, id), _MISSING)
+            entry = entries.pop(victim, None)
+            entries[key] = [value, (id, 1)]
+            if entry:
+                return victim, entry[0]
+            keys[id] = key  # A late hit has left the policy with a page that has no key.
+            self._held += 1
+            return self._serve(self._take_victims())
         finally:
             self._lock.release()
 
@@ -176,7 +178,7 @@ class FollowerCache(MutableMapping[Hashable, Value], Generic[Value]):
             if self._getsizeof and evictor.served - self._prepared >= BATCH:
                 self._prepared = evictor.served
                 evictor.prepare()
-            evicted += self._take_victims(evictor.serve(NO_ID))
+            evicted += self._take_victims(evictor.serve(evictor.address, NO_ID))
         while self._held > self.size:  # A late hit has left the policy with a value's former size.
             self.discard(next(iter(self._entries)))
         return evicted[0] if evicted else None

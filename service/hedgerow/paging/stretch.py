@@ -9,15 +9,34 @@ from typing import Any
 import numpy as np
 
 from hedgerow.jit import Ints, Words, call, fields, kernel, rows, span, words_at
+from hedgerow.jit.prefetch import prefetch
 from hedgerow.paging import cache as c
 from hedgerow.paging import curve, follower, selector
 
 LONGEST = 2**16
+LINE_WORDS = 8  # In a line of the processor's cache.
 
 
 @kernel
 def _state(caches: Ints, number: int) -> Words:
     return words_at(caches[number, 0], caches[number, 1])
+
+
+@kernel
+def _load(state: Words, accesses: int) -> None:
+    """Bring a cache into the processor's, if so many accesses will use much of it. Reading in order is far quicker."""
+    head = fields(state, c.HEAD)
+    if head.used > c.LARGE and 8 * accesses > head.used:
+        buckets_at, used = head.nodes_at + head.nodes * c.NODE_WORDS, head.used / head.nodes
+        for start, stop, share in (
+            (buckets_at, len(state), 1.0),
+            (head.by_node_at, head.by_slot_at, used),
+            (head.by_slot_at, head.sizes_at, head.resident / head.nodes if head.sized else 1.0),
+            (head.sizes_at, head.nodes_at, used),
+            (head.nodes_at, buckets_at, used),
+        ):
+            for at in range(start, start + int(share * (stop - start)), LINE_WORDS):
+                prefetch(state, at)
 
 
 @kernel
@@ -65,12 +84,15 @@ def advance(state: Words, caches: Ints, accesses: c.Accesses, follower_log: c.Lo
         shadow, log = _state(caches, number), span(logs, filled, most - filled if number < choice.candidates else 0)
         head = fields(shadow, c.HEAD)
         head.logged, logged[number, 0] = 0, filled
+        _load(shadow, len(accesses))
         for at in range(rounds):
             call(caches[number, 2], (shadow, accesses, ends[at], ends[at + 1], log))
             missed[number, at, 0], missed[number, at, 1] = head.misses, head.missed_bytes
             logged[number, at + 1] = filled + head.logged
         filled += head.logged
     with_curve = caches[-1, 0] != 0
+    if with_curve:
+        _load(_state(caches, shadows + 1), len(accesses))
     for at in range(rounds if with_curve else 0):
         stack = _state(caches, shadows + 1)
         call(caches[-1, 2], (stack, accesses, ends[at], ends[at + 1], no_log))
@@ -80,6 +102,7 @@ def advance(state: Words, caches: Ints, accesses: c.Accesses, follower_log: c.Lo
             hits[point, 0] = hits[point, 1] = 0
 
     real, switches = _state(caches, shadows), []
+    _load(real, len(accesses))
     for at in range(rounds):
         start, stop, leader = ends[at], ends[at + 1], choice.leader
         for number in range(shadows):

@@ -78,7 +78,8 @@ class Shadows:
 
     def _room_wanted(self) -> int:
         """With sizes, any access may need a node. A stretch should be long enough to pay for loading each cache."""
-        return min(max(2 * FIRST_SLOTS, int(self.caches["LRU"].head["resident"])), stretch.LONGEST)
+        pages = int(self.caches["LRU"].head["resident"])
+        return min(max(2 * FIRST_SLOTS, pages, min(2 * pages, self.plan.shadow_size // 4)), stretch.LONGEST)
 
     def _make_room(self) -> None:
         self._spare = min(state.spare for state in self.caches.values())
@@ -112,7 +113,8 @@ class Shadows:
         while len(accesses):
             length = min(self._longest, self._spare, self.until_review) if sized else self._longest
             part, accesses, rate = accesses[:length], accesses[length:], self.rate
-            switches = stretch.advance(self._state, self._links, part, follower_log)
+            space = stretch.log_space() if len(part) >= stretch.LONG else NO_LOG
+            switches = stretch.advance(self._state, self._links, part, follower_log, space)
             if sized:
                 self._spare, self.until_review = self._spare - len(part), self.until_review - len(part)
                 if not self.until_review:

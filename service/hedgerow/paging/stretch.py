@@ -4,6 +4,7 @@ Each shadow runs the whole stretch in turn, as all of them together would not fi
 and the follower then go through the stretch round by round, reading the logs of the shadows' changes.
 """
 
+import threading
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,19 @@ from hedgerow.jit.prefetch import prefetch
 from hedgerow.paging import cache as c
 from hedgerow.paging import curve, follower, selector
 
-LONGEST = 2**16
+LONG, LONGEST = 2**14, 2**16  # In accesses.
 LINE_WORDS = 8  # In a line of the processor's cache.
+_thread = threading.local()
+
+
+def log_space() -> c.Log:
+    """This thread's memory for the logs of a long stretch. It is kept, as the system is slow to map it afresh.
+
+    Only the part that has been written takes up memory: about 16 bytes for each miss of each shadow in one stretch.
+    """
+    if not hasattr(_thread, "space"):
+        _thread.space = np.empty(64 * LONGEST, c.CHANGE)
+    return _thread.space
 
 
 @kernel
@@ -65,11 +77,11 @@ def _count_requests(choice: Any, stack_hits: Any, accesses: c.Accesses, with_cur
 
 
 @kernel
-def advance(state: Words, caches: Ints, accesses: c.Accesses, follower_log: c.Log) -> list[tuple[int, int]]:
+def advance(state: Words, caches: Ints, accesses: c.Accesses, follower_log: c.Log, space: c.Log) -> list[tuple[int, int]]:
     """Returns the switches, each as the accesses served so far and the new leader.
 
     ``state`` is a ``SELECTOR``. A row of ``caches`` is a cache's address, its length and its kernel's address: first
-    the shadows, then the follower, and last the curve's stack, or zeros.
+    the shadows, then the follower, and last the curve's stack, or zeros. The shadows' logs go in ``space`` if they fit.
     """
     choice, shadows = fields(state, selector.SELECTOR), len(caches) - 2
     ends, no_log = _round_ends(choice, len(accesses)), rows(span(state, 0, 0), c.CHANGE)
@@ -77,7 +89,7 @@ def advance(state: Words, caches: Ints, accesses: c.Accesses, follower_log: c.Lo
     for number in range(choice.candidates):
         head = fields(_state(caches, number), c.HEAD)
         most += 2 * len(accesses) + head.sized * head.resident
-    logs, filled = np.empty(most, c.CHANGE), 0
+    logs, filled = space if most <= len(space) else np.empty(most, c.CHANGE), 0
     logged = np.zeros((shadows, rounds + 1), np.int64)  # Before each round.
     missed = np.empty((shadows + curve.POINTS, rounds, 2))  # After the shadows' misses, the stack's hits.
     for number in range(shadows):

@@ -4,7 +4,8 @@ At each use, a page's priority becomes its uses over its size, plus the priority
 term rises as time passes, so pages that are no longer used fall behind. Of equal pages, the least recently used goes.
 A new page is admitted first, so a large one may be its own victim.
 
-The pages are in a binary heap. A hit only raises a priority, so the heap hears of it when the page reaches the top.
+The pages are in a heap with four children to a slot, which is half as deep as a binary one. A hit only raises a
+priority, so the heap hears of it when the page reaches the top.
 """
 
 from typing import Any
@@ -27,21 +28,28 @@ def _precedes(entry: Any, priority: float, used_at: int) -> bool:
 
 
 @c.inlined
+def _earlier(heap: Any, slot: int, other: int) -> int:
+    """Of two slots, the one whose page goes first. A branch here would be mispredicted half of the time."""
+    entry = heap[np.uint64(slot)]
+    return slot + (other - slot) * _precedes(heap[np.uint64(other)], entry.priority, entry.used_at)
+
+
+@c.inlined
 def _settle(cache: c.Cache, slot: int, node: Any) -> None:
     """Put a node in the heap, which has a hole at ``slot``."""
     heap, past, count = rows(cache.by_slot, ENTRY), rows(cache.by_node, PAST), cache.head.resident
     priority, used_at = past[node].priority, past[node].used_at
-    while 2 * slot + 1 < count:
-        child = 2 * slot + 1
-        right = heap[min(child + 1, count - 1)]
-        child += _precedes(right, heap[child].priority, heap[child].used_at)
+    while 4 * slot + 1 < count:
+        child, last = 4 * slot + 1, count - 1
+        pair = _earlier(heap, child, min(child + 1, last))
+        child = _earlier(heap, pair, _earlier(heap, min(child + 2, last), min(child + 3, last)))
         if not _precedes(heap[child], priority, used_at):
             break
         heap[slot] = heap[child]
         past[heap[slot].node].slot, slot = slot, child
-    while slot and not _precedes(heap[(slot - 1) >> 1], priority, used_at):
-        heap[slot] = heap[(slot - 1) >> 1]
-        past[heap[slot].node].slot, slot = slot, (slot - 1) >> 1
+    while slot and not _precedes(heap[(slot - 1) >> 2], priority, used_at):
+        heap[slot] = heap[(slot - 1) >> 2]
+        past[heap[slot].node].slot, slot = slot, (slot - 1) >> 2
     heap[slot].priority, heap[slot].used_at, heap[slot].node, past[node].slot = priority, used_at, node, slot
 
 

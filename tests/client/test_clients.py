@@ -216,6 +216,15 @@ def test_over_kafka(worker, broker, tenant):
     assert not any(b"advice" in (record.value() or b"") for record in worker.deployment.records("forwarded"))
 
 
+def test_accesses_with_sizes_over_kafka(worker, broker, tenant):
+    with KafkaClient(broker, KafkaSettings(prefix=worker.deployment.prefix)) as client:
+        client.configure(tenant, task="paging", cache_bytes=100, objective="bytes", policies=["LRU"])
+        worker.deployment.drain()
+        client.access(tenant, list("abab"), sizes=np.array([60, 30, 60, 50]), access_time="2027-01-01T00:00Z")
+        record = next(it for it in client.policies(idle=30) if it.tenant == tenant and it.accesses)
+    assert (record.miss_ratio, record.byte_miss_ratio, record.cache_bytes) == (0.75, 0.7, 100)
+
+
 def test_events_of_several_kinds_keep_their_order(worker, broker, tenant):
     def stream(name):
         yield Kind.CONTROL, {"tenant": name, "action": "configure", "settings": {"learner": "hedge"}}

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hedgerow import FollowerCache, InputError
-from hedgerow.paging.named_follower import NamedFollower
+from hedgerow.paging.named_follower import BATCH, NamedFollower
 from hedgerow.paging.plan import plan_for
 from hedgerow.paging.policies import every
 from hedgerow.paging.shadows import Shadows
@@ -229,3 +229,31 @@ def test_a_hit_that_another_thread_reports_late_does_no_harm(policy):
             assert cache[key] == "abc"
             assert cache.currsize == sum(map(len, cache.values())) <= 10
         assert len(cache) >= 2
+
+
+@pytest.mark.parametrize("policy", [None, "LRU", "ARC"])
+@pytest.mark.parametrize("refill", [False, True])
+def test_a_late_hit_does_no_harm_without_sizes_or_expiry(policy, refill):
+    """A value is finalised between its replacement and the report of that access."""
+    cache = FollowerCache(3, policy)
+
+    class Leaves:
+        def __del__(self):
+            del cache["a"]
+            cache.update({"d": 0} if refill else {})
+
+    cache.update(a=Leaves(), b=0, c=0)
+    cache["a"] = 0
+    for key in range(30):
+        cache[key] = key
+        assert cache[key] == key
+        assert 2 <= cache.currsize == len(cache) <= 3
+    assert len(cache) == 3
+
+
+@pytest.mark.parametrize("hits", range(BATCH - 4, BATCH + 1))
+def test_a_store_comes_after_all_earlier_hits_however_many_wait(hits):
+    cache = FollowerCache(2, "LRU")
+    cache.update(a=1, b=2)
+    assert [cache[key] for key in "b" * (hits - 1) + "a"][-1] == 1
+    assert (cache.put("c", 3), cache.hits, cache.misses) == (("b", 2), hits, 3)

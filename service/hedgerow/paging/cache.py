@@ -291,9 +291,20 @@ def remove(cache: Cache, node: Any) -> None:
 
 
 @inlined
+def _expect_to_forget(cache: Cache, node: Any) -> None:
+    """Fetch what removing a node will touch. The next to go are the least likely to be in the processor's cache."""
+    if cache.head.used > LARGE:
+        prefetch(cache.buckets, _bucket(cache, cache.nodes[node].page))
+        prefetch(cache.nodes, cache.nodes[node].newer)
+        if cache.sized:
+            prefetch(cache.sizes, cache.nodes[node].newer)
+
+
+@inlined
 def evict(cache: Cache, node: Any) -> None:
     """Remove a page to make room."""
     cache.head.evictions += 1
+    _expect_to_forget(cache, cache.nodes[node].newer)
     remove(cache, node)
 
 
@@ -305,7 +316,4 @@ def evict_to_ghost(cache: Cache, node: Any, queue: int, limit: int) -> None:
     move(cache, node, queue)
     while length(cache, queue) > limit:
         forget(cache, oldest(cache, queue))
-        if cache.head.used > LARGE:  # The next ghosts to go are the least likely to be in the processor's cache.
-            ghost = cache.nodes[oldest(cache, queue)]
-            prefetch(cache.buckets, _bucket(cache, ghost.page))
-            prefetch(cache.nodes, ghost.newer)
+        _expect_to_forget(cache, oldest(cache, queue))

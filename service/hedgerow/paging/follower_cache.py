@@ -98,9 +98,13 @@ class FollowerCache(MutableMapping[Hashable, Value], Generic[Value]):
     def put(self, key: Hashable, value: Value) -> tuple[Hashable, Value] | None:
         """Store a value. Returns the key and the value that were evicted for it, or the first of them, if any."""
         entries = self._entries
-        if not self._plain:
-            return self._store(key, value, self._measure(value) if self._getsizeof else 1)
-        if key in entries and (entry := entries.get(key)):  # If another thread evicts it now, that came just after.
+        if self._plain:
+            entry = entries.get(key)
+        else:
+            size, entry = self._measure(value) if self._getsizeof else 1, entries.get(key)
+            if self.ttl or not entry or entry[1][1] != size:
+                return self._store(key, value, size)
+        if entry:  # If another thread evicts it now, that came just after.
             entry[0] = value
             self._writes += 1
             self._waiting.append(entry[1])

@@ -77,7 +77,9 @@ def _count_requests(choice: Any, stack_hits: Any, accesses: c.Accesses, with_cur
 
 
 @kernel
-def advance(state: Words, caches: Ints, accesses: c.Accesses, follower_log: c.Log, space: c.Log) -> list[tuple[int, int]]:
+def advance(
+    state: Words, caches: Ints, accesses: c.Accesses, follower_log: c.Log, space: c.Log
+) -> list[tuple[int, int]]:
     """Returns the switches, each as the accesses served so far and the new leader.
 
     ``state`` is a ``SELECTOR``. A row of ``caches`` is a cache's address, its length and its kernel's address: first

@@ -114,7 +114,7 @@ class Evictor:
         self._shared: Any = self._words.view(_SHARED)[0]
         self._counts, self.address = self._words.data, address_of(self._words)
         self._shared["waiting"], self._shared["accesses"] = id(self.waiting), self._accesses.ctypes.data
-        if self.chooses:
+        if isinstance(self._core, Shadows):
             self.serve = self._serve_shadows
         else:  # Calling the compiled function itself skips numba's look at the types of the arguments.
             self._shared["links"] = address_of(self._core.links)

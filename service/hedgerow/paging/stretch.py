@@ -38,7 +38,7 @@ def _state(caches: Ints, number: int) -> Words:
 def _load(state: Words, accesses: int) -> None:
     """Bring a cache into the processor's, if so many accesses will use much of it. Reading in order is far quicker."""
     head = fields(state, c.HEAD)
-    if head.used > c.LARGE and 8 * accesses > head.used:
+    if head.used > c.LARGE and 8 * accesses > head.nodes:
         buckets_at, used = head.nodes_at + head.nodes * c.NODE_WORDS, head.used / head.nodes
         for start, stop, share in (
             (buckets_at, len(state), 1.0),

@@ -16,7 +16,7 @@ from numba.extending import intrinsic
 from hedgerow.jit import inner, kernel
 
 TURN = 50_000_000  # nanoseconds
-FIRST_TURNS = 4  # A tenant's new events get this many at once, as deferring them has a cost of its own.
+FIRST_TURNS = 3  # A tenant's new events get this many at once, as deferring them has a cost of its own.
 MONOTONIC = time.CLOCK_MONOTONIC
 
 

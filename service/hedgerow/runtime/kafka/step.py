@@ -5,6 +5,7 @@ import base64
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -45,8 +46,9 @@ class Step:
 
     def __post_init__(self) -> None:
         rows = self.batch.rows
+        origin = partial(_origin, self.topics, self.batch)  # A method would make a cycle, and keep large results alive.
         self.inputs = Inputs(
-            rows[:, KIND].tolist(), self.batch.values, rows[:, TIME].tolist(), self._origin, self.batch.tokens
+            rows[:, KIND].tolist(), self.batch.values, rows[:, TIME].tolist(), origin, self.batch.tokens
         )
 
     def forward(self, result: Result) -> None:
@@ -88,13 +90,9 @@ class Step:
                 self._abandoned = self._agent.cancel()
             raise
 
-    def _origin(self, index: int) -> Origin:
-        row = self.batch.rows[index].tolist()
-        return self.topics.name(TOPICS[row[TOPIC]]), row[PARTITION], row[OFFSET]
-
     def _reject_unforwarded(self, index: int, limit: int, result: Result) -> None:
         value = self.batch.values[index] or b""
-        (tenant, id), (topic, partition, offset) = address_of(value), self._origin(index)
+        (tenant, id), (topic, partition, offset) = address_of(value), self.inputs.origin(index)
         rejection = Rejection(
             reason="limit",
             detail=f"the event has {len(value)} bytes and is not on its tenant's partition, and "
@@ -113,3 +111,8 @@ class Step:
         if token := self.batch.tokens.get(index):
             del rejection["original"], rejection["truncated"]
             result.replies[token] = Reply("rejected", msgspec.json.encode(rejection))
+
+
+def _origin(topics: Topics, batch: Batch, index: int) -> Origin:
+    row = batch.rows[index].tolist()
+    return topics.name(TOPICS[row[TOPIC]]), row[PARTITION], row[OFFSET]

@@ -8,7 +8,7 @@ single      each table of FOLDER/experts as a panel of one series: the square lo
 intervals   the longer tables of FOLDER/experts and the prices, beside six other methods, and MAPIE and River
 series      made-up panels: the CPU time of a question and its label, by the number of series
 
-It needs pyarrow, and for the intervals ``pip install mapie river``.
+It needs pyarrow, and for the intervals MAPIE and River.
 """
 
 import argparse

@@ -22,6 +22,7 @@ def ids(site):
 
 
 @pytest.mark.parametrize("limit", [20_000, 1_000_000])
+@pytest.mark.slow
 def test_an_oversized_event_fails_alone(site, limit):
     site.create("questions", partitions=1, max_message_bytes=limit)
     large = question("acme", "large") | {"padding": "x" * limit}

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support.server import Server
 
 MANUAL = (Path(__file__).parents[2] / "docs/operations.md").read_text()
@@ -17,6 +19,7 @@ def predictions(server, id):
     return server.call("POST", "/v1/questions", questions).body
 
 
+@pytest.mark.slow
 def test_an_export_and_a_copy_of_the_folder_both_bring_the_tenants_back(tmp_path):
     def python(*arguments):
         return subprocess.run([sys.executable, *arguments], stdout=subprocess.PIPE, check=True).stdout

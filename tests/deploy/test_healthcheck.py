@@ -18,6 +18,7 @@ def healthy(port):
 
 
 @pytest.mark.parametrize("tls", [False, True])
+@pytest.mark.slow
 def test_it_passes_only_while_the_server_is_ready(tmp_path, tls):
     certificate = tmp_path / "server.pem"
     trustme.CA().issue_cert("hedgerow.example").private_key_and_cert_chain_pem.write_to_path(certificate)

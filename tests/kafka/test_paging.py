@@ -66,6 +66,7 @@ def test_shadows_survive_kills_a_lost_disk_and_a_rebalance_exactly(site):
     assert site.read("rejected") == []
 
 
+@pytest.mark.slow
 def test_the_example_follower_beats_lru(site):
     site.worker().start().ready()
     example = Path(__file__).parents[2] / "examples" / "kafka_follower.py"

@@ -118,10 +118,12 @@ def worst_regret(learner, d, horizon):
     return to_come(Predictor(learner, horizon=horizon).save(), 0, [0] * d, 0)
 
 
+@pytest.mark.slow
 def test_the_exact_worst_regret_of_halving_wm():
     assert worst_regret("halving-wm", 4, 8) == pytest.approx(3.690, abs=5e-4)  # The bound is 4.039.
 
 
+@pytest.mark.slow
 def test_the_exact_worst_regret_of_randomized_weighted_majority():
     assert worst_regret("randomized-weighted-majority", 2, 100) == pytest.approx(5.55, abs=5e-3)  # The bound is 5.89.
 

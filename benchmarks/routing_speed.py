@@ -7,13 +7,12 @@ epsilon-greedy, in two ways: with a fixed number of actions, and with actions na
 them. It is also timed on text that was written beforehand, which leaves out work that Hedgerow's time includes.
 """
 
+import argparse
 import random
-import sys
 import time
 from pathlib import Path
 
 from routing_accuracy import read_tables
-from vowpalwabbit import Workspace
 
 from hedgerow import Predictor
 
@@ -30,8 +29,14 @@ def as_text(row):
     return row if isinstance(row, str) else " ".join([f"{name}:{value}" for name, value in row.items() if value])
 
 
+def workspace(options):
+    from vowpalwabbit import Workspace
+
+    return Workspace(options)
+
+
 def fixed_actions(features, arms, losses):
-    peer = Workspace(f"--cb_explore {len(arms)} --quiet")
+    peer = workspace(f"--cb_explore {len(arms)} --quiet")
     for row, lost in zip(features, losses, strict=True):
         text = as_text(row)
         chances = peer.predict(f"| {text}")
@@ -40,7 +45,7 @@ def fixed_actions(features, arms, losses):
 
 
 def named_actions(features, arms, losses):
-    peer, offered = Workspace("--cb_explore_adf -q sa --quiet"), [f"|a {arm}" for arm in arms]
+    peer, offered = workspace("--cb_explore_adf -q sa --quiet"), [f"|a {arm}" for arm in arms]
     for row, lost in zip(features, losses, strict=True):
         lines = [f"shared |s {as_text(row)}", *offered]
         chances = peer.predict(lines)
@@ -74,4 +79,6 @@ def main(data):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    main(parser.parse_args().data)

@@ -13,7 +13,7 @@ test: .venv/installed-dev  ## Run all but the slow tests. PYTEST='-k paging' pas
 	$(BIN)/python -m pytest -m "not slow" $(PYTEST)
 
 test-slow: .venv/installed-dev  ## Run only the slow tests.
-	bash .ci/slow $(PYTEST)
+	$(BIN)/python -m pytest -m slow $(PYTEST)
 
 test-lowest: .venv/installed-dev  ## Run some tests on the lowest versions of the dependencies.
 	bash .ci/lowest

@@ -14,7 +14,6 @@ from pathlib import Path
 from confluent_kafka import (
     OFFSET_BEGINNING,
     Consumer,
-    ConsumerGroupTopicPartitions,
     KafkaError,
     KafkaException,
     Producer,
@@ -122,7 +121,7 @@ class Deployment:
         self.configure()
 
     def reconnect(self):
-        self.admin, self._producers = AdminClient(self.client), {}
+        self.admin, self._producers, self._observer = AdminClient(self.client), {}, None
 
     def __enter__(self):
         return self
@@ -218,9 +217,17 @@ class Deployment:
 
     def lag(self, ends):
         """How far the group's committed offsets are from `ends`."""
-        [future] = self.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(self.prefix)]).values()
-        done = {(place.topic, place.partition): place.offset for place in future.result().topic_partitions}
-        return sum(max(end - max(done.get(place, 0), 0), 0) for place, end in ends.items())
+        # A consumer that never joins asks for them: the admin client's call crashes when the coordinator has moved.
+        if self._observer is None:
+            options = {"group.id": self.prefix, "enable.auto.commit": False, "isolation.level": "read_uncommitted"}
+            self._observer = Consumer(self.client | options)
+
+        def ask():
+            with suppress(KafkaException):
+                return self._observer.committed([TopicPartition(*place) for place in ends], timeout=5)
+
+        done = until(ask, "the group's offsets")
+        return sum(max(ends[place.topic, place.partition] - max(place.offset, 0), 0) for place in done)
 
     def assignments(self):
         """How many shards each member of the group has."""

@@ -101,3 +101,46 @@ def test_the_program_in_the_manual(tmp_path, server, service):
         port = redis.get_connection_kwargs()["port"]
         exec(program.replace("Redis()", f"Redis('127.0.0.1', {port})").replace("http://127.0.0.1:8080", server.url))
     assert service.policy("sessions").accesses > 3000
+
+
+def test_a_flush_whose_reply_is_lost_counts_each_access_once(tmp_path, service):
+    class Lossy:
+        configure, replies_to_lose = service.configure, 1
+
+        def access(self, *arguments, **options):
+            record = service.access(*arguments, **options)
+            if self.replies_to_lose:
+                self.replies_to_lose -= 1
+                raise ConnectionError
+            return record
+
+    with (
+        redis_server(tmp_path, "allkeys-lru") as redis,
+        RedisFollower(redis, Lossy(), "lossy", interval=1000) as follower,
+    ):
+        for number in range(1400):
+            read_through(redis, f"item/{number}")
+        time.sleep(1)  # The next access is in another batch.
+        redis.set("last", "")
+        with pytest.raises(ConnectionError):
+            follower.flush()
+        follower.flush()
+        assert service.policy("lossy").accesses == 1401
+
+
+def test_it_goes_on_after_its_tenant_was_given_a_budget_in_bytes(tmp_path, service):
+    with (
+        redis_server(tmp_path, "allkeys-lru") as redis,
+        RedisFollower(redis, service, "bytes", interval=1000) as follower,
+    ):
+        for number in range(1400):
+            read_through(redis, f"item/{number}")
+        follower.flush()
+        service.configure("bytes", force=True, cache_size=None, cache_bytes=10**6, policies=None)
+        redis.set("refused", "")
+        with pytest.raises(InputError):
+            follower.flush()
+        redis.set("counted", "")
+        follower.flush()
+        record = service.policy("bytes")
+        assert (record.accesses, tuple(record.weights)) == (1, POLICIES)

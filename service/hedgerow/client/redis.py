@@ -11,6 +11,7 @@ from typing import Any, Self
 from xxhash import xxh3_64_intdigest
 
 from hedgerow.client.http import Client
+from hedgerow.client.writing import new_id
 from hedgerow.errors import InputError
 from hedgerow.events.paging import PolicyRecord
 
@@ -40,10 +41,14 @@ def touches(command: Sequence[Any], reply: Any) -> Iterator[tuple[Any, int]]:
 
     >>> list(touches(["MGET", "a", "b"], [None, b""])), list(touches(["del", "a"], 1))
     ([('b', 1)], [('a', 0)])
+    >>> list(touches(["GETRANGE", "absent", 0, 9], b""))
+    []
     """
     name, *arguments = command
     name = (name.decode(errors="replace") if isinstance(name, bytes) else name).upper()
     if isinstance(reply, Exception) or not arguments:
+        return
+    if name == "GETRANGE" and not reply:  # Its answer for a missing key is empty text.
         return
     if name in _WRITES or (name in _READS and _found(reply)):
         yield arguments[0], 1
@@ -68,6 +73,7 @@ class RedisFollower:
         self._server()
         self._size = 0  # The tenant's `cache_size`, once it is known.
         self._waiting: deque[tuple[int, Any, int]] = deque(maxlen=MOST_WAITING)  # The second, the key, and 1 or 0.
+        self._unsent: deque[dict[str, Any]] = deque()  # Each batch keeps its id, so one sent twice counts once.
         self._execute, self._pipeline = redis.execute_command, redis.pipeline
         redis.execute_command, redis.pipeline = self._watched_command, self._watched_pipeline
         self._closed, self._flushing = threading.Event(), threading.Lock()
@@ -134,22 +140,40 @@ class RedisFollower:
     def flush(self) -> None:
         """Report the waiting accesses now, and obey the reply. Raises what Redis or the service raises."""
         with self._flushing:
-            if not self._waiting:
+            if not (self._waiting or self._unsent):
                 return
-            info, record, encode = self._server(), None, self._redis.get_encoder().encode
+            info = self._server()
             self._fit(info)
-            waiting = [self._waiting.popleft() for _ in range(len(self._waiting))]
-            for start in range(0, len(waiting) if self._size else 0, BATCH):
-                for second, accesses in groupby(waiting[start : start + BATCH], lambda access: access[0]):
-                    _, keys, sizes = zip(*accesses, strict=True)
-                    pages = [xxh3_64_intdigest(encode(key)) >> 1 for key in keys]
-                    deletions = None if all(sizes) else sizes
-                    record = self._client.access(self._tenant, pages, sizes=deletions, access_time=second)
+            record = self._send()  # What a failure left.
+            self._unsent.extend(self._batches())
+            record = self._send() or record
             if record and record.weights.keys() - POLICIES:  # The tenant was deleted or changed.
                 self._size = 0
             elif record and _is_settled(record) and record.policy != info["maxmemory_policy"]:
                 self._redis.config_set("maxmemory-policy", record.policy)
                 log.info("set maxmemory-policy to %s", record.policy)
+
+    def _batches(self) -> Iterator[dict[str, Any]]:
+        """Take the waiting accesses. Until the server is full, they are of no use."""
+        encode = self._redis.get_encoder().encode
+        waiting = [self._waiting.popleft() for _ in range(len(self._waiting))]
+        for start in range(0, len(waiting) if self._size else 0, BATCH):
+            for second, accesses in groupby(waiting[start : start + BATCH], lambda access: access[0]):
+                _, keys, sizes = zip(*accesses, strict=True)
+                pages = [xxh3_64_intdigest(encode(key)) >> 1 for key in keys]
+                yield {"id": new_id(), "pages": pages, "sizes": None if all(sizes) else sizes, "access_time": second}
+
+    def _send(self) -> PolicyRecord | None:
+        record = None
+        while self._unsent:
+            try:
+                record = self._client.access(self._tenant, **self._unsent[0])
+            except InputError:  # The tenant was changed, and is fitted anew.
+                self._size = 0
+                self._unsent.clear()
+                raise
+            self._unsent.popleft()
+        return record
 
     def _fit(self, info: dict[str, Any]) -> None:
         """Configure the tenant for a server that is full, unless another follower has."""

@@ -71,7 +71,10 @@ class Batch:
         if source in self.merged:
             name, gathered = self.merged[source]
             origin = inputs.origin(source) if is_event else gathered.origin
-            return Deferred(int(Kind.QUESTION), gathered.as_json(name), time, clock, origin, gathered.parts)
+            value = gathered.as_json(name)
+            if is_event and (ignored := self.events.groups[self.events.group[source]][2]):  # They are yet to be noted.
+                value = b"%b,%b" % (value[:-1], msgspec.json.encode(dict.fromkeys(ignored))[1:])
+            return Deferred(int(Kind.QUESTION), value, time, clock, origin, gathered.parts)
         parts = self.resumed[source].parts if self.resumed else []
         return Deferred(int(inputs.kinds[source]), inputs.values[source], time, clock, inputs.origin(source), parts)
 

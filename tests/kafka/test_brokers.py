@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from hedgerow.runtime.kafka.settings import PASSWORD_VARIABLE
+from hedgerow.runtime.kafka.security import PASSWORD_VARIABLE
 from tests.kafka.support import ADVICE, HEDGE, ask, assert_answered_once, steady_questions, unready
 from tests.support.broker import PASSWORD, USERNAME, free_port, jars, local_broker, or_skip
 from tests.support.cluster import set_quota

@@ -12,7 +12,8 @@ import trustme
 from hedgerow.agent import declare
 from hedgerow.errors import HedgerowError
 from hedgerow.events.config import EngineConfig
-from hedgerow.runtime.kafka.settings import PASSWORD_VARIABLE, KafkaSettings
+from hedgerow.runtime.kafka.security import PASSWORD_VARIABLE
+from hedgerow.runtime.kafka.settings import KafkaSettings
 from hedgerow.runtime.kafka.worker import KafkaWorker
 from tests.support import manual
 from tests.support.broker import PASSWORD, USERNAME, local_broker, or_skip

@@ -1,6 +1,7 @@
-"""What the Kafka benchmarks share: the seeded stream, and the three contenders as processes."""
+"""What the Kafka benchmarks share: the seeded stream, and the contenders as processes."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -12,6 +13,7 @@ import msgspec
 import numpy as np
 import psutil
 
+from tests.support.broker import jars
 from tests.support.deployment import JAVA, Deployment, until
 
 ETA = 0.5
@@ -111,6 +113,15 @@ def site_on(broker):
         yield site
 
 
+def _peer(name, site, quix_python):
+    """The command that runs a peer."""
+    if name != "streams":
+        return [quix_python if name == "quix" else sys.executable, "-W", "ignore", PEERS / f"{name}_app.py"]
+    classes = os.pathsep.join(map(str, (jars(PEERS / "streams/pom.xml") / "*", site.folder)))
+    subprocess.run(["javac", "-cp", classes, "-d", site.folder, PEERS / "streams/Hedge.java"], check=True)
+    return ["java", "-cp", classes, "Hedge"]
+
+
 @contextmanager
 def contender(name, broker, learner="hedge", quix_python=sys.executable, commit_interval=5.0, workers=1, **kafka):
     """Topics of four partitions, and the processes that serve them."""
@@ -120,11 +131,8 @@ def contender(name, broker, learner="hedge", quix_python=sys.executable, commit_
             processes = [site.worker().start().ready().process for _ in range(workers)]
         else:
             site.create("questions", "labels", "predictions")
-            python = quix_python if name == "quix" else sys.executable
             arguments = [broker, site.prefix, site.folder / "state", str(ETA), str(commit_interval)]
-            process = subprocess.Popen(
-                [python, "-W", "ignore", PEERS / f"{name}_app.py", *arguments], stdout=subprocess.DEVNULL
-            )
+            process = subprocess.Popen([*_peer(name, site, quix_python), *arguments], stdout=subprocess.DEVNULL)
             stack.callback(process.wait)
             stack.callback(process.kill)
             processes = [process]

@@ -1,8 +1,9 @@
-"""Events per CPU-second of one worker, beside Quix Streams and plain Faust, on a real broker.
+"""Events per CPU-second of one worker, beside Kafka Streams, Quix Streams and plain Faust, on a real broker.
 
     python -m benchmarks.kafka_throughput
 
-Each contender is warmed up and suspended, a backlog is written, and it is timed until it has committed all of it.
+Each contender is warmed up on as many events as it is timed on. It is then suspended, a backlog is written, and it is
+timed until it has committed all of it.
 An event is a question or a label, one to a record. Afterwards every result is checked.
 """
 
@@ -17,13 +18,18 @@ from hedgerow.cli.output import print_table
 from tests.support.broker import any_broker
 from tests.support.deployment import JAVA, C
 
-SHARE = {"hedgerow": 1, "quix": 0.1, "faust": 0.02}  # Of the events, so that each runs for a similar time.
+SHARE = {
+    "hedgerow": 1,
+    "streams": 1,
+    "quix": 0.1,
+    "faust": 0.02,
+}  # Of the events, so that each runs for a similar time.
 
 
 def measure(name, site, process, stream, events, partitioner):
     """Events per CPU-second, and per second up to the writing of the last prediction."""
     finish = site.drain if name == "hedgerow" else lambda: wait_for_input(site)
-    load(site, stream.events(max(events // 40, 2000)), partitioner)
+    load(site, stream.events(events // 2), partitioner)
     finish()
     with process.suspended():
         load(site, stream.events(events // 2), partitioner)
@@ -58,9 +64,9 @@ def check_learning(name, site, stream, learner, partitioner):
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
-@click.option("--events", default=1_500_000, help="For Hedgerow. Quix gets a tenth as many and Faust a fiftieth.")
+@click.option("--events", default=1_500_000, help="Quix gets a tenth as many and Faust a fiftieth.")
 @click.option("--learner", "learners", multiple=True, default=["hedge"], help="Hedgerow's. Repeat it to compare.")
-@click.option("--peer", "peers", multiple=True, default=["quix", "faust"], type=click.Choice(["quix", "faust", "none"]))
+@click.option("--peer", "peers", multiple=True, default=["streams"], type=click.Choice([*list(SHARE)[1:], "none"]))
 @click.option("--tenants", default=1000)
 @click.option("--experts", default=16)
 @click.option("--delay", default=2000, help="A label follows its question by up to this many questions.")
@@ -73,7 +79,8 @@ def main(events, learners, peers, tenants, experts, delay, crc32, workers, quix_
     with any_broker() as broker:
         for name, learner in runs:
             stream, count = Stream(tenants, experts, delay), int(events * SHARE[name])
-            with contender(name, broker, learner, quix_python, workers=workers) as (site, process):
+            commit_interval = 1.0 if name == "streams" else 5.0
+            with contender(name, broker, learner, quix_python, commit_interval, workers) as (site, process):
                 per_cpu, per_second = measure(name, site, process, stream, count, C if crc32 else JAVA)
                 check_learning(name, site, stream, learner, C if crc32 else JAVA)
             lines.append([f"{name} {learner}", count, round(per_cpu), round(per_second)])

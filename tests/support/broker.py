@@ -54,12 +54,12 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def jars():
-    """The folder of Kafka's jars, resolved on first use."""
+def jars(pom=POM):
+    """The folder of the jars that a POM needs, by default the broker's. They are resolved on first use."""
     if not shutil.which("java"):
         raise NoBroker("Java 17 or later is not installed")
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hedgerow"
-    folder = cache / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
+    folder = cache / f"kafka-{hashlib.sha256(pom.read_bytes()).hexdigest()[:12]}"
     if folder.is_dir():
         return folder
     if not shutil.which("mvn"):
@@ -69,7 +69,7 @@ def jars():
     with tempfile.TemporaryDirectory(dir=cache) as scratch:
         target = Path(scratch, "jars")
         goal = ["dependency:copy-dependencies", "-DincludeScope=runtime", f"-DoutputDirectory={target}"]
-        maven = subprocess.run(["mvn", "-q", "-B", "-f", POM, *goal], capture_output=True, text=True)
+        maven = subprocess.run(["mvn", "-q", "-B", "-f", pom, *goal], capture_output=True, text=True)
         if maven.returncode:
             raise NoBroker(f"Maven could not fetch Kafka: {maven.stdout[-500:]}")
         if not folder.is_dir():  # Another run may have got there first.

@@ -74,6 +74,8 @@ class Regret(Event):
     delay_cost: float = Field(description="The part of the loss that is due to labels coming late.")
     weights: dict[str, float]
     expert_losses: dict[str, float]
+    expert_rounds: dict[str, int] | None = Field(None, description="For experts that missed rounds: those they had.")
+    expert_regrets: dict[str, float] | None = Field(None, description="For the same experts: our regret against each.")
     recent_rounds: int = Field(description="The length of the recent window: one to two times the `window` setting.")
     recent_loss: float
     recent_regret: float | None

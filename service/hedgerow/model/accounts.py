@@ -32,6 +32,7 @@ class Standing(NamedTuple):
     estimated: float
     absent: float  # experts that have given no advice for long
     unusable: float  # experts whose advice could not always be used
+    sleepers: float  # experts in use that have missed some round
     streak: float  # as in LEDGER
     unmatched: float
     has_description: float
@@ -104,6 +105,8 @@ def take_stock(plan: Words, state: Words, everyone: bool, has_description: int) 
         losses[i] = profile.loss + (r.accounts[i].loss if met else 0.0)
         if absent or not (met or profile.shadow or profile.rounds):
             weights[i] = losses[i] = math.nan
+        elif profile.rounds + (r.accounts[i].rounds if met else 0) < ledger.rounds:
+            standing.sleepers += 1
         heard = not absent and (everyone or not profile.shadow)
         if met:
             r.advice[i], awake = as_advice(r.loss, 0.5) if heard else math.nan, awake + heard

@@ -55,6 +55,8 @@ def report(plan: Plan, names: Sequence[str], state: Words, by_features: bool) ->
         record["health"] += health.unmatched_labels()
     if plan.forecasts:
         _describe_forecasts(Parts.of(plan, names, state), record)
+    if standing.sleepers and not by_features:
+        _describe_sleepers(Parts.of(plan, names, state), record)
     if plan.shadow or standing.unusable:
         _describe_experts(Parts.of(plan, names, state), record)
     if plan.learner.describe and standing.has_description:
@@ -74,6 +76,14 @@ def _describe_forecasts(parts: Parts, record: dict[str, Any]) -> None:
         record["coverage"] = parts.tail.coverage(plan)
     if plan.learner.forecasts and plan.settings.parameters.get("context"):
         record["health"] += health.ignored_features()
+
+
+def _describe_sleepers(parts: Parts, record: dict[str, Any]) -> None:
+    """Add what it takes to compare fairly with the experts that have missed rounds."""
+    rounds, regrets = ((parts.accounts[field] + parts.profiles[field]).tolist() for field in ("rounds", "regret"))
+    missed = [i for i, name in enumerate(parts.names) if rounds[i] < record["rounds"] and name in record["weights"]]
+    record["expert_rounds"] = {parts.names[i]: int(rounds[i]) for i in missed}
+    record["expert_regrets"] = {parts.names[i]: regrets[i] for i in missed}
 
 
 def _describe_experts(parts: Parts, record: dict[str, Any]) -> None:

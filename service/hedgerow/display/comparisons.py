@@ -1,0 +1,118 @@
+"""Fair comparisons: two losses are compared only on the same rounds, and only on enough of them."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from hedgerow.display.measures import Measure, measure_of, total_weight
+from hedgerow.display.numbers import number, percent
+
+ENOUGH_ROUNDS = 30
+ENOUGH_SHARE = 0.1  # of the busiest expert's rounds, for an expert to be called the best
+LEVEL = 0.0005  # Losses that differ by less than this share are called the same.
+WORRYING = 0.1  # A loss that is larger by this share gets a warning's colour.
+
+
+class Comparison(NamedTuple):
+    """Our total loss and a rival's, on the rounds where both answered.
+
+    >>> from hedgerow.display.measures import measure_for
+    >>> Comparison(measure_for("number", "square"), "gbm", 100, 100, 44, 50).text
+    '12% less square loss'
+    >>> Comparison(measure_for("choice", "cost"), "cheap", 100, 100, -44, -50).text
+    '0.06 higher mean cost'
+    """
+
+    measure: Measure
+    rival: str
+    rounds: int
+    weight: float  # of those rounds
+    own: float
+    other: float
+
+    @property
+    def share(self) -> float | None:
+        """How much larger our loss is, as a share of the rival's. None where a ratio would mean nothing."""
+        return self.own / self.other - 1 if self.measure.relative and self.other > 0 and self.own >= 0 else None
+
+    @property
+    def excess(self) -> float:
+        """``share``, or else how much larger our mean loss is. It orders comparisons."""
+        return (self.own - self.other) / (self.weight or 1) if self.share is None else self.share
+
+    @property
+    def is_level(self) -> bool:
+        return self.own == self.other if self.share is None else abs(self.share) < LEVEL
+
+    @property
+    def text(self) -> str:
+        """It reads on with ``link`` and the rival's name."""
+        measure = self.measure
+        if self.is_level:
+            return f"as many {measure.noun}" if measure.better == "fewer" else f"the same {measure.noun}"
+        direction = measure.better if self.own < self.other else measure.worse
+        if self.share is not None:
+            return f"{percent(abs(self.share))} {direction} {measure.noun}"
+        amount = abs(self.own - self.other) if measure.relative else abs(self.excess)
+        return f"{number(amount, 2)} {direction} {measure.noun}"
+
+    @property
+    def link(self) -> str:
+        return "as" if self.is_level else "than"
+
+    @property
+    def tone(self) -> str:
+        """A class of the style sheet: good, warn, or none."""
+        if self.is_level:
+            return ""
+        return "good" if self.own < self.other else "warn" if (self.share or 0) >= WORRYING else ""
+
+
+def is_enough(rounds: float, most: float) -> bool:
+    """Whether an expert has answered enough to be called the best, when the busiest has answered ``most`` rounds."""
+    return rounds >= max(ENOUGH_ROUNDS, ENOUGH_SHARE * most)
+
+
+def against_experts(record: Mapping[str, Any]) -> dict[str, Comparison]:
+    """A regret record against each expert that has been scored, however seldom."""
+    if record.get("regret") is None or not record["rounds"]:
+        return {}
+    measure, rounds, weight = measure_of(record), record["rounds"], total_weight(record)
+    counts, regrets, found = record.get("expert_rounds", {}), record.get("expert_regrets", {}), {}
+    drawn = record.get("loss_name") == "zero-one" and weight == rounds and "mistakes" in record
+    for name, loss in record["expert_losses"].items():
+        if (shared := counts.get(name, rounds)) == rounds:  # Mistakes count as they were made, not as expected.
+            found[name] = Comparison(measure, name, rounds, weight, record["mistakes" if drawn else "loss"], loss)
+        elif shared and name in regrets:
+            found[name] = Comparison(measure, name, shared, weight * shared / rounds, loss + regrets[name], loss)
+    return found
+
+
+def against_best(record: Mapping[str, Any]) -> Comparison | None:
+    """Against the expert that does best beside us, of those that have a say and enough rounds. None if there is none.
+
+    It is the record's ``best_expert``, unless some experts have missed rounds.
+    """
+    found = [it for name, it in against_experts(record).items() if name not in record.get("shadow", ())]
+    most = max((it.rounds for it in found), default=0)
+    fair = [it for it in found if is_enough(it.rounds, most)]
+    return max(fair, key=lambda it: (_standing(it), it.rival == record["best_expert"]), default=None)
+
+
+def _standing(comparison: Comparison) -> float:
+    """A rival with no loss at all is ahead of every other."""
+    perfect = comparison.measure.relative and comparison.other == 0 < comparison.own
+    return float("inf") if perfect else comparison.excess
+
+
+def why_not_compared(record: Mapping[str, Any]) -> str:
+    """What to say where ``against_best`` gives None."""
+    labels = measure_of(record).unit[1]
+    if not record["rounds"]:
+        return "labels are held" if record.get("held") else f"no {labels} yet"
+    return f"too few {labels} to compare" if against_experts(record) else "no experts to compare with"
+
+
+def trusted(record: Mapping[str, Any]) -> tuple[str, float] | None:
+    """The expert with the most weight now, and that weight. None if it shares first place."""
+    top = sorted(record["weights"].items(), key=lambda pair: -pair[1])[:2]
+    return top[0] if top and record.get("regret") is not None and (len(top) < 2 or top[0][1] > top[1][1]) else None

@@ -19,6 +19,7 @@ MARK = -3.0
 # The first row is blank at each use: it serves for no horizon, and for a series or a horizon that has no room. The
 # second is that of the questions that name no series.
 BLANK, NO_SERIES, FIRST_ROW = range(3)
+HORIZON_CODES = 2**32  # A horizon's code is its number less this.
 
 SETUP = record(
     **dict.fromkeys(("ask", "tell", "answer", "learn"), int),  # addresses: the task's, and a panel learner's or 0

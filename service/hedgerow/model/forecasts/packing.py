@@ -12,7 +12,7 @@ from xxhash import xxh3_64_intdigest
 
 from hedgerow.events.base import LARGEST
 from hedgerow.jit import Ints, Words
-from hedgerow.model.forecasts.layout import BLANK, FIRST_ROW, MARK, NOTE, NOTE_WORDS
+from hedgerow.model.forecasts.layout import BLANK, FIRST_ROW, HORIZON_CODES, MARK, NOTE, NOTE_WORDS
 from hedgerow.model.layout import DRAWN
 
 _pack_place = struct.Struct("=d5q").pack
@@ -27,7 +27,7 @@ def codes_of(question: Any) -> tuple[int, int]:
     series, horizon = question.series, question.horizon
     return (
         0 if series is None else xxh3_64_intdigest(series.encode()) >> 1 or 1,
-        0 if horizon is None else horizon - 2**32,
+        0 if horizon is None else horizon - HORIZON_CODES,
     )
 
 

@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 
 from hedgerow.jit import Words
 from hedgerow.learners.forecasts.state import SERIES, SERIES_WORDS
-from hedgerow.model.forecasts.layout import FIRST_ROW, SUMMARY, SUMMARY_WORDS
+from hedgerow.model.forecasts.layout import FIRST_ROW, HORIZON_CODES, SUMMARY, SUMMARY_WORDS
 
 if TYPE_CHECKING:
     from hedgerow.model.plan import Plan
 
 LARGEST_SUM = 1e100
+MOST_HORIZONS = 200  # that are described
 _SIGNED = {
     *("last_label", "last_error", "recent_error", "gains", "last_miss", "recent_miss"),
     *("scale_model", "shift_model", "excess"),
@@ -77,6 +78,25 @@ class Tail:
         judged, levels = self.summary["judged"].item(), plan.forecasts.levels
         pairs = zip(levels, self.summary["covered"].tolist(), strict=False) if judged else ()
         return {repr(level): covered / judged for level, covered in pairs if level in plan.forecasts.published}
+
+    def panel(self) -> dict[str, Any] | None:
+        """How many series there are, and what is known of each horizon. None if the questions name neither.
+
+        A horizon's ``relative_error`` is its recent absolute error over that of the series at all horizons. It is kept
+        only for quantiles that come from the tenant's own errors.
+        """
+        rows = np.ascontiguousarray(self.rows[self.codes < 0, :SERIES_WORDS]).view(SERIES).ravel()
+        horizons = [
+            {
+                "horizon": int(row["code"]) + HORIZON_CODES,
+                "rounds": int(max(row["rounds"], row["errors"])),
+                "relative_error": float(row["slow"]) if row["errors"] else None,
+            }
+            for row in np.sort(rows, order="code")[:MOST_HORIZONS]
+        ]
+        series = int(np.count_nonzero(self.codes > 0))
+        found = {"series": series, "horizons": horizons, "more_horizons": len(rows) - len(horizons)}
+        return found if series or horizons else None
 
     def is_sound(self) -> bool:
         series = np.ascontiguousarray(self.rows[:, :SERIES_WORDS]).view(SERIES)

@@ -8,6 +8,8 @@ expired and their labels are rejected as ``superseded``.
 from collections.abc import Callable
 from typing import TypeVar
 
+import numpy as np
+
 from hedgerow.engine import health
 from hedgerow.engine.feeds import Feed
 from hedgerow.engine.join import turns
@@ -165,9 +167,16 @@ class Controller:
             if partition.take_turns and turns.nanoseconds() > stop:
                 self._erasing[code] = block
                 return False
-            block, origins = partition.blocks.erase(code, block)
+            block, origins = partition.blocks.erase(np.array([code]), block)
             for origin in origins:
                 outbox.forget_origin(origin)
+        self.discard(tenant, outbox)
+        return True
+
+    def discard(self, tenant: Tenant, outbox: Outbox) -> None:
+        """Delete all of a tenant but its rows and its deferred events."""
+        partition, code = self._partition, tenant.code
+        self._erasing.pop(code, None)
         partition.gatherings.delete(code)
         partition.truths.delete(code)
         partition.deadlines.forget(code)
@@ -175,7 +184,6 @@ class Controller:
         outbox.result.regret.append((tenant.key, None))
         if tenant.settings.task == "paging":
             outbox.result.policies.append((tenant.key, None))
-        return True
 
 
 def _lose(what: str) -> None:

@@ -29,7 +29,7 @@ def load_kernels(partition: Partition) -> None:
     kernels.sweep(work, rowset, none, 0, 0, kernels.owners(rowset, none, 0, none), none)
     find_stored(rowset, none, none, none)
     journal.collect(np.zeros(1), np.empty((4, 0), np.int64), words)
-    rows.erase(rowset, none, 0)
+    rows.erase(rowset, none, none)
     rows.enter_blocks(rowset, none)
     rows.rehash(none, none)
     turns.is_over(0, 0, 0)

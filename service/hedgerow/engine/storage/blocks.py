@@ -97,17 +97,18 @@ class Blocks:
         self.rowset.due[blocks[self.rowset.live[blocks] != 0]] = -NEVER
         self.cursor["due"] = self.rowset.due.min()
 
-    def erase(self, tenant: int, first: int) -> tuple[int | None, list[int]]:
-        """Remove every trace of a tenant from a run of blocks, which starts at the number ``first``.
+    def erase(self, tenants: Ints, first: int) -> tuple[int | None, list[int]]:
+        """Remove every trace of some tenants, whose codes are sorted, from a run of blocks that starts at ``first``.
 
         Returns where the next run starts, or None after the last, and the origins of the early labels that it met.
         """
         self.save()
-        blocks = first + np.flatnonzero(self.rowset.live[first:])[:CHUNK]
-        mark = tenant.to_bytes(8, "little")
-        holding = blocks[[mark in bytes(value) for value in self._store.need(_keys(BLOCK_PREFIX, blocks))]]
+        holding = blocks = first + np.flatnonzero(self.rowset.live[first:])[:CHUNK]
+        if len(tenants) == 1:
+            mark = tenants.tobytes()
+            holding = blocks[[mark in bytes(value) for value in self._store.need(_keys(BLOCK_PREFIX, blocks))]]
         self.load(holding)
-        origins = rows.erase(self.rowset, holding, tenant).tolist()
+        origins = rows.erase(self.rowset, holding, tenants).tolist()
         self.save()
         self.trim()
         return int(blocks[-1]) + 1 if len(blocks) == CHUNK else None, origins

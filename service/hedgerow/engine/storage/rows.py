@@ -299,14 +299,14 @@ def enter_blocks(rowset: RowSet, blocks: Ints) -> None:
 
 
 @kernel
-def erase(rowset: RowSet, blocks: Ints, tenant: int) -> Ints:
-    """Blank a tenant's rows, dead ones too. Returns the origins of its early labels."""
+def erase(rowset: RowSet, blocks: Ints, tenants: Ints) -> Ints:
+    """Blank the rows of the sorted ``tenants``, dead ones too. Returns the origins of their early labels."""
     rowset, origins = borrow(rowset), [0][:0]
     for block in blocks:
         count = fields(span(rowset.arena, rowset.at[block], BLOCK_HEAD), BLOCK).count
         for place in range(block * ROWS_PER_BLOCK, block * ROWS_PER_BLOCK + count):
             row = row_at(rowset, place)
-            if row.tenant == tenant:
+            if tenants[min(np.searchsorted(tenants, row.tenant), len(tenants) - 1)] == row.tenant:
                 if is_live(rowset, place):
                     if row.state == EARLY:
                         origins.append(fields(label_at(rowset, place), LABEL).origin)

@@ -16,6 +16,8 @@ w     a tenant's code, an id     a question that waits for more advice
 v     a tenant's code, a target  a series at a target time: its truth, and how many questions are about it
 q     a target, a number         one of those questions
 b     a tenant's code, a number  events that wait for the tenant's turn
+k     a tenant's code            the backup that it was restored from
+x     a tenant's code            its name, while it is being restored
 p     a block number             rows: pending questions, labels that wait, and remembered ids
 l     a group of blocks          which of their rows are live
 o     a number                   where an early label came from, should it end as an orphan
@@ -28,7 +30,7 @@ d, !                             left to the driver
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
@@ -39,6 +41,10 @@ WHOLE_BYTES = 100_000  # A larger value is split.
 PART_BYTES = 16_384
 MOST_PARTS = 2**20
 FORMAT_KEY, TENANT_PREFIX, BLOCK_PREFIX = b"f", b"m", b"p"
+# What a backup copies with a tenant. A kind of state that is listed here needs no other code to be backed up.
+OWNED = (b"s", b"t", b"r", b"g", b"w", b"v", b"q", b"b", b"h")  # These keys go on with the tenant's code,
+NAMED = (TENANT_PREFIX, b"j")  # and these with its name.
+RESTORED_PREFIX, RESTORING_PREFIX = b"k", b"x"
 _WHOLE = bytes(4)  # Each value ends with its number of further parts.
 
 
@@ -51,6 +57,14 @@ class Store(Protocol):
 
     def scan(self, prefix: bytes, after: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
         """The entries whose keys start with ``prefix`` and sort after the whole key ``after``, in order."""
+
+
+@runtime_checkable
+class Snapshots(Protocol):
+    """A store that can be backed up."""
+
+    def snapshot(self) -> Store:
+        """The entries as they are now, whatever is written later."""
 
 
 class MemoryStore:
@@ -66,6 +80,11 @@ class MemoryStore:
     def scan(self, prefix: bytes, after: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
         keys = sorted(key for key in self.entries if key.startswith(prefix) and key > after)
         return ((key, self.entries[key]) for key in keys)
+
+    def snapshot(self) -> "MemoryStore":
+        copy = MemoryStore()
+        copy.entries = dict(self.entries)
+        return copy
 
     def write(self, changes: Mapping[bytes, bytes | None]) -> None:
         for key, value in changes.items():
@@ -102,6 +121,10 @@ class StateStore:
         stored = self._raw(key)
         return None if stored is None else self._open(key, stored)
 
+    def has(self, key: bytes) -> bool:
+        """The value is not checked."""
+        return self._raw(key) is not None
+
     def need(self, keys: list[bytes]) -> list[memoryview]:
         """Values that must exist."""
         return list(map(self._open, keys, self._raws(keys)))
@@ -124,6 +147,10 @@ class StateStore:
         elif key in self._parts:
             self._replace_parts(key, [])
         self._changes[key] = sealed
+
+    def put_damaged(self, key: bytes, stored: bytes) -> None:
+        """Keep a value from another store that failed its check there, exactly as it was."""
+        self._changes[key] = stored
 
     def delete(self, key: bytes) -> None:
         if key in self._parts:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from hedgerow import Predictor
-from hedgerow.display.comparisons import against_best, against_experts, trusted, why_not_compared
+from hedgerow.display.comparisons import against_best, against_experts, gap, trusted, why_not_compared
 from hedgerow.display.measures import accuracy
 from hedgerow.display.names import shortened
 
@@ -16,6 +16,8 @@ def test_an_expert_that_advised_once_is_not_called_the_best():
         own.append((predictor.predict(now, advice) - label) ** 2)
         theirs.append((advice["a"] - label) ** 2)
         predictor.learn(now, label)
+        best = against_best(predictor.record())
+        assert gap(predictor.record()) == (best and pytest.approx(best.excess))
     record = predictor.record()
     assert record["best_expert"] == "once"
     best, late = against_best(record), against_experts(record)["late"]

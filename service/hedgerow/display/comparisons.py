@@ -98,6 +98,15 @@ def against_best(record: Mapping[str, Any]) -> Comparison | None:
     return max(fair, key=lambda it: (_standing(it), it.rival == record["best_expert"]), default=None)
 
 
+def gap(record: Mapping[str, Any]) -> float | None:
+    """The ``excess`` of ``against_best``, for sorting. It is quick in the usual case."""
+    usual = "expert_rounds" not in record and "mistakes" not in record and record["task"] == "number"
+    if usual and record["rounds"] >= ENOUGH_ROUNDS and record["best_loss"]:
+        return record["regret"] / record["best_loss"]
+    best = against_best(record) if record["rounds"] >= ENOUGH_ROUNDS else None
+    return best and best.excess
+
+
 def _standing(comparison: Comparison) -> float:
     """A rival with no loss at all is ahead of every other."""
     perfect = comparison.measure.relative and comparison.other == 0 < comparison.own

@@ -3,6 +3,7 @@
 import pytest
 
 from hedgerow.engine.join.runner import Runner
+from hedgerow.engine.pipeline import Pipeline
 from tests.support.driving import SECOND, START, Driver, control, label, question
 
 A, B, C = question(1, {"a": 0}), question(1, {"b": 3}), question(1, {"c": 6})
@@ -89,3 +90,20 @@ def test_a_retry_is_known_when_it_was_deferred_behind_its_merged_question(driver
 
     monkeypatch.setattr(Runner, "begin_run", with_no_time_left_at_first)
     assert outcomes(driver.send(A, B, C, A)) == ["waiting", "waiting", "answered", "duplicate"] and len(runs) > 1
+
+
+def test_a_merged_question_that_is_deferred_still_names_its_unknown_fields(monkeypatch):
+    driver, flush = Driver(defaults={"experts": ["a", "b"]}, take_turns=True), Pipeline.flush
+    driver.engine.warm_up()
+    driver.send(A)
+
+    def flush_with_no_time_left(pipeline, end):
+        pipeline._partition.runner.tally["spent"] = 2**60
+        return flush(pipeline, end)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Pipeline, "flush", flush_with_no_time_left)
+        driver.step(B | {"note": 1})
+    assert not driver.predictions
+    driver.send()
+    assert len(driver.predictions) == 1 and "note" in driver.health()["unknown_fields"]

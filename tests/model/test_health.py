@@ -2,6 +2,8 @@
 
 import random
 
+import pytest
+
 from hedgerow import Predictor
 from tests.model.test_experts import codes
 
@@ -23,6 +25,35 @@ def test_labels_for_positives_alone_are_flagged_until_the_others_come():
     assert finding["code"] == "one_sided_labels" and "default_label" in finding["detail"]
     assert predictor.record()["weights"]["alarmist"] <= 0.5
     assert codes(stream(predictor, 2000, 2100, [0, 1])) == []
+
+
+def sample(predictor, risk, kept, spell=lambda chance: chance, **more):
+    """A stream of this risk, in which a negative and a positive get their label with the two chances in ``kept``."""
+    dice = random.Random(1)
+    for id in range(6000):
+        predictor.predict(id, {"calibrated": spell(risk), "alarmist": spell(min(10 * risk, 0.99))}, **more)
+        truth = int(dice.random() < risk)
+        predictor.learn(id, truth) if id == 3 or dice.random() < kept[truth] else predictor.forget(id)
+    return predictor
+
+
+@pytest.mark.parametrize(
+    ("task", "more"),
+    [
+        ("number", {}),
+        ("number", {"series": "shop"}),
+        ("classes", {"spell": lambda chance: {"1": chance, "0": 1 - chance}}),
+    ],
+)
+def test_a_few_negatives_among_the_positives_mislead_nobody(task, more):
+    predictor = sample(Predictor(task=task, loss="log"), 0.02, (0.001, 1), **more)
+    assert codes(predictor) == ["one_sided_labels"] and predictor.record()["weights"]["alarmist"] < 0.6
+
+
+@pytest.mark.parametrize("risk", [0.02, 0.85])
+def test_a_fair_sample_of_labels_is_learned_whichever_value_is_common(risk):
+    predictor = sample(Predictor(loss="log"), risk, (0.2, 0.2))
+    assert codes(predictor) == [] and predictor.record()["weights"]["calibrated"] > 0.8
 
 
 def test_labels_that_turn_one_sided_later_are_flagged():

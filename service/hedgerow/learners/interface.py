@@ -51,7 +51,7 @@ class Round(NamedTuple):
     tenant_seed: int  # fixed by the seed setting and the tenant
     seed: int  # fixed by the seed setting, the tenant and the id; see learners.draws
     weight: float  # for learn and observe: what the round's losses count for; ``losses`` are not yet scaled by it
-    one_sided: bool  # for learn: all labels so far, this one too, are the same, and most questions have had none
+    one_sided: bool  # for learn: most questions have had no label, and the labels are all alike, or mostly a rare value
     dropped: int  # experts that have been dropped since this learner started; a bound counts them as sleepers
     dropped_prior: float  # the sum of their priors
 

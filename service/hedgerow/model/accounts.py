@@ -14,6 +14,7 @@ import numpy as np
 
 from hedgerow.jit import Words, call, fields, inner, kernel, record, span, words
 from hedgerow.learners.losses import LINEAR, as_advice
+from hedgerow.model.health import is_lopsided
 from hedgerow.model.layout import LEDGER, NUMBER, PLAN, accounts_of, open_round, profiles_of, scratch_room
 
 
@@ -35,6 +36,7 @@ class Standing(NamedTuple):
     sleepers: float  # experts in use that have missed some round
     streak: float  # as in LEDGER
     unmatched: float
+    lopsided: float
     has_description: float
 
 
@@ -131,5 +133,5 @@ def take_stock(plan: Words, state: Words, everyone: bool, has_description: int) 
     standing.recent_rounds = ledger.rounds - ledger.mark_rounds[0]
     standing.recent_loss = ledger.loss - ledger.mark_losses[0]
     standing.mistakes, standing.estimated = ledger.mistakes, ledger.estimated
-    standing.streak, standing.unmatched = ledger.streak, ledger.unmatched
+    standing.streak, standing.unmatched, standing.lopsided = ledger.streak, ledger.unmatched, is_lopsided(plan, state)
     return out[: STANDING_WORDS + 2 * d]

@@ -157,7 +157,7 @@ def _start(parts: Parts, weights: Words, same_loss: bool) -> None:
     accounts["marks"] = accounts["marks"] - accounts["regret"][:, None] if same_loss else 0
     for field in ("rounds", "loss", "regret"):
         profiles[field], accounts[field] = profiles[field] + accounts[field] if same_loss else 0, 0
-    for field in () if same_loss else (*_LOSS_SUMS, "mark_losses", "streak"):
+    for field in () if same_loss else (*_LOSS_SUMS, "mark_losses", "streak", "margin"):
         ledger[field] = 0
     for field in ("dropped", "dropped_prior", "allowance", "unbounded"):
         ledger[field] = 0

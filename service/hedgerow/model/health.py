@@ -7,11 +7,14 @@ from numpy.typing import NDArray
 
 from hedgerow.jit import Words, fields, inner
 from hedgerow.learners.draws import scramble
-from hedgerow.model.layout import CLASS_BITS, LEDGER, PLAN, profiles_of
+from hedgerow.learners.medians import extremes
+from hedgerow.model.layout import CLASS_BITS, LEDGER, NUMBER, PLAN, profiles_of
 
 LEAST_STREAK = 10  # equal labels, if they are all that there have been
 LATER_STREAK = 5000  # and if other values came before them
 LEAST_UNLABELLED = 30  # questions, before a learner is told that its labels are one-sided
+RARE = 3 / 8  # a chance, which is half of the least share of a majority
+ONE = 0x3FF << 52  # the bits of 1.0
 FADE, LEAST_UNMATCHED = 0.99, 5.0  # so about 5 of the last 100 labels
 LONG_MISS = 200  # labels in a row, which tell where there are too many classes for the Bloom filter
 MOST_NAMED = 5
@@ -35,14 +38,51 @@ def note_advice(plan: Words, state: Words, column: int, usable: bool) -> None:
 
 
 @inner
+def has_majority(ledger: Any) -> bool:
+    """Whether about three labels in four have one value, and most questions have none."""
+    return 2 * ledger.margin > ledger.rounds and ledger.questions > 2 * ledger.rounds
+
+
+@inner
+def note_chance(ledger: Any, chance: float) -> None:
+    """Count a question whose boldest expert gives this chance to the label of the majority."""
+    ledger.chances, ledger.polled = ledger.chances + chance, ledger.polled + 1
+
+
+@inner
+def note_numbers(state: Words, advice: Words) -> None:
+    """``note_chance`` for advice on a label of 0 or 1. Advice outside that range is no chance, and proves nothing."""
+    ledger = fields(state, LEDGER)
+    if has_majority(ledger):
+        low, high = extremes(advice)
+        note_chance(ledger, 1.0 if not 0 <= low <= high <= 1 else high if ledger.majority else 1 - low)
+
+
+@inner
+def is_lopsided(plan: Words, state: Words) -> bool:
+    """Whether the labels mostly have a value that all the experts take for rare, so that they cannot be a fair sample.
+
+    It holds where only fraud gets a label, but for the odd dispute that is won.
+    """
+    ledger = fields(state, LEDGER)
+    is_rare = ledger.polled >= LEAST_UNLABELLED and ledger.chances < RARE * ledger.polled
+    return has_majority(ledger) and is_rare and not fields(plan, PLAN).has_default_label
+
+
+@inner
 def note_label(plan: Words, state: Words, bits: int) -> bool:
     """Count a label that is about to be learned, and return ``Round.one_sided``."""
-    ledger = fields(state, LEDGER)
+    ledger, lopsided = fields(state, LEDGER), is_lopsided(plan, state)
+    if not ledger.margin and bits != ledger.majority:
+        ledger.majority, ledger.chances, ledger.polled = bits, 0.0, 0
+    ledger.margin += 1 if bits == ledger.majority else -1
+    if fields(plan, PLAN).task == NUMBER and bits != 0 and bits != ONE:
+        ledger.margin = 0
     same = bits == ledger.last_label
     ledger.streak_start = ledger.streak_start if same or not ledger.rounds else ledger.questions
     ledger.last_label, ledger.streak = bits, ledger.streak + 1 if same else 1
     most_unlabelled = ledger.questions - ledger.streak >= max(ledger.streak + 1, LEAST_UNLABELLED)
-    return ledger.streak > ledger.rounds and most_unlabelled and not fields(plan, PLAN).has_default_label
+    return lopsided or (ledger.streak > ledger.rounds and most_unlabelled and not fields(plan, PLAN).has_default_label)
 
 
 @inner
@@ -60,15 +100,16 @@ def note_match(state: Words, code: int, matched: bool) -> None:
     ledger.unmatched = (FADE * ledger.unmatched if ledger.unmatched > 1e-3 else 0.0) + (not known)
 
 
-def one_sided_labels(ledger: Any) -> list[dict[str, str]]:
+def one_sided_labels(ledger: Any, lopsided: bool) -> list[dict[str, str]]:
     streak, questions = int(ledger["streak"]), int(ledger["questions"] - ledger["streak_start"])
-    if streak < (LEAST_STREAK if streak >= ledger["rounds"] else LATER_STREAK) or 2 * streak >= questions:
+    if streak >= (LEAST_STREAK if streak >= ledger["rounds"] else LATER_STREAK) and 2 * streak < questions:
+        seen = f"The last {streak} labels all have one value, and most of the last {questions} questions have none."
+    elif lopsided and ledger["rounds"] >= LEAST_STREAK:
+        seen = "Most labels have a value that every expert takes for rare, and most questions have no label."
+    else:
         return []
-    detail = (
-        f"The last {streak} labels all have one value, and most of the last {questions} questions have none. "
-        "If silence means the other outcome, set default_label to it; otherwise send the missing labels."
-    )
-    return [{"code": "one_sided_labels", "detail": detail}]
+    fix = "If silence means the other outcome, set default_label to it; otherwise send the missing labels."
+    return [{"code": "one_sided_labels", "detail": f"{seen} {fix}"}]
 
 
 def unmatched_labels() -> list[dict[str, str]]:

@@ -13,7 +13,7 @@ from hedgerow.learners.losses import ZERO_ONE, admits, as_advice, loss_of
 from hedgerow.model.accounts import count_round, count_shadow, count_unseen
 from hedgerow.model.advice import advice_at, count_advice, keep_advice
 from hedgerow.model.context import split_context
-from hedgerow.model.health import note_advice, note_label
+from hedgerow.model.health import note_advice, note_label, note_numbers
 from hedgerow.model.layout import (
     DRAWN,
     INT,
@@ -123,6 +123,7 @@ def ask(
                 note_advice(plan, state, column, admits(loss, value))
     features, nothing = context if shape.contextual else features_of(plan, state, inputs, scratch), span(scratch, 0, 0)
     r = open_round(plan, state, scratch, features, nothing, shape.loss, tenant, key, weight, False)
+    note_numbers(state, r.advice)
     head.rounds, head.form, end = ledger.rounds, NUMBER, TICKET_WORDS
     r.memo[:] = 0  # It is stored, and the scratch holds what other tenants left.
     r.extras[:] = math.nan

@@ -23,7 +23,7 @@ from hedgerow.learners.draws import choose, uniform
 from hedgerow.learners.interface import Round
 from hedgerow.learners.losses import LEAST_CHANCE, LINEAR, LOG, SQUARE, ZERO_ONE
 from hedgerow.model.accounts import count_round, count_shadow, count_unseen
-from hedgerow.model.health import note_advice, note_class, note_label, note_match
+from hedgerow.model.health import has_majority, note_advice, note_chance, note_class, note_label, note_match
 from hedgerow.model.layout import (
     CHOICE,
     CLASSES,
@@ -140,6 +140,11 @@ def ask(
     for score in scored.scores:
         share = 1.0 * (score.adviser == ranker) if shape.task == RANKING else scored.weights[score.adviser]
         chances[score.option] += share * score.value
+    if shape.task == CLASSES and has_majority(ledger):
+        boldest = 0.0
+        for score in scored.scores:
+            boldest = max(boldest, score.value if scored.options[score.option] == ledger.majority else 0.0)
+        note_chance(ledger, boldest)
     chosen = 0
     for option in range(len(chances)):
         note_class(state, scored.options[option])

@@ -49,8 +49,8 @@ def report(plan: Plan, names: Sequence[str], state: Words, by_features: bool) ->
         record["total_weight"] = standing.rounds + standing.extra_weight
     if standing.absent:
         record["absent_experts"] = int(standing.absent)
-    if standing.streak >= health.LEAST_STREAK and plan.settings.default_label is None:
-        record["health"] = health.one_sided_labels(state[:LEDGER_WORDS].view(LEDGER)[0])
+    if (standing.streak >= health.LEAST_STREAK or standing.lopsided) and plan.settings.default_label is None:
+        record["health"] = health.one_sided_labels(state[:LEDGER_WORDS].view(LEDGER)[0], bool(standing.lopsided))
     if standing.unmatched >= health.LEAST_UNMATCHED:
         record["health"] += health.unmatched_labels()
     if plan.forecasts:

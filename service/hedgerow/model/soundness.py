@@ -48,7 +48,7 @@ def _columns_fit(model: Model, parts: Parts, limits: Limits) -> bool:
 def _counts_are_possible(parts: Parts) -> bool:
     ledger, priors = parts.ledger, parts.accounts["prior"]
     for records in (parts.ledgers, parts.accounts, parts.profiles):
-        for name in set(records.dtype.names or ()) - {"last_label", "classes"}:
+        for name in set(records.dtype.names or ()) - {"last_label", "majority", "classes"}:
             values = records[name]
             low, high = (-MOST_SUMMED, MOST_SUMMED) if values.dtype.kind == "f" else (0, MOST_COUNTED)
             if not ((values >= low) & (values <= high)).all():

@@ -15,7 +15,7 @@ from hedgerow.model.accounts import count_round, count_shadow, count_unseen
 from hedgerow.model.advice import advice_at, count_advice, keep_advice
 from hedgerow.model.forecasts.layout import FORECAST, NO_SERIES, NOTE, NOTE_WORDS, SCRATCH, SUMMARY
 from hedgerow.model.forecasts.rows import find_row, setup_of, tail_of
-from hedgerow.model.health import note_advice, note_label
+from hedgerow.model.health import note_advice, note_label, note_numbers
 from hedgerow.model.layout import (
     DRAWN,
     INT,
@@ -94,6 +94,8 @@ def ask(
             f.places[column], place = place if setup.quantile_advice else column, place + 1
     loss = shape.loss if setup.answer else LINEAR
     r = open_round(plan, state, scratch, nothing, nothing, loss, tenant, key, 1.0, False)
+    if not setup.quantile_advice:
+        note_numbers(state, r.advice)
     if setup.answer:
         call(setup.answer, (r, f))
     else:

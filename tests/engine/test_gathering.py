@@ -107,3 +107,13 @@ def test_a_merged_question_that_is_deferred_still_names_its_unknown_fields(monke
     assert not driver.predictions
     driver.send()
     assert len(driver.predictions) == 1 and "note" in driver.health()["unknown_fields"]
+
+
+@pytest.mark.parametrize("spoke", [False, True])
+def test_an_awaited_expert_that_stays_silent_is_named_until_it_speaks(driver, spoke):
+    driver.send(question("first", {"a": 0, "b": 1, "c": 1 if spoke else None}))
+    driver.send(*(question(id) for id in range(100)))
+    driver.wait(3 * SECOND)
+    assert "'c'" in driver.health()["bad_advice"] and "'a'" not in driver.health()["bad_advice"]
+    driver.send(question("last", {"a": 0, "b": 1, "c": 1}))
+    assert not driver.health()

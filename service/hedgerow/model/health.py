@@ -17,6 +17,7 @@ RARE = 3 / 8  # a chance, which is half of the least share of a majority
 ONE = 0x3FF << 52  # the bits of 1.0
 FADE, LEAST_UNMATCHED = 0.99, 5.0  # so about 5 of the last 100 labels
 LONG_MISS = 200  # labels in a row, which tell where there are too many classes for the Bloom filter
+LONG_SILENCE = 100  # questions
 MOST_NAMED = 5
 
 ADVICE_RULES = {
@@ -139,5 +140,20 @@ def bad_advice(task: str, names: Sequence[str], profiles: NDArray[Any], since: i
     detail = (
         f"Experts slept on questions where their advice could not be used: {named}{more}. "
         f"Send {ADVICE_RULES[task]}, or null."
+    )
+    return [{"code": "bad_advice", "detail": detail}]
+
+
+def silent_experts(
+    awaited: Sequence[str], names: Sequence[str], ledger: Any, profiles: NDArray[Any]
+) -> list[dict[str, str]]:
+    """One finding for those of the setting ``experts`` that have long said nothing, or never anything."""
+    spoke_at = profiles["advised_at"].clip(ledger["all_advised_at"]).clip(profiles["unusable_at"]).tolist()
+    last, since = dict(zip(names, spoke_at, strict=True)), ledger["questions"] - LONG_SILENCE
+    if not (silent := [name for name in awaited if last.get(name, 0) <= since]):
+        return []
+    detail = (
+        f"The last {LONG_SILENCE} questions had no advice from {', '.join(map(repr, silent[:MOST_NAMED]))}, for which "
+        "the setting experts waits up to advice_wait. Check the spelling and the sender, or retire the expert."
     )
     return [{"code": "bad_advice", "detail": detail}]

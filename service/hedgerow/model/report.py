@@ -59,6 +59,9 @@ def report(plan: Plan, names: Sequence[str], state: Words, by_features: bool) ->
         _describe_sleepers(Parts.of(plan, names, state), record)
     if plan.shadow or standing.unusable:
         _describe_experts(Parts.of(plan, names, state), record)
+    if plan.settings.experts and not (by_features or plan.hypotheses):
+        parts = Parts.of(plan, names, state)
+        record["health"] += health.silent_experts(plan.settings.experts, names, parts.ledger, parts.profiles)
     if plan.learner.describe and standing.has_description:
         record |= plan.learner.describe(plan.setup, memory_of(plan, names, state, by_features))
         if plan.learner.contextual and record["weights"] is not weights:  # It describes every expert that it has met.

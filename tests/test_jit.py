@@ -18,6 +18,7 @@ print(size(), sum(size.stats.cache_hits.values()))
 """
 
 
+@pytest.mark.slow
 def test_a_cached_kernel_is_compiled_again_when_a_constant_that_it_imports_changes(tmp_path):
     package = tmp_path / "hedgerow"
     (package / "learners").mkdir(parents=True)
@@ -61,12 +62,14 @@ def run_small(folder, before="", **variables):
     return subprocess.check_output([sys.executable, "-c", before + SMALL], cwd=folder, env=environment, text=True)
 
 
+@pytest.mark.slow
 def test_kernels_run_where_no_folder_can_be_written(tmp_path):
 
     assert run_small(tmp_path, HOME=os.devnull) == run_small(tmp_path, NO_ACCOUNT) == "True 0\n"
     assert not any(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_cache_is_read_in_place_and_a_damaged_entry_is_compiled_again(tmp_path):
     assert run_small(tmp_path, NUMBA_CACHE_DIR=str(tmp_path)) == "True 0\n"
     [entry] = tmp_path.iterdir()

@@ -100,6 +100,7 @@ def test_https_with_an_authority_and_a_key_in_files(tmp_path):
         assert send(server, table, *files, key="").record["events"] == 10
 
 
+@pytest.mark.slow
 @pytest.mark.kafka
 @pytest.mark.parametrize("way", ["--broker", "--url"])
 def test_kafka_equals_replay_and_a_rerun_changes_nothing(worker, broker, tenant, tmp_path, way):

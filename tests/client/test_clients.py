@@ -199,6 +199,7 @@ def test_a_script_may_fork_and_need_not_close(embedded, tenant):
     assert (done.stdout, done.stderr) == ("3 False\n", "")
 
 
+@pytest.mark.slow
 def test_over_kafka(worker, broker, tenant):
     settings, names = KafkaSettings(prefix=worker.deployment.prefix), [f"{tenant}-{n}" for n in range(8)]
     with KafkaClient(broker, settings) as client:
@@ -251,6 +252,7 @@ def test_a_truth_over_kafka(worker, broker, tenant):
         assert next(it for it in client.records() if it.tenant == tenant and it.rounds == 2).best_expert == "a"
 
 
+@pytest.mark.slow
 async def test_over_kafka_async(worker, broker, tenant):
     async with AsyncKafkaClient(broker, KafkaSettings(prefix=worker.deployment.prefix)) as client:
         await asyncio.gather(*(client.ask(tenant, id, {"a": id}) for id in range(20)))

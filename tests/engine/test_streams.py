@@ -104,6 +104,7 @@ everything = streams(st.one_of(rounds, rounds, rounds, rounds, retimings, troubl
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=160)
 @given(starts, everything)
 def test_batches_and_restarts_change_nothing(defaults, stream):

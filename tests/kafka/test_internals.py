@@ -151,6 +151,7 @@ async def test_a_write_tells_the_brokers_time_to_a_worker_whose_clock_is_wrong(s
     cluster.connections.close()
 
 
+@pytest.mark.slow
 async def test_faust_assigns_shards_runs_the_agent_and_neither_fetches_nor_commits_nor_listens(site, cluster, topics):
     site.send("questions", b"not for Faust's own consumer", partition=0)
     site.flush()

@@ -105,6 +105,7 @@ def test_much_damage_to_every_use_is_refused_or_harmless(name):
         fuzz(use, max(200, 1500 // len(uses)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["number", "classes"])
 def test_damage_takes_little_memory(task):
     use = next(use for use in uses_of("auto") if use.task == task)

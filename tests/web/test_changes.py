@@ -12,6 +12,7 @@ def refusal(answer):
     return answer.status, answer.body["reason"]
 
 
+@pytest.mark.slow
 def test_a_change_that_discards_needs_force(service, tenant):
     path = f"/v1/tenants/{tenant}"
     service.call("POST", "/v1/questions", [question(tenant, 1), question(tenant, 2)])

@@ -1,5 +1,7 @@
 """Merged advice, held labels, safe changes and health, over HTTP in both modes."""
 
+import pytest
+
 from tests.support.deployment import until
 from tests.support.services import ACME, VIEWER, label, question
 from tests.support.services import embedded as embedded

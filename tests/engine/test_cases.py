@@ -209,7 +209,7 @@ def test_outputs_are_what_their_models_say(driver):
         assert model.model_validate(event).model_dump(exclude_unset=True) == event
     assert set(Regret.model_fields) - set(driver.regret["acme"]) == {
         *("mistakes", "estimated", "truncated", "total_weight", "coverage"),
-        *("on_trial", "shadow", "absent_experts", "unusable_advice"),
+        *("on_trial", "shadow", "absent_experts", "unusable_advice", "expert_rounds", "expert_regrets"),
     }
     assert Rejection.model_validate(driver.rejected[0]).model_dump() == driver.rejected[0]
 

@@ -45,7 +45,7 @@ def test_a_learner_that_starts_afresh_scores_no_label_of_the_old_one(driver, cha
 def test_bad_settings_change_nothing(driver, tenant, settings, words):
     ((status, body),) = driver.send(control("configure", tenant, settings=settings))
     assert status == "rejected" and words in body["detail"]
-    assert not driver.result.changes and driver.engine.tenant_count == 1
+    assert driver.changed_only_rejections and driver.engine.tenant_count == 1
 
 
 def test_a_control_event_with_an_id_is_carried_out_once(driver):

@@ -55,7 +55,7 @@ def test_the_most_experts_fit_and_no_stored_value_is_large():
 def test_deep_nesting_is_refused(kind, field, depth, reason):
     driver = Driver()
     driver.send((kind, b'{"tenant":"acme","%s":%s1%s}' % (field.encode(), b"[" * depth, b"]" * depth)))
-    assert driver.reasons == [reason] and not driver.result.changes
+    assert driver.reasons == [reason] and driver.changed_only_rejections
 
 
 def test_short_retries_cannot_ask_for_answers_without_end():

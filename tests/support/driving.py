@@ -72,6 +72,11 @@ class Driver:
         return {finding["code"]: finding["detail"] for finding in self.record(tenant)["health"]}
 
     @property
+    def changed_only_rejections(self):
+        """Whether the last batch stored nothing but its rejections, and the partition's clock and format."""
+        return all(key[:1] in b"afyj" or key[:1] + key[9:10] == b"hr" for key in self.result.changes)
+
+    @property
     def reasons(self):
         return [rejection["reason"] for rejection in self.rejected]
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from functools import wraps
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, get_args
 
 import click
 import msgspec
@@ -17,12 +17,16 @@ from hedgerow.cli.options import force_option, settings_options
 from hedgerow.cli.output import json_option, print_json, print_table, printable
 from hedgerow.client.http import LOCAL, Client
 from hedgerow.client.transport import KEY_VARIABLE
+from hedgerow.display.numbers import count, counted
 from hedgerow.errors import InputError
+from hedgerow.events.listing import HealthFilter, Order, Sort
+from hedgerow.events.settings import TaskName
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _LISTED = ("tenant", "learner", "rounds", "pending", "loss", "best_expert", "regret", "bound")
 _DURATIONS = ("label_timeout", "dedupe_window", "label_hold", "advice_wait", "label_delay")
 _LARGEST_SNAPSHOT = 2**28
+_SCREENFUL = 50  # tenants
 
 _yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first. It asks only on a terminal.")
 
@@ -63,24 +67,37 @@ def _subcommand(name: str) -> Callable[[Callable[..., None]], click.Command]:
 
 
 @_subcommand("list")
+@click.option("--search", default="", help="Only the names that contain this, in any case.")
 @click.option("--prefix", default="", help="Only the names that start with this.")
-@click.option("--limit", type=click.IntRange(1), help="At most this many.")
-def list_(client: Client, prefix: str, limit: int | None, as_json: bool) -> None:
-    """List the tenants, with how each is doing."""
-    records = islice(client.tenants(prefix), limit)
+@click.option("--health", type=click.Choice(get_args(HealthFilter)), help="Only those with this finding, any, or none.")
+@click.option("--task", type=click.Choice(get_args(TaskName)), help="Only those with this task.")
+@click.option("--sort", type=click.Choice(get_args(Sort)), default="attention", show_default=True)
+@click.option("--order", type=click.Choice(get_args(Order)), help="[default: asc for name, and else desc]")
+@click.option(
+    "--limit", type=click.IntRange(1), help=f"At most this many.  [default: all, or {_SCREENFUL} on a terminal]"
+)
+def list_(client: Client, limit: int | None, as_json: bool, **selection: Any) -> None:
+    """List the tenants, with how each is doing. Those that need attention come first."""
+    on_terminal = sys.stdout.isatty() and not as_json
+    records = islice(client.tenants(**selection), limit or (_SCREENFUL if on_terminal else None))
     if as_json:
         for record in records:
             print_json(_fields(record))
-    elif listed := list(records):
-        lines = [
-            [*(getattr(record, field) for field in _LISTED), ", ".join(it.code for it in record.health) or "ok"]
-            for record in listed
-        ]
-        print_table((*_LISTED, "health"), lines)
-        if any(record.health for record in listed):
-            click.echo("`hedgerow tenants show TENANT` says what is wrong, and the fix.")
-    else:
-        click.echo("There are no such tenants." if prefix else "There are no tenants yet.")
+        return
+    listed, found = list(records), client.overview(**selection, limit=1)
+    if not listed:
+        is_filtered = any(selection[name] for name in ("search", "prefix", "health", "task"))
+        click.echo("There are no such tenants." if is_filtered else "There are no tenants yet.")
+        return
+    lines = [
+        [*(getattr(record, field) for field in _LISTED), ", ".join(it.code for it in record.health) or "ok"]
+        for record in listed
+    ]
+    print_table((*_LISTED, "health"), lines)
+    total = counted(max(found.total, len(listed)), "tenant")
+    click.echo(f"The first {count(len(listed))} of {total}; see --limit." if found.total > len(listed) else f"{total}.")
+    if any(record.health for record in listed):
+        click.echo("`hedgerow tenants show TENANT` says what is wrong, and the fix.")
 
 
 @_subcommand("show")

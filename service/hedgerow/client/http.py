@@ -13,10 +13,20 @@ from hedgerow.client.writing import AnyEvent, Id, encode, event, names, new_id, 
 from hedgerow.errors import InputError
 from hedgerow.events.decoding import DECLINED
 from hedgerow.events.inputs import TOPICS, Kind
+from hedgerow.events.listing import HealthFilter, Order, Sort
 from hedgerow.events.outputs import Prediction, Regret, Rejection
 from hedgerow.events.paging import PolicyRecord
-from hedgerow.events.replies import History, QuestionState, Receipt, Refusal, Rejections, TenantList
-from hedgerow.events.settings import Snapshot
+from hedgerow.events.replies import (
+    Details,
+    History,
+    Mark,
+    QuestionState,
+    Receipt,
+    Refusal,
+    Rejections,
+    TenantList,
+)
+from hedgerow.events.settings import Snapshot, TaskName
 
 LOCAL = "http://127.0.0.1:8080"
 LIST_EVENTS, LIST_BYTES = 2000, 900_000  # in one request
@@ -134,14 +144,34 @@ class AsyncClient:
         lists = _lists(repeatable(kind, given) for kind, given in events)
         return [reply for values in lists for reply in await self._send("v1/events", values)]
 
-    async def tenants(self, prefix: str = "") -> AsyncGenerator[Regret, None]:
-        """The regret records of the tenants that the key reaches, in order of name."""
+    async def overview(
+        self,
+        prefix: str = "",
+        *,
+        search: str = "",
+        health: HealthFilter | None = None,
+        task: TaskName | None = None,
+        sort: Sort = "attention",
+        order: Order | None = None,
+        after: str = "",
+        limit: int = 100,
+    ) -> TenantList:
+        """Some of the tenants that the key reaches, and their ``total``. Pass ``next`` as ``after`` for more."""
+        given = {"prefix": prefix, "search": search, "health": health, "task": task, "order": order, "after": after}
+        query = {name: value for name, value in given.items() if value}
+        return TenantList(**await self._call("GET", "v1/tenants", None, sort=sort, limit=limit, **query))
+
+    async def tenants(self, prefix: str = "", *, sort: Sort = "name", **filters: Any) -> AsyncGenerator[Regret, None]:
+        """The regret records of all the tenants that ``overview`` finds, each once."""
         after: str | None = ""
+        seen = set[str]()  # A tenant that changes meanwhile may move to a later part of the list.
         while after is not None:
-            page = TenantList(**await self._call("GET", "v1/tenants", prefix=prefix, after=after, limit=500))
-            for record in page.tenants:
-                yield record
-            after = page.next
+            listed = await self.overview(prefix, sort=sort, after=after, limit=500, **filters)
+            for record in listed.tenants:
+                if record.tenant not in seen:
+                    seen.add(record.tenant)
+                    yield record
+            after = listed.next
 
     async def record(self, tenant: str) -> Regret:
         """How the tenant does against its best expert."""
@@ -149,7 +179,15 @@ class AsyncClient:
 
     async def history(self, tenant: str) -> list[Regret]:
         """The tenant's regret records over time, oldest first."""
-        return History(**await self._read(tenant, "/history")).history
+        return list(map(Regret.model_validate, (await self._read(tenant, "/history"))["history"]))
+
+    async def marks(self, tenant: str) -> list[Mark]:
+        """When the tenant was reset or changed, oldest first."""
+        return History(**await self._read(tenant, "/history")).marks
+
+    async def details(self, tenant: str) -> Details:
+        """Each expert against the tenant's learner, and a panel's series and horizons."""
+        return Details(**await self._read(tenant, "/details"))
 
     async def settings(self, tenant: str) -> dict[str, Any]:
         return await self._read(tenant, "/settings")
@@ -281,7 +319,10 @@ class Client(Blocking[AsyncClient]):
     send_in_order = waits(AsyncClient.send_in_order)
     tenants = iterates(AsyncClient.tenants)
     record = waits(AsyncClient.record)
+    overview = waits(AsyncClient.overview)
     history = waits(AsyncClient.history)
+    marks = waits(AsyncClient.marks)
+    details = waits(AsyncClient.details)
     settings = waits(AsyncClient.settings)
     policy = waits(AsyncClient.policy)
     question = waits(AsyncClient.question)

@@ -44,6 +44,7 @@ class Controller:
             return self._delete(tenant, outbox)
         if tenant.quarantine:
             return self._replace_quarantined(tenant, event, time, outbox)
+        former = self._partition.curves.before(tenant, event)
         had_feed, before = tenant.feed is not None, [tenant[name] for name in _TIMINGS]
         if event.snapshot:
             self._import(tenant, event.snapshot, event.force)
@@ -60,6 +61,8 @@ class Controller:
             self._partition.deadlines.retime(tenant)
         self._partition.gatherings.reconsider(tenant.code)
         self._partition.truths.look_at(tenant.code, -NEVER)  # Their lifetime may have changed.
+        if former:
+            self._partition.curves.mark(tenant, former, event, time)
         tenant["configured"] = time
         self._tenants.touch(tenant, time)
         return True
@@ -180,6 +183,8 @@ class Controller:
         partition.gatherings.delete(code)
         partition.truths.delete(code)
         partition.deadlines.forget(code)
+        partition.rejections.forget(tenant.name)
+        partition.overview.remove(code)
         self._tenants.delete(tenant)
         outbox.result.regret.append((tenant.key, None))
         if tenant.settings.task == "paging":

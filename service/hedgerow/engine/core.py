@@ -15,10 +15,11 @@ from hedgerow.engine.outbox import Outbox, waiting_labels
 from hedgerow.engine.partition import Partition
 from hedgerow.engine.pipeline import Pipeline
 from hedgerow.engine.publishing import Publisher
-from hedgerow.engine.regret import encode_within, regret_record
+from hedgerow.engine.regret import encode_within
 from hedgerow.engine.storage import rows
 from hedgerow.engine.storage.store import Store
 from hedgerow.engine.tenant import Tenant
+from hedgerow.engine.views import Views
 from hedgerow.engine.warming import load_kernels
 from hedgerow.errors import CompilingError, InputError
 from hedgerow.events.batches import Inputs, Origin, Result
@@ -54,6 +55,7 @@ class Engine:
     ``restorable``     says that the driver has another copy of the state, so that damage is raised, not quarantined.
     ``record_bytes``   is the size of the largest output that the driver can publish.
     ``trace``          says of a tenant whether its rounds should be listed in ``Result.learned``.
+    ``history``        keeps each tenant's curves and rejections, and the index of tenants, for people to look at.
     """
 
     def __init__(
@@ -66,9 +68,12 @@ class Engine:
         restorable: bool = False,
         record_bytes: int = 1_000_000,
         trace: Callable[[str], bool] | None = None,
+        history: bool = True,
     ) -> None:
         self.config = config = config or EngineConfig()
-        self._partition = partition = Partition(store, config, route, take_turns, restorable, record_bytes, trace)
+        self._partition = partition = Partition(
+            store, config, route, take_turns, restorable, record_bytes, trace, history
+        )
         self._controller, self._publisher = Controller(partition), Publisher(partition)
         self._present, self._no_events = -rows.NEVER, decode_batch(Inputs(), config.limits)
 
@@ -82,6 +87,8 @@ class Engine:
         ``publish``, every tenant that has changed since the last such call gets a regret record.
         """
         partition = self._partition
+        if publish:
+            partition.overview.catch_up()
         partition.blocks.trim()
         partition.tenants.trim()
         outbox, self._present = Outbox(partition, predictions), max(now, partition.clock, present or now)
@@ -142,9 +149,15 @@ class Engine:
         """Names in the order of their UTF-8 bytes."""
         return self._partition.tenants.names(after, most)
 
+    @property
+    def views(self) -> Views:
+        """The reads that are for people, such as a tenant's history."""
+        return Views(self._partition, self._publisher)
+
     def record(self, name: str) -> dict[str, Any] | None:
-        tenant, gatherings, truths = self._find(name), self._partition.gatherings, self._partition.truths
-        return regret_record(tenant, gatherings.count(tenant.code), truths.waiting(tenant.code)) if tenant else None
+        """The regret record, as it is published."""
+        tenant = self._find(name)
+        return self._partition.record_of(tenant) if tenant else None
 
     def settings(self, name: str) -> dict[str, Any] | None:
         tenant = self._find(name)
@@ -285,6 +298,7 @@ class Engine:
                 result.policies.append((tenant.key, encode_within(tenant.policy(), partition.record_bytes)))
         news, partition.tenants.quarantined = changed.keys() | partition.tenants.quarantined, set()
         self._publisher.step(news, publish, result)
+        partition.overview.save(changed)
         result.learned, partition.runner.learned = partition.runner.learned, []
         result.changes = partition.take_changes()
         return result

@@ -12,7 +12,7 @@ STORED = (
     "labels",  # that met their question
     "delays",  # the sum of their delays, in ms
     "epoch",  # It goes up when the learner is discarded. Pending questions of an earlier epoch are never learned.
-    "serial",  # the last number given to a question, which orders equal deadlines
+    "serial",  # the last number given to a question, which orders equal deadlines; with paging, a count of rounds
     "time",  # of the last change
     "configured",  # the time of the last control event
     "last_question",
@@ -20,6 +20,7 @@ STORED = (
     "silent_since",  # the time of the first question after the last label
     "silent_questions",  # since the last label
     "unmatched",  # the recent share of labels that met no question, in parts per million
+    "charted",  # how many points its curves have had, and when the last was taken; see ``history.sampling``
     "generation",  # of the stored state, which its journal repeats; see ``storage.journal``
 )
 """They are stored by name, so a new one can be added anywhere. In older state it starts at 0."""
@@ -37,6 +38,7 @@ WIRING = (
     "code",
     *("timeout", "window", "hold"),  # label_timeout, dedupe_window and label_hold, in ms
     *("default", "default_kind", "default_value"),  # whether it has a default label, and that label's outcome
+    "shares_at",  # for a contextual router, 1 more than ``model.details.traffic_word``, and otherwise 0
     *("plan", "plan_size", "state", "state_size"),  # the addresses and lengths of its model's arrays, or 0
 )
 FIELDS = (*STORED, *_PASSING, *WIRING)

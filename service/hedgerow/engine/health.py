@@ -4,8 +4,9 @@ The model adds what only it can see, such as one-sided labels. A finding goes on
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+from hedgerow.display.numbers import duration
 from hedgerow.engine.head import AT
 from hedgerow.engine.join.rules import WHOLE
 from hedgerow.engine.tenant import Tenant, Troubles
@@ -30,36 +31,68 @@ def note_ignored(tenant: Tenant, fields: Sequence[str], time: int) -> None:
         troubles.ignored, tenant["whole"] = latest, 1
 
 
-def findings(tenant: Tenant, head: list[int]) -> list[dict[str, Any]]:
-    """``head`` is the tenant's, as a list."""
+class Timing(NamedTuple):
+    """When those findings hold that come or go with time alone, if the tenant does not change. 0 is for never.
+
+    The fields are times, or arrays of times for many tenants.
+    """
+
+    stalled_after: Any = 0
+    rejections_before: Any = 0
+    unknown_fields_before: Any = 0
+
+    def holds_at(self, now: Any) -> dict[str, Any]:
+        return {
+            "labels_stalled": (self.stalled_after != 0) & (now > self.stalled_after),
+            "rejections": (self.rejections_before != 0) & (now < self.rejections_before),
+            "unknown_fields": (self.unknown_fields_before != 0) & (now < self.unknown_fields_before),
+        }
+
+
+NO_TIMING = Timing()
+
+
+def timing(tenant: Tenant) -> Timing:
+    if tenant.quarantine or not (tenant.troubles or tenant.head.item(_SILENT) >= ENOUGH):
+        return NO_TIMING
+    troubles = tenant.troubles or Troubles()
+    return Timing(
+        _stalled_after(tenant),
+        max((last + HOUR for _, last in troubles.rejections.values()), default=0),
+        max((_end_of(hour) for hour in troubles.ignored.values()), default=0),
+    )
+
+
+def findings(tenant: Tenant, head: list[int], now: int | None = None) -> list[dict[str, Any]]:
+    """At ``now``, or else at the tenant's last change. ``head`` is the tenant's, as a list."""
     if tenant.quarantine or tenant.troubles or head[_SILENT] >= ENOUGH or head[_UNMATCHED] > WHOLE // 6:
-        return [{"code": code, "detail": detail} for code, detail in _find(tenant, head)]
+        now = head[_TIME] if now is None else max(now, head[_TIME])
+        return [{"code": code, "detail": detail} for code, detail in _find(tenant, head, now)]
     return []
 
 
-def _find(tenant: Tenant, head: list[int]) -> Iterator[tuple[str, str]]:
+def _find(tenant: Tenant, head: list[int], now: int) -> Iterator[tuple[str, str]]:
     if tenant.quarantine:
         yield "quarantined", quarantine_detail(tenant)
         return
-    if _is_stalled(tenant):
+    if (after := _stalled_after(tenant)) and now > after:
         since = "since the last label" if tenant["labels"] else "and no label has met one"
-        silence = _duration(tenant["last_question"] - tenant["silent_since"])
-        usual = (
-            f", where labels usually take {_duration(tenant['delays'] / tenant['labels'])}" if tenant["labels"] else ""
-        )
+        silence = duration((now - tenant["silent_since"]) / 1000)
+        delay = tenant["delays"] / max(tenant["labels"], 1) / 1000
+        usual = f", where labels usually take {duration(delay)}" if tenant["labels"] else ""
         fix = "Check the job that sends the labels, and that label_timeout is long enough"
         yield "labels_stalled", f"{tenant['silent_questions']} questions have come in {silence} {since}{usual}. {fix}."
     if tenant["unmatched"] > WHOLE // 6 and head[AT["early_labels"]] + tenant["orphaned"] >= ENOUGH:
         seen = f"{head[AT['early_labels']]} wait for one, and {tenant['orphaned']} were orphaned"
         fix = "Check that labels spell ids or series as questions do, and raise label_timeout if they come later"
         yield "unmatched_labels", f"Many recent labels met no open question: {seen}. {fix}."
-    troubles, now = tenant.troubles or Troubles(), tenant["time"]
+    troubles = tenant.troubles or Troubles()
     if reasons := [
         f"{n} as {reason}" for reason, (n, last) in sorted(troubles.rejections.items()) if now - last < HOUR
     ]:
         fix = "The tenant's rejections name the field and the fix for each"
         yield "rejections", f"Events were rejected within the last hour; so far {', '.join(reasons)}. {fix}."
-    if fields := sorted(name for name, hour in troubles.ignored.items() if now // HOUR - hour <= 1):
+    if fields := sorted(name for name, hour in troubles.ignored.items() if now < _end_of(hour)):
         fix = "Check their spelling, or put them under `meta`"
         yield "unknown_fields", f"Events carry fields that are ignored: {', '.join(fields)}. {fix}."
 
@@ -69,24 +102,18 @@ def quarantine_detail(tenant: Tenant) -> str:
     return f"The tenant cannot be loaded: {tenant.quarantine}. {fix}."
 
 
-def _is_stalled(tenant: Tenant) -> bool:
-    """Whether the questions since the last label should by now have brought several, at the usual rate and delay."""
-    if not (tenant.model and tenant.model.plan.learner.labelled) or tenant["silent_questions"] < ENOUGH:
-        return False
-    if tenant["labels"] < ENOUGH // 2:  # Too few to tell what is usual, so only the timeout can.
-        waited = tenant["last_question"] - tenant["silent_since"] > tenant["timeout"]
-        return waited and (tenant["expired"] >= ENOUGH or tenant["defaulted"] >= 500 * ENOUGH)
-    per_label = (tenant["questions"] - tenant["silent_questions"]) / tenant["labels"]
-    overdue = tenant["last_question"] - tenant["silent_since"] > max(4 * tenant["delays"] / tenant["labels"], 1000)
-    return overdue and tenant["silent_questions"] >= 10 * per_label
+def _stalled_after(tenant: Tenant) -> int:
+    """When the questions since the last label should have brought several, at the usual rate and delay. Or else 0."""
+    silent, labels = tenant["silent_questions"], tenant["labels"]
+    if not (tenant.model and tenant.model.plan.learner.labelled) or silent < ENOUGH:
+        return 0
+    if labels < ENOUGH // 2:  # Too few to tell what is usual, so only the timeout can.
+        enough, wait = tenant["expired"] >= ENOUGH or tenant["defaulted"] >= 500 * ENOUGH, tenant["timeout"]
+    else:
+        enough, wait = silent >= 10 * (tenant["questions"] - silent) / labels, max(4 * tenant["delays"] // labels, 1000)
+    return tenant["silent_since"] + wait if enough else 0
 
 
-def _duration(milliseconds: float) -> str:
-    """
-    >>> _duration(1500), _duration(3 * HOUR), _duration(72 * HOUR)
-    ('1.5 s', '3 h', '3 d')
-    """
-    unit, size = next(
-        it for it in (("d", 24 * HOUR), ("h", HOUR), ("min", 60_000), ("s", 0)) if milliseconds >= 2 * it[1]
-    )
-    return f"{milliseconds / (size or 1000):.3g} {unit}"
+def _end_of(hour: int) -> int:
+    """When a field that last came in this hour is no longer reported."""
+    return (hour + 2) * HOUR

@@ -209,7 +209,8 @@ class Outbox:
             tenant = batch.tenants[op["group"]]
             if source in batch.accesses:
                 if status == ops.APPLIED:
-                    tenant.feed.apply(batch.accesses[source])
+                    tenant.feed.apply(accesses := batch.accesses[source])
+                    self._partition.curves.count_accesses(tenant, len(accesses.ids), int(op["time"]))
                 if source in replies:
                     self.reply(batch, source, STATUSES[status], tenant.policy())
             elif status == ops.DUPLICATE and op["answer_size"]:
@@ -260,6 +261,7 @@ class Outbox:
         original = {"original": value and value[:most], "truncated": len(value or b"") > most}
         self.result.rejected.append((tenant.encode() if tenant else None, encode(record | original)))
         self.result.reasons[reason] += 1
+        self._partition.rejections.add(record, value)
         return record
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -9,8 +10,12 @@ import numpy as np
 from hedgerow.engine.backlog import Backlog
 from hedgerow.engine.deadlines import Deadlines
 from hedgerow.engine.gathering import Gatherings
+from hedgerow.engine.history.curves import Curves
+from hedgerow.engine.history.overview import Overview
+from hedgerow.engine.history.rejections import Rejections
 from hedgerow.engine.join.runner import Runner
 from hedgerow.engine.join.timers import Timers
+from hedgerow.engine.regret import regret_record
 from hedgerow.engine.storage.blocks import Blocks
 from hedgerow.engine.storage.rows import NEVER
 from hedgerow.engine.storage.schemas import Schemas
@@ -41,6 +46,7 @@ class Partition:
         restorable: bool,
         record_bytes: int,
         trace: Callable[[str], bool] | None,
+        history: bool,
     ) -> None:
         self.limits, self.take_turns, self.record_bytes = config.limits, take_turns, record_bytes
         self.route = lru_cache(maxsize=2**16)(route)
@@ -58,7 +64,8 @@ class Partition:
             restorable=restorable,
             trace=trace,
         )
-        self.runner = Runner(self.blocks, self.schemas, tenants, self.timers, config.limits.pending)
+        self.curves, self.rejections = Curves(self.store, history), Rejections(self.store, history)
+        self.runner = Runner(self.blocks, self.schemas, tenants, self.timers, self.curves, config.limits.pending)
         self.backlog, self.gatherings = Backlog(self.store), Gatherings(self.store)
         self.truths = Truths(self.store, tenants)
         self.deadlines = Deadlines(
@@ -66,8 +73,13 @@ class Partition:
         )
         self.clock, self.runner.tally["origins"] = totals.clock, totals.origins
         tenants.count, tenants.pending, tenants.slots.format_1 = totals.tenants, totals.pending, totals.format_1_tenants
+        self.overview = Overview(self.store, tenants, self.record_of, history)
         self.nobody = Tenant("")  # It owns the ids of control events, which outlive the tenants that they name.
         self.nobody.equip(config.defaults, None)
+
+    def record_of(self, tenant: Tenant, now: int | None = None) -> dict[str, Any]:
+        """Its regret record. Its health is judged at ``now``, or else at the time of its last change."""
+        return regret_record(tenant, self.gatherings.count(tenant.code), self.truths.waiting(tenant.code), now)
 
     def save(self) -> dict[int, Tenant]:
         """Put all that has changed in the store, but for the totals. Returns the tenants that have changed."""
@@ -76,6 +88,7 @@ class Partition:
         self.gatherings.save()
         changed = self.tenants.save(self.runner.work.journal)
         self.deadlines.save(changed)
+        self.rejections.save()
         return changed
 
     def take_changes(self) -> dict[bytes, bytes | None]:

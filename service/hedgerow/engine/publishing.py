@@ -4,7 +4,7 @@ import numpy as np
 
 from hedgerow.engine.join import turns
 from hedgerow.engine.partition import Partition
-from hedgerow.engine.regret import encode_within, regret_record
+from hedgerow.engine.regret import encode_within
 from hedgerow.errors import CompilingError
 from hedgerow.events.batches import Result
 
@@ -21,6 +21,10 @@ class Publisher:
         self._number = max((int.from_bytes(key[1:]) for key in notes), default=0)
         self._unpublished = {code for note in notes.values() for code in np.frombuffer(note, np.int64).tolist()}
         self.round: list[int] = []  # the tenants that are still to be published in the present round, the next last
+
+    def unpublished(self, most: int) -> set[int]:
+        """The tenants whose last change is yet to be published, or none if there are more than ``most``."""
+        return self._unpublished.union(self.round) if len(self._unpublished) + len(self.round) <= most else set()
 
     def step(self, changed: set[int], publish: bool, result: Result) -> None:
         """With ``publish`` a round begins, unless one is under way."""
@@ -53,7 +57,8 @@ class Publisher:
                 self._notes.append(self._note({code}))
                 continue
             if tenant:
-                record = regret_record(tenant, partition.gatherings.count(code), partition.truths.waiting(code))
+                record = partition.record_of(tenant)
+                partition.overview.enter(tenant, record)
                 result.regret.append((tenant.key, text := encode_within(record, partition.record_bytes)))
                 size += len(text)
                 partition.tenants.trim()

@@ -25,14 +25,14 @@ _NOTHING_KNOWN: dict[str, Any] = {
 }
 
 
-def regret_record(tenant: Tenant, gathering: int, early_truths: int) -> dict[str, Any]:
+def regret_record(tenant: Tenant, gathering: int, early_truths: int, now: int | None = None) -> dict[str, Any]:
     head = tenant.head[:STORED_WORDS].tolist()
     head[AT["early_labels"]] += early_truths
     record = {"tenant": tenant.name, "time": head[_TIME], **_report(tenant), "gathering": gathering}
     record.update(zip(COUNTS, head, strict=False))
     record["label_delay"] = head[_DELAYS] / head[_LABELS] / 1000 if head[_LABELS] else None
     record["last_question_time"], record["last_label_time"] = head[_QUESTION] or None, head[_LABEL] or None
-    record["health"] = record.get("health", []) + health.findings(tenant, head)
+    record["health"] = record.get("health", []) + health.findings(tenant, head, now)
     return record
 
 

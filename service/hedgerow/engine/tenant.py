@@ -13,6 +13,7 @@ from hedgerow.events.columns import Experts
 from hedgerow.events.settings import TenantSettings
 from hedgerow.jit import Ints, address_of
 from hedgerow.learners.draws import tenant_code
+from hedgerow.model.details import traffic_word
 from hedgerow.model.model import Model
 from hedgerow.model.packing import pack_truth
 from hedgerow.model.plan import Plan
@@ -74,7 +75,7 @@ class Tenant:
         self.settings, self.model, self.feed = settings, model, feed
         self.described, self.head[_WHOLE] = False, 1
         self.experts = self.route = self.label_route = None
-        wiring = _wiring_of(model.plan) if model else _wiring(settings, 0, 0)
+        wiring = _wiring_of(model.plan) if model else _wiring(settings, 0, 0, 0)
         state = (address_of(model.state), len(model.state)) if model else (0, 0)
         _WIRING.pack_into(self.head.data, _WIRING_AT, self.code, *wiring, *state)
 
@@ -96,11 +97,13 @@ class Tenant:
 
 @lru_cache(maxsize=256)
 def _wiring_of(plan: Plan) -> tuple[int, ...]:
-    return _wiring(plan.settings, plan.address, len(plan.words))
+    word = traffic_word(plan) if plan.learner.contextual else None
+    return _wiring(plan.settings, 0 if word is None else word + 1, plan.address, len(plan.words))
 
 
-def _wiring(settings: TenantSettings, plan: int, plan_size: int) -> tuple[int, ...]:
+def _wiring(settings: TenantSettings, shares_at: int, plan: int, plan_size: int) -> tuple[int, ...]:
     """The fields of ``head.WIRING`` that tenants set alike share."""
     waits = (round(1000 * wait) for wait in (settings.label_timeout, settings.dedupe_window, settings.label_hold))
     label = settings.default_label if plan else None
-    return (*waits, *((0, 0, 0) if label is None else (1, *struct.unpack("=qq", pack_truth(label)))), plan, plan_size)
+    default = (0, 0, 0) if label is None else (1, *struct.unpack("=qq", pack_truth(label)))
+    return (*waits, *default, shares_at, plan, plan_size)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hedgerow.engine.batch import ROUTE, Batch, route_plain
+from hedgerow.engine.history import sampling
 from hedgerow.engine.join import kernels, turns
 from hedgerow.engine.join.operations import OPERATION
 from hedgerow.engine.join.timers import find_stored
@@ -33,6 +34,7 @@ def load_kernels(partition: Partition) -> None:
     rows.enter_blocks(rowset, none)
     rows.rehash(none, none)
     turns.is_over(0, 0, 0)
+    sampling.is_due(0, 0, sampling.with_point(0, 0), 0)
     for array in (none, words, np.frombuffer(b"", np.int64), np.frombuffer(b"")):
         address_of(array)
     # These have no arguments with which they would do nothing.

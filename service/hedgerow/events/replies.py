@@ -2,10 +2,10 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from hedgerow.events.base import Event, ListOf, Name
-from hedgerow.events.outputs import Regret, Rejection
+from hedgerow.events.outputs import Reason, Regret, Rejection
 from hedgerow.events.settings import TenantSettings
 
 
@@ -68,22 +68,82 @@ class QuestionState(Event):
 
 
 class TenantList(_Reply):
-    """Some tenants' regret records, in order of name."""
+    """Some tenants' regret records, in the order that was asked for."""
 
     tenants: list[Regret]
     next: str | None = Field(description="Pass it as `after` to list the tenants that follow. Null if none do.")
+    total: int = Field(description="How many tenants match.")
+    offset: int = Field(description="How many of those come before this list.")
+    counts: dict[str, int] = Field(
+        description="Of the tenants that match, but for the filter `health`: `all`, those that need `attention`, and "
+        "those with each health code."
+    )
+    unindexed: int = Field(description="Tenants that can so far be found and sorted only by their names.")
+
+
+class HistoryPoint(Regret):
+    """A regret record of the past, with the most trusted experts only. Only the last has `health`."""
+
+    period: int = Field(0, description="It goes up whenever the totals begin again, as at a reset.")
+
+
+class Mark(_Reply):
+    """A change that was made to a tenant."""
+
+    time: int = Field(description="In milliseconds since 1970.")
+    what: Literal["reset", "learner", "configure", "import", "retire"]
+    rounds: int = Field(description="The tenant's rounds just before.")
+    period: int = Field(description="The period just after.")
+    learner: str
+    former_learner: str
+    settings: list[str] = Field(description="The names of the settings that changed.")
+    experts: list[str] = Field(description="The experts that retired.")
 
 
 class History(_Reply):
-    """A tenant's regret records since its learner or its worker started."""
+    """A tenant's regret records over time."""
 
-    history: list[Regret] = Field(description="Oldest first, thinned evenly, with the most trusted experts only.")
+    history: list[HistoryPoint] = Field(description="Oldest first, thinned with age. The last is the present record.")
+    marks: list[Mark] = Field(description="Oldest first.")
+
+
+class ExpertDetails(_Reply):
+    """An expert against the tenant's learner, on the rounds that the expert answered."""
+
+    name: str
+    status: Literal["active", "on_trial", "shadow", "absent", "retired"]
+    weight: float | None = Field(description="Null once it is absent or retired.")
+    rounds: int
+    loss: float = Field(description="Its total loss on those rounds.")
+    learner_loss: float = Field(description="That of the published predictions, on the same rounds.")
+    share: float | None = Field(description="For an arm of a router: its share of the recent traffic.")
+    retired_time: int | None
+
+
+class Details(_Reply):
+    """What a tenant's regret record leaves out."""
+
+    experts: list[ExpertDetails] = Field(description="The most trusted first, and the retired last.")
+    more_experts: int = Field(description="How many are left out of a very long list.")
+    panel: dict[str, JsonValue] | None = Field(description="A panel's number of `series`, and its `horizons`.")
+
+
+class RejectionCount(_Reply):
+    """How many events of one tenant were rejected for one reason."""
+
+    tenant: str | None = Field(description="Null for the events that named none.")
+    exists: bool = Field(description="False if there is no such tenant, as when all its events were rejected.")
+    reason: Reason
+    count: int
+    time: int = Field(description="That of the last, like `detail`.")
+    detail: str
 
 
 class Rejections(_Reply):
-    """Rejections since the worker started."""
+    """The latest rejections. Every tenant's newest is listed before any tenant's second is."""
 
     rejections: list[Rejection] = Field(description="Newest first.")
+    reasons: list[RejectionCount] = Field(description="Newest first.")
 
 
 class Health(_Reply):

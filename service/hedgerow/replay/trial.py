@@ -43,7 +43,7 @@ class Trial:
         if "cache_mb" not in config.model_fields_set:
             changes["cache_mb"] = ONE_TENANT_MB if source.one_tenant else CACHE_MB
         self._store, trace = ScratchStore(), learned.follows if learned else None
-        self.engine = Engine(self._store, config.model_copy(update=changes), trace=trace)
+        self.engine = Engine(self._store, config.model_copy(update=changes), trace=trace, history=False)
         self.statuses: Counter[str] = Counter()
         self.starts: dict[str, dict[str, Any] | None] = {}  # the records of warm tenants, before the file
         self._orphans: Counter[str] = Counter()

@@ -238,7 +238,6 @@ class Embedded:
         self.stats.count(result)
         self._count()
         try:
-            self._reader.committed(result)
             for observer in self.observers:
                 observer.committed(result, times, 1000 * time.time())
         except Exception:  # The batch is durable, so its replies must go out.

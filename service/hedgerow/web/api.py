@@ -2,14 +2,13 @@
 
 import hashlib
 from collections import Counter
-from itertools import takewhile
 from typing import Any
 
 import msgspec
 from aiohttp import web
 
 from hedgerow.errors import InputError
-from hedgerow.events.base import NAME_LENGTH, explained
+from hedgerow.events.base import explained
 from hedgerow.events.batches import Reply
 from hedgerow.events.config import Limits
 from hedgerow.events.decoding import address_of
@@ -19,11 +18,12 @@ from hedgerow.runtime.backend import Backend, UnavailableError
 from hedgerow.runtime.queries import Query
 from hedgerow.web.access import CALLER, Caller, public, scoped
 from hedgerow.web.bodies import SMALL, BodyReader, is_list, kind_in, one_value, split
+from hedgerow.web.listing import rejections_of, tenants_of
+from hedgerow.web.parameters import force_in, name_in, tenant_in
 from hedgerow.web.queueing import Queue
 from hedgerow.web.replies import STATUSES, refusal, reply, reply_with
 from hedgerow.web.settings import HttpSettings
 
-LISTED, MOST_LISTED = 100, 1000
 MOST_CONTROLS = 100  # in one request, as each may take as long as thousands of other events
 
 
@@ -59,62 +59,60 @@ class Api:
 
     @scoped
     async def tenants(self, request: web.Request) -> web.Response:
-        """List the regret records of the tenants that the key reaches, in order of name."""
-        most, scope = _limit(request), request[CALLER].scope_under(_text(request, "prefix"))
-        query = Query("tenants", after=_text(request, "after"), most=most + 1, scope=scope)
-        found = sorted(await self._gather(query), key=lambda record: record["tenant"])
-        listed = list(takewhile(lambda record: "rounds" in record, found[:most]))
-        return reply_with({"tenants": listed, "next": listed[-1]["tenant"] if len(found) > len(listed) else None})
+        """List the regret records of the tenants that the key reaches: filtered, searched and sorted."""
+        return reply_with(await tenants_of(self._backend, request))
 
     @scoped
     async def record(self, request: web.Request) -> web.Response:
         """Show a tenant's regret record."""
-        return reply_with(await self._read(Query("record", _tenant(request))))
+        return reply_with(await self._read(Query("record", tenant_in(request))))
 
     @scoped
     async def settings(self, request: web.Request) -> web.Response:
         """Show the settings that a tenant has been given."""
-        return reply_with(await self._read(Query("settings", _tenant(request))))
+        return reply_with(await self._read(Query("settings", tenant_in(request))))
 
     @scoped
     async def policy(self, request: web.Request) -> web.Response:
         """Show a paging tenant's policy record."""
         missing = InputError("tenant: there is no paging tenant with this name", "not_found")
-        return reply_with(await self._read(Query("policy", _tenant(request)), missing))
+        return reply_with(await self._read(Query("policy", tenant_in(request)), missing))
 
     @scoped
     async def history(self, request: web.Request) -> web.Response:
-        """Show a tenant's regret records over time, oldest first."""
-        return reply_with({"history": await self._read(Query("history", _tenant(request)))})
+        """Show a tenant's regret records over time, oldest first, and when it was reset or changed."""
+        return reply_with(await self._read(Query("history", tenant_in(request))))
+
+    @scoped
+    async def details(self, request: web.Request) -> web.Response:
+        """Show each of a tenant's experts against its learner, and a panel's series and horizons."""
+        return reply_with(await self._read(Query("details", tenant_in(request))))
 
     @scoped
     async def question(self, request: web.Request) -> web.Response:
         """Show what has become of a question."""
         missing = InputError("id: the tenant has no such question, or its dedupe_window has passed", "not_found")
-        return reply_with(await self._read(Query("question", _tenant(request), _name(request, "id")), missing))
+        return reply_with(await self._read(Query("question", tenant_in(request), name_in(request, "id")), missing))
 
     @scoped
     async def rejections(self, request: web.Request) -> web.Response:
         """List the recent rejections of the tenants that the key reaches, newest first."""
-        query = Query("rejections", most=_limit(request), scope=request[CALLER].scope)
-        found = sorted(await self._gather(query), key=lambda record: -record["time"])
-        return reply_with({"rejections": found[: query.most]})
+        return reply_with(await rejections_of(self._backend, request))
 
     @scoped
     async def tenant_rejections(self, request: web.Request) -> web.Response:
         """List a tenant's recent rejections, newest first."""
-        query = Query("rejections", _tenant(request), most=_limit(request))
-        return reply_with({"rejections": await self._read(query)})
+        return reply_with(await rejections_of(self._backend, request, tenant_in(request)))
 
     @scoped
     async def export(self, request: web.Request) -> web.Response:
         """Export what a tenant has learned."""
-        return reply_with(await self._read(Query("export", _tenant(request))))
+        return reply_with(await self._read(Query("export", tenant_in(request))))
 
     @scoped
     async def configure(self, request: web.Request) -> web.Response:
         """Create a tenant, or change the settings that the body names."""
-        return await self._control(request, "configure", settings=await self._argument(request), **_force(request))
+        return await self._control(request, "configure", settings=await self._argument(request), **force_in(request))
 
     @scoped
     async def reset(self, request: web.Request) -> web.Response:
@@ -124,7 +122,7 @@ class Api:
     @scoped
     async def restore(self, request: web.Request) -> web.Response:
         """Import an exported state, in place of what the tenant has learned."""
-        return await self._control(request, "import", snapshot=await self._argument(request), **_force(request))
+        return await self._control(request, "import", snapshot=await self._argument(request), **force_in(request))
 
     @scoped
     async def retire(self, request: web.Request) -> web.Response:
@@ -187,11 +185,11 @@ class Api:
         return [refused.get(place) or next(replies) for place in range(len(events))]
 
     async def _argument(self, request: web.Request) -> msgspec.Raw:
-        _tenant(request)  # A key that does not reach the tenant is refused before the body is read.
+        tenant_in(request)  # A key that does not reach the tenant is refused before the body is read.
         return one_value(await self._bodies.read(request, self._limits.control_bytes, "limits.control_bytes"))
 
     async def _control(self, request: web.Request, action: str, **arguments: Any) -> web.Response:
-        tenant = _tenant(request)
+        tenant = tenant_in(request)
         event = {"tenant": tenant, "action": action, **arguments}
         if key := request.headers.get("Idempotency-Key"):  # Another change under the same key is not a repeat.
             event["id"] = hashlib.sha256(key.encode(errors="surrogateescape") + msgspec.json.encode(event)).hexdigest()
@@ -203,9 +201,6 @@ class Api:
         if answer is None:
             raise missing or InputError("tenant: there is none with this name", "unknown_tenant")
         return answer
-
-    async def _gather(self, query: Query) -> list[Any]:
-        return [member for answer in await self._backend.query(query) for member in answer]
 
 
 def _require_all(caller: Caller, events: list[tuple[str, bytes]]) -> None:
@@ -230,39 +225,3 @@ def _reply_to_one(answer: Reply) -> web.Response:
     response = reply(_body(answer), status)
     response.headers["Hedgerow-Status"] = answer.status
     return response
-
-
-def _tenant(request: web.Request) -> str:
-    tenant = _name(request, "tenant")
-    request[CALLER].require(tenant)
-    return tenant
-
-
-def _name(request: web.Request, field: str) -> str:
-    """Clients drop "." and ".." from paths however they are escaped, so "-" defers to the query: ``/-?tenant=..``."""
-    name = request.match_info[field]
-    return _checked(field, request.query.get(field, name) if name == "-" else name, 1)
-
-
-def _text(request: web.Request, field: str) -> str:
-    return _checked(field, request.query.get(field, ""), 0)
-
-
-def _checked(field: str, text: str, shortest: int) -> str:
-    if not shortest <= len(text) <= NAME_LENGTH or text.encode(errors="replace").decode() != text:
-        raise InputError(f"{field}: give {shortest} to {NAME_LENGTH} characters, in UTF-8")
-    return text
-
-
-def _force(request: web.Request) -> dict[str, bool]:
-    text = request.query.get("force", "false")
-    if text not in ("true", "false"):
-        raise InputError("force: give true or false")
-    return {"force": True} if text == "true" else {}
-
-
-def _limit(request: web.Request) -> int:
-    text = request.query.get("limit", str(LISTED))
-    if not (text.isdecimal() and len(text) < 10 and 1 <= int(text) <= MOST_LISTED):
-        raise InputError(f"limit: give a whole number from 1 to {MOST_LISTED}")
-    return int(text)

@@ -9,6 +9,7 @@ from hedgerow.events.outputs import Prediction, Regret
 from hedgerow.events.paging import PolicyRecord
 from hedgerow.events.replies import (
     Configured,
+    Details,
     Health,
     History,
     QuestionState,
@@ -36,20 +37,22 @@ class Route(NamedTuple):
 
 
 _TENANT = "/v1/tenants/{tenant}"
+_LISTING = ("search", "prefix", "health", "task", "sort", "order", "after", "limit")
 ROUTES = (
     Route("POST", "/v1/questions", "ask", (Prediction, Receipt), Question),
     Route("POST", "/v1/labels", "label", Receipt, Label),
     Route("POST", "/v1/accesses", "access", PolicyRecord, Accesses),
     Route("POST", "/v1/control", "control", Configured, Control),
     Route("POST", "/v1/events", "events", (Prediction, Receipt, PolicyRecord, Configured), tuple(MODELS.values())),
-    Route("GET", "/v1/rejections", "rejections", Rejections, query=("limit",)),
-    Route("GET", "/v1/tenants", "tenants", TenantList, query=("prefix", "after", "limit")),
+    Route("GET", "/v1/rejections", "rejections", Rejections, query=("search", "limit")),
+    Route("GET", "/v1/tenants", "tenants", TenantList, query=_LISTING),
     Route("GET", _TENANT, "record", Regret),
     Route("PUT", _TENANT, "configure", Configured, TenantSettings, query=("force",)),
     Route("DELETE", _TENANT, "delete", Configured),
     Route("GET", _TENANT + "/settings", "settings", TenantSettings),
     Route("GET", _TENANT + "/policy", "policy", PolicyRecord),
     Route("GET", _TENANT + "/history", "history", History),
+    Route("GET", _TENANT + "/details", "details", Details),
     Route("GET", _TENANT + "/rejections", "tenant_rejections", Rejections, query=("limit",)),
     Route("GET", _TENANT + "/questions/{id}", "question", QuestionState),
     Route("GET", _TENANT + "/export", "export", Snapshot),

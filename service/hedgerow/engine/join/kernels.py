@@ -35,8 +35,8 @@ from hedgerow.engine.storage.rows import (
     remove,
     row_at,
 )
-from hedgerow.jit import Ints, Words, fields, inner, kernel, rows, span, words_at
-from hedgerow.model.layout import INT, OUTCOME, OUTCOME_WORDS, VALUE, copy, scratch_room, ticket_room
+from hedgerow.jit import Ints, Words, call, fields, inner, kernel, rows, span, words_at
+from hedgerow.model.layout import INT, LEDGER, OUTCOME, OUTCOME_WORDS, VALUE, copy, scratch_room, ticket_room
 from hedgerow.model.steps import pack_advice, screen_label
 
 STOP = -1  # in place of a status
@@ -56,6 +56,7 @@ def lacks_room(work: Workspace, rowset: RowSet, head: Any, size: int) -> bool:
     if head.plan:
         need += ticket_room(plan_of(head), state_of(head), size) + scratch_room(plan_of(head), state_of(head))
     lists_full = tally.endings + 3 > len(work.endings) or tally.touched == len(work.touched)
+    lists_full |= tally.points == ops.MOST_POINTS
     if lists_full or need > len(work.scratch) or tally.traced + need > len(work.trace) or not has_room(rowset, need):
         return stop(work, ops.NEEDS_ROOM, need) == STOP
     return False
@@ -81,6 +82,18 @@ def lacks_ticket(work: Workspace, rowset: RowSet, head: Any, place: int) -> bool
 
 
 @inner
+def rounds_of(head: Any) -> int:
+    return fields(state_of(head), LEDGER).rounds if head.plan else 0
+
+
+@inner
+def sample(tally: Any, address: int, rounds: int, time: int) -> None:
+    """If the tenant at ``address`` has had another round since it had ``rounds``, its curves may get a point."""
+    if tally.sampler and rounds_of(head_at(address)) != rounds:
+        tally.points += int(call(tally.sampler, (address, time, tally.point_buffer, tally.points)))
+
+
+@inner
 def run_timers(work: Workspace, rowset: RowSet, head: Any, op: Any) -> int:
     """Act on the tenant's timed deadlines before the operation's clock. Returns DONE, DEFERRED or STOP."""
     tally = fields(work.tally, TALLY)
@@ -103,8 +116,9 @@ def run_timers(work: Workspace, rowset: RowSet, head: Any, op: Any) -> int:
         if first and due < op.clock and entry.due == due and entry.serial == serial:  # It is still at the top.
             if lacks_ticket(work, rowset, head, first) or lacks_room(work, rowset, head, row_at(rowset, first).size):
                 return STOP
-            tally.asked = 0
+            tally.asked, rounds = 0, rounds_of(head)
             rules.on_timer(work, rowset, head, op.head, first)
+            sample(tally, op.head, rounds, max(due, head.configured))
         head.journal_time += turns.charge(tally, head)
     return ops.DONE
 
@@ -183,7 +197,9 @@ def join(work: Workspace, rowset: RowSet, operations: NDArray[Any], start: int) 
             if head.timers:
                 status = run_timers(work, rowset, head, op)
             if status == ops.DONE and op.kind != ops.TICK:
+                rounds = rounds_of(head)
                 status = ops.REJECTED if op.kind == ops.REJECT else carry_out(work, rowset, head, op)
+                sample(tally, op.head, rounds, op.time)
                 head.journal_time += turns.charge(tally, head)
         if status == STOP:
             return i

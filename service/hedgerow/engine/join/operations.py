@@ -76,6 +76,9 @@ TALLY = record(
     endings=int,
     touched=int,
     traced=int,  # words of the trace
+    points=int,  # of tenants' curves, in the buffer at ``point_buffer``
+    point_buffer=int,
+    sampler=int,  # the address of ``history.sampling.take_if_due``, or 0
     needs=int,
     need=int,  # words of room, or the block to load, or the place of the row to upgrade
     origins=int,  # the last number given to an early label's origin
@@ -83,6 +86,7 @@ TALLY = record(
     asked=int,  # the row whose question was the last to use the scratch, or 0
     **dict.fromkeys(("turn", "run", "spent", "last"), int),  # See ``join.turns``. With a turn of 0, none is kept.
 )
+MOST_POINTS = 512
 TRACE_HEAD = 5  # words before a traced round's advice: the tenant's code, the columns, label, weight and prediction
 
 

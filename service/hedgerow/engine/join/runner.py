@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hedgerow.engine.history.curves import Curves
 from hedgerow.engine.join import kernels, turns
 from hedgerow.engine.join import operations as ops
 from hedgerow.engine.join.timers import Timers
@@ -23,7 +24,9 @@ READ_AHEAD = 64  # timers whose blocks are loaded together
 class Runner:
     """``endings`` and ``learned`` grow until their reader empties them."""
 
-    def __init__(self, blocks: Blocks, schemas: Schemas, tenants: Tenants, timers: Timers, cap: int) -> None:
+    def __init__(
+        self, blocks: Blocks, schemas: Schemas, tenants: Tenants, timers: Timers, curves: Curves, cap: int
+    ) -> None:
         self._blocks, self._schemas, self._tenants, self._timers = blocks, schemas, tenants, timers
         self.work = ops.Workspace(
             tally=np.zeros(words(ops.TALLY)),
@@ -35,7 +38,8 @@ class Runner:
             trace=np.empty(2**18),
         )
         self.tally = self.work.tally.view(ops.TALLY)[0]
-        self.tally["cap"] = cap
+        self.tally["cap"], self._curves = cap, curves
+        self.tally["sampler"], self.tally["point_buffer"] = curves.sampler, curves.buffer.ctypes.data
         self.endings: list[tuple[int, int, int, int, int]] = []
         self.learned: list[Learned] = []
 
@@ -96,14 +100,16 @@ class Runner:
 
     def _collect(self) -> None:
         tally, work = self.tally, self.work
-        endings, touched, traced = tally.item()[:3]
+        endings, touched, traced, points = tally.item()[:4]
         if touched:
             self._tenants.note_changed(work.touched[:touched].tolist())
         if endings:
             self.endings += work.endings[:endings].tolist()
         if traced:
             self._collect_trace(traced)
-        tally["endings"] = tally["touched"] = tally["traced"] = 0
+        if points:
+            self._curves.collect(points, self._tenants.by_code)
+        tally["endings"] = tally["touched"] = tally["traced"] = tally["points"] = 0
 
     def _collect_trace(self, size: int) -> None:
         trace = self.work.trace[:size]

@@ -56,7 +56,7 @@ class Slots:
     def delete(self, tenant: Tenant) -> None:
         self._leave_format_1(tenant)
         self._descriptions.release(tenant)
-        for prefix in (b"s", b"t", b"g"):
+        for prefix in (b"s", b"t", b"g", b"h"):
             self._store.delete_all(prefix + tenant.code.to_bytes(8))
 
     def save(self) -> None:

@@ -16,6 +16,9 @@ w     a tenant's code, an id     a question that waits for more advice
 v     a tenant's code, a target  a series at a target time: its truth, and how many questions are about it
 q     a target, a number         one of those questions
 b     a tenant's code, a number  events that wait for the tenant's turn
+h     a tenant's code            the points of its curves, its marks and its latest rejections; see ``history``
+j     a name, a tenant's or not  how many events with that name were rejected, by reason
+i                                the index of all tenants; see ``history.index``
 k     a tenant's code            the backup that it was restored from
 x     a tenant's code            its name, while it is being restored
 p     a block number             rows: pending questions, labels that wait, and remembered ids

@@ -289,8 +289,6 @@ class Shard:
 
     def _count(self, step: Step) -> None:
         self._shared.stats.count(step.result)
-        if self._reader:
-            self._reader.committed(step.result)
         for observer in self._shared.observers:
             observer.committed(step.result, step.inputs.times, self._clock.now())
 

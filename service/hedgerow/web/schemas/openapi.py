@@ -1,15 +1,24 @@
 """The HTTP API as OpenAPI."""
 
 from functools import cache
+from typing import Any, get_args
 
 from pydantic import BaseModel
 
 from hedgerow.events.base import NAME_LENGTH
+from hedgerow.events.listing import HealthFilter, Order, Sort
 from hedgerow.events.replies import Refusal
-from hedgerow.web.api import LISTED, MOST_LISTED, Api
+from hedgerow.events.settings import TaskName
+from hedgerow.web.api import Api
+from hedgerow.web.parameters import LISTED, MOST_LISTED
 from hedgerow.web.replies import STATUSES
 from hedgerow.web.routes import ROUTES, Models, Route
 from hedgerow.web.schemas.models import Document, components, reference
+
+
+def _choice(choices: Any) -> Document:
+    return {"type": "string", "enum": list(get_args(choices))}
+
 
 _TEXT = {"type": "string", "maxLength": NAME_LENGTH}
 _NAME = _TEXT | {"minLength": 1}
@@ -25,7 +34,12 @@ _PARAMETERS = {
         'Percent-encoded. For the ids "." and "..", write "-" and add ?id=ID.',
     ),
     "prefix": ("query", _TEXT, "Only the names that start with this."),
-    "after": ("query", _TEXT, "The `next` of the reply before."),
+    "search": ("query", _TEXT, "Only the names that contain this, in any case."),
+    "health": ("query", _choice(HealthFilter), "Only the tenants with this finding, with `any`, or that are `ok`."),
+    "task": ("query", _choice(TaskName), "Only the tenants with this task."),
+    "sort": ("query", _choice(Sort) | {"default": "name"}, "Tenants that tie are in order of name."),
+    "order": ("query", _choice(Order), "By default `asc` for names, and `desc` for all else."),
+    "after": ("query", {"type": "string"}, "The `next` of the reply before, which had the same sort."),
     "limit": (
         "query",
         {"type": "integer", "minimum": 1, "maximum": MOST_LISTED, "default": LISTED},

@@ -9,8 +9,10 @@ ARG CPU
 ENV NUMBA_CPU_NAME=$CPU NUMBA_CPU_FEATURES="" NUMBA_CACHE_DIR=/opt/hedgerow/kernels PATH=/opt/hedgerow/bin:$PATH
 # The learners to compile now, with `paging` as one. By default all. Any other compiles in each container.
 ARG LEARNERS=""
+# More Python packages, such as a plug-in learner or MSK's IAM signer.
+ARG PACKAGES=""
 COPY . /src
-RUN python -m venv /opt/hedgerow && pip install --no-cache-dir --constraint /src/constraints.txt /src
+RUN python -m venv /opt/hedgerow && pip install --no-cache-dir --constraint /src/constraints.txt /src $PACKAGES
 RUN python /src/deploy/precompile.py $LEARNERS
 RUN chmod -R a+rX /opt/hedgerow && install -m 644 /src/deploy/healthcheck.py /opt/hedgerow/
 

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Iterable
+from contextlib import closing, suppress
 from typing import Any
 
 import faust
@@ -18,10 +19,15 @@ from hedgerow.events.decoding import address_of
 from hedgerow.events.inputs import TOPICS, Accesses, Control, Kind, Label, Question
 from hedgerow.events.outputs import Prediction, Regret, Rejection
 from hedgerow.events.paging import PolicyRecord
+from hedgerow.runtime.kafka.credentials import faust_credentials
+from hedgerow.runtime.kafka.internals.cluster import Cluster
+from hedgerow.runtime.kafka.internals.errors import RETRIABLE
+from hedgerow.runtime.kafka.settings import KafkaSettings
 
 __all__ = [
     "Accesses",
     "Control",
+    "KafkaSettings",
     "Kind",
     "Label",
     "PolicyRecord",
@@ -30,9 +36,15 @@ __all__ = [
     "Regret",
     "Rejection",
     "Topics",
+    "credentials",
 ]
 
 log = logging.getLogger(__name__)
+
+
+def credentials(settings: KafkaSettings) -> Any:
+    """The ``broker_credentials`` of an app that logs in as these settings say, with tokens that are renewed."""
+    return faust_credentials(settings.connection())
 
 
 class Topics(EventWriter):
@@ -104,10 +116,14 @@ class _Topic(faust.Topic):
         conf, name = self.app.conf, self.get_topic_name()
         brokers = driver.server_list(conf.broker_consumer, driver.Transport.default_port)
         security = driver.credentials_to_aiokafka_auth(conf.broker_credentials, conf.ssl_context)
-        async with AIOKafkaConsumer(bootstrap_servers=brokers, **security) as consumer:
-            while name not in await consumer.topics():
+        cluster = Cluster(",".join(brokers), security, [name])
+        with closing(cluster.connections):
+            await cluster.connect(conf.broker_request_timeout)
+            while cluster.missing:
                 log.warning("waiting for the topic %s: start `hedgerow serve --broker`, or check the prefix", name)
                 await asyncio.sleep(3)
+                with suppress(*RETRIABLE):
+                    await cluster.refresh()
         self.schema.exists = True
 
 

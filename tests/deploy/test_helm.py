@@ -54,7 +54,9 @@ def test_a_missing_or_misspelt_value_is_named(values, named):
 
 
 def test_workers_have_a_volume_each_and_no_privileges():
-    objects = render(replicas=3, extraVolumes=[{"name": "ca", "secret": {"secretName": "ca"}}])
+    objects = render(
+        replicas=3, serviceAccountName="msk", extraVolumes=[{"name": "ca", "secret": {"secretName": "ca"}}]
+    )
     spec, template = objects["StatefulSet", "hedgerow"]["spec"], pod(objects)
     [container], [claim] = template["spec"]["containers"], spec["volumeClaimTemplates"]
     assert (spec["replicas"], container["args"][-1]) == (3, "--broker=kafka:9092")
@@ -62,6 +64,7 @@ def test_workers_have_a_volume_each_and_no_privileges():
     assert {"name": claim["metadata"]["name"], "mountPath": "/data"} in container["volumeMounts"]
     assert [volume["name"] for volume in template["spec"]["volumes"]] == ["tmp", "settings", "ca"]
     assert template["spec"]["securityContext"]["runAsNonRoot"]
+    assert template["spec"]["serviceAccountName"] == "msk"
     assert container["securityContext"]["readOnlyRootFilesystem"]
     for name in ("hedgerow", spec["serviceName"]):
         assert objects["Service", name]["spec"]["selector"].items() <= template["metadata"]["labels"].items()

@@ -23,7 +23,8 @@ def settings_in(page):
 def test_the_settings_files_are_valid():
     config = settings_in("docs/settings.md")[0]
     assert config.settings_for(config.pattern_for("fraud-eu")).given() == {"label_timeout": 21600, "loss": "log"}
-    assert [key.name for key in settings_in("docs/security.md")[0].http.keys] == ["shops", "prometheus"]
+    keys = ServiceConfig.model_validate(tomllib.loads(blocks("docs/security.md", "toml")[0].text)).http.keys
+    assert [key.name for key in keys] == ["shops", "prometheus"]  # tests/kafka/test_security.py runs the later files.
     assert [key.name for key in settings_in("docs/metrics.md")[0].http.keys] == ["prometheus"]
 
 

@@ -97,9 +97,11 @@ def clock_environment(seconds):
 class LocalBroker:
     """One Kafka node on loopback that keeps its address and its data across restarts.
 
-    With ``secure`` it also has a SASL_SSL listener at ``secure_address``, whose certificate ``ca_file`` signs.
+    With ``secure`` it also has a SASL_SSL listener at ``secure_address``, and one for mutual TLS at ``tls_address``.
+    Its ``authority``, whose certificate is in ``ca_file``, signs for both sides.
     With ``quick`` the JVM starts sooner and has a lower top speed. A node of a larger cluster is given its ``id``,
-    the ``cluster_id`` and the address of each node's controller by id. ``classes`` is a folder of Java plug-ins.
+    the ``cluster_id`` and the address of each node's controller by id. ``classes`` is a folder of Java plug-ins, and
+    ``java`` has more options for the JVM.
     """
 
     def __init__(
@@ -115,6 +117,7 @@ class LocalBroker:
         cluster_id=None,
         controllers=None,
         classes=None,
+        java=(),
     ):
         self.folder, self.id = Path(folder), id
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -122,23 +125,23 @@ class LocalBroker:
         self.process = None
         self._java = ["java", f"-Xmx{heap}", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
         class_path = os.pathsep.join(str(it) for it in (jars() / "*", classes) if it)
-        self._java += [*(QUICK_START if quick else []), "-cp", class_path]
+        self._java += [*(QUICK_START if quick else []), *java, "-cp", class_path]
         controllers = controllers or {id: f"127.0.0.1:{free_port()}"}
         listeners = f"PLAINTEXT://{self.address}"
-        properties = SINGLE_NODE | (settings or {})
+        properties = dict(SINGLE_NODE)
         if secure:
-            self.secure_address = f"127.0.0.1:{free_port()}"
+            self.secure_address, self.tls_address = f"127.0.0.1:{free_port()}", f"127.0.0.1:{free_port()}"
             self.ca_file = self.folder / "ca.pem"
-            listeners += f",SASL_SSL://{self.secure_address}"
-            properties |= self._secure_listener()
-        properties |= {
+            listeners += f",SASL_SSL://{self.secure_address},SSL://{self.tls_address}"
+            properties |= self._secure_listeners()
+        properties |= (settings or {}) | {
             "process.roles": "broker,controller",
             "node.id": id,
             "controller.quorum.voters": ",".join(f"{node}@{address}" for node, address in controllers.items()),
             "controller.listener.names": "CONTROLLER",
             "listeners": f"{listeners},CONTROLLER://{controllers[id]}",
             "advertised.listeners": listeners,
-            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL",
+            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL",
             "log.dirs": (self.folder / "data").as_posix(),
         }
         self._properties = self.folder / "server.properties"
@@ -149,11 +152,11 @@ class LocalBroker:
         if formatted.returncode:
             raise NoBroker(f"Kafka does not run on this Java: {formatted.stderr[-500:]}")
 
-    def _secure_listener(self):
+    def _secure_listeners(self):
         import trustme
         from cryptography.hazmat.primitives import serialization as pem
 
-        authority = trustme.CA()
+        self.authority = authority = trustme.CA()
         authority.cert_pem.write_to_path(self.ca_file)
         issued = authority.issue_cert("127.0.0.1")
         key = pem.load_pem_private_key(issued.private_key_pem.bytes(), None)
@@ -164,6 +167,9 @@ class LocalBroker:
         return {
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": keystore.as_posix(),
+            "ssl.truststore.type": "PEM",
+            "ssl.truststore.location": self.ca_file.as_posix(),
+            "listener.name.ssl.ssl.client.auth": "required",
             "sasl.enabled.mechanisms": "PLAIN",
             "listener.name.sasl_ssl.plain.sasl.jaas.config": login,
         }

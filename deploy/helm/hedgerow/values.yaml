@@ -14,9 +14,12 @@ replicas: 2
 # Required: the name of a Secret. Each of its entries becomes an environment variable:
 #   HEDGEROW_ADMIN_KEY       the admin's API key
 #   HEDGEROW_METRICS_KEY     a read-only key for Prometheus, if monitoring.enabled
-#   HEDGEROW_KAFKA_PASSWORD  for SASL
+#   HEDGEROW_KAFKA_PASSWORD  for SASL, or HEDGEROW_KAFKA_CLIENT_SECRET for OAuth
 # and any other that an [[http.keys]] table names as its `env`.
 existingSecret: ""
+
+# The pods' service account, for one that is tied to a cloud role, as MSK's IAM access control needs.
+serviceAccountName: ""
 
 # The settings file, in TOML. The pods restart when it changes.
 settings: ""

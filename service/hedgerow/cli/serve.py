@@ -39,8 +39,7 @@ class ServiceConfig(EngineConfig):
         self.http.tls()
 
     def secrets(self) -> list[str]:
-        password = self.kafka.sasl_password
-        return [*(key.secret() for key in self.http.all_keys()), password.get_secret_value() if password else ""]
+        return [*(key.secret() for key in self.http.all_keys()), *self.kafka.secrets()]
 
 
 def _option(name: str, **details: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -1,12 +1,13 @@
 """The clients of the Kafka topics."""
 
+import asyncio
 import re
-from collections.abc import AsyncGenerator, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
+from contextlib import asynccontextmanager, closing, suppress
 from typing import Self, TypeVar
 
 from aiokafka import AIOKafkaConsumer
-from aiokafka.errors import KafkaError, UnknownTopicOrPartitionError
+from aiokafka.errors import KafkaError, TopicAuthorizationFailedError, UnknownTopicOrPartitionError
 from pydantic import BaseModel
 
 from hedgerow.client.blocking import Blocking, iterates, waits
@@ -17,10 +18,15 @@ from hedgerow.events.inputs import TOPICS
 from hedgerow.events.outputs import Prediction, Regret, Rejection
 from hedgerow.events.paging import PolicyRecord
 from hedgerow.runtime.backend import UnavailableError
+from hedgerow.runtime.kafka.internals.cluster import Cluster
+from hedgerow.runtime.kafka.internals.errors import RefusedError
 from hedgerow.runtime.kafka.internals.records import KIND_HEADER
 from hedgerow.runtime.kafka.settings import KafkaSettings
 
 Record = TypeVar("Record", bound=BaseModel)
+
+_CHECK_TIMEOUT = 5.0
+_LEAST_IDLE = 0.5  # Seconds. The first fetch takes a moment.
 
 
 class AsyncKafkaClient(EventWriter):
@@ -36,9 +42,10 @@ class AsyncKafkaClient(EventWriter):
 
     def __init__(self, brokers: str, settings: KafkaSettings | None = None, *, patience: float = 60) -> None:
         self._settings = settings = settings or KafkaSettings()
-        self._brokers = brokers
-        self._connection = {"bootstrap_servers": brokers, "client_id": "hedgerow-client", **settings.connection()}
+        self._brokers, self._security = brokers, settings.connection()
+        self._connection = {"bootstrap_servers": brokers, "client_id": "hedgerow-client", **self._security}
         self._producer = Producer(self._connection, settings.connect_timeout, patience)
+        self._first_use, self._checked = asyncio.Lock(), set[str]()
 
     async def __aenter__(self) -> Self:
         return self
@@ -73,7 +80,7 @@ class AsyncKafkaClient(EventWriter):
 
     async def _produce(self, stream: str, records: Iterable[tuple[bytes, Headers]]) -> None:
         topic = self._topic(stream)
-        with self._explained(topic):
+        async with self._explained(topic, "Write"):
             await self._producer.write(topic, records)
 
     async def _read(
@@ -86,34 +93,53 @@ class AsyncKafkaClient(EventWriter):
             **self._connection,
         )
         try:
-            with self._explained(topic):
+            async with self._explained(topic, "Read"):
                 await consumer.start()
                 if topic not in await consumer.topics():
                     raise UnknownTopicOrPartitionError
                 consumer.subscribe(pattern=f"^{re.escape(topic)}$")  # Asking for it by name could create it.
-                while (batches := await consumer.getmany(timeout_ms=1000 * (idle or 60))) or idle is None:
+                wait = 60 if idle is None else max(idle, _LEAST_IDLE)
+                while (batches := await consumer.getmany(timeout_ms=1000 * wait)) or idle is None:
                     for records in batches.values():
                         for record in records:
                             if record.value is not None:
                                 yield model.model_validate_json(record.value)
+                await self._check_access(topic)  # The silence may be that of a broker which has gone.
         finally:
             await consumer.stop()
 
     def _topic(self, stream: str) -> str:
         return f"{self._settings.prefix}.{stream}"
 
-    @contextmanager
-    def _explained(self, topic: str) -> Iterator[None]:
+    @asynccontextmanager
+    async def _explained(self, topic: str, operation: str) -> AsyncIterator[None]:
+        async with self._first_use:  # Calls that wait here keep their order.
+            if topic not in self._checked:
+                await self._check_access(topic)
+                self._checked.add(topic)
         try:
             yield
-        except UnknownTopicOrPartitionError:
-            raise HedgerowError(
-                f"there is no topic {topic}. `hedgerow serve --broker` creates it: start that, or check the prefix."
-            ) from None
+        except TopicAuthorizationFailedError as error:
+            what, acl = f"to {operation.lower()} {topic}", f"{operation} on the topic {topic}"
+            raise RefusedError(error.message, what, acl) from None
         except (KafkaError, TimeoutError) as error:
+            await self._check_access(topic)
+            if isinstance(error, UnknownTopicOrPartitionError):
+                raise HedgerowError(
+                    f"there is no topic {topic}. `hedgerow serve --broker` creates it: start that, or check the prefix."
+                ) from None
             raise UnavailableError(
-                f"Kafka at {self._brokers} is not answering: {error or 'no reply in time'}"
+                f"Kafka at {self._brokers} is not answering: {str(error) or 'no reply in time'}"
             ) from None
+
+    async def _check_access(self, topic: str) -> None:
+        """Raise whatever keeps a connection of our own from the topic.
+
+        To aiokafka's clients a refused login looks like a broker that is down, and a forbidden topic like none.
+        """
+        cluster = Cluster(self._brokers, self._security, [topic])
+        with closing(cluster.connections), suppress(TimeoutError):
+            await asyncio.wait_for(cluster.connect(patience=0), _CHECK_TIMEOUT)
 
 
 class KafkaClient(Blocking[AsyncKafkaClient]):

@@ -23,7 +23,7 @@ class Admin:
         async with self._client() as client:
             [(_, code, reason)] = (await client.create_topics([wanted])).topic_errors
         if code != TopicAlreadyExistsError.errno:
-            check(code, f"to create {topic} ({reason})")
+            check(code, f"to create {topic} ({reason})", topic=f"Create on the topic {topic}")
 
     async def topic_configs(self, topics: Iterable[str]) -> dict[str, dict[str, str]]:
         """A setting that the broker leaves null is left out."""
@@ -31,7 +31,7 @@ class Admin:
             [response] = await client.describe_configs([ConfigResource(ConfigResourceType.TOPIC, it) for it in topics])
         configs = {}
         for code, _, _, topic, entries in response.resources:
-            check(code, f"a request for the configuration of {topic}")
+            check(code, f"a request for the configuration of {topic}", topic=f"DescribeConfigs on the topic {topic}")
             configs[topic] = {name: value for name, value, *_ in entries if value is not None}
         return configs
 
@@ -41,7 +41,7 @@ class Admin:
             async with self._client() as client:
                 offsets = await client.list_consumer_group_offsets(group, partitions=[partition])
         except BrokerResponseError as error:
-            check(error.errno, f"a request for the offsets of group {group}")
+            check(error.errno, f"a request for the offsets of group {group}", group=f"Read on the group {group}")
             raise
         if partition not in offsets:  # aiokafka drops an error that concerns the whole group.
             raise CoordinatorNotAvailableError(f"the offsets of group {group} are not available yet")

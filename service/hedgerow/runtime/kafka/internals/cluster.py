@@ -4,7 +4,6 @@ import asyncio
 import logging
 import math
 import re
-import ssl
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -18,9 +17,10 @@ from aiokafka.protocol.offset import OffsetRequest
 from aiokafka.structs import BrokerMetadata, TopicPartition
 
 from hedgerow.errors import HedgerowError
+from hedgerow.runtime.backend import UnavailableError
 from hedgerow.runtime.kafka.clocks import Clock
 from hedgerow.runtime.kafka.internals.connections import Address, Connections
-from hedgerow.runtime.kafka.internals.errors import RETRIABLE, check, describe
+from hedgerow.runtime.kafka.internals.errors import RETRIABLE, LoginError, TokenUnavailableError, check, describe
 from hedgerow.runtime.kafka.internals.metadata import MetadataRequest, TopicMetadata, read_metadata
 from hedgerow.runtime.kafka.internals.records import Chunk, read_chunk
 
@@ -30,7 +30,6 @@ T = TypeVar("T")
 
 FETCH_BYTES = 4 << 20
 _PATIENCE = (1.5, 10.0)  # Seconds for each broker, in two rounds, to answer what any broker can.
-_REFUSED_LOGIN = (ssl.SSLCertVerificationError, errors.SaslAuthenticationFailed, errors.UnsupportedSaslMechanismError)
 _ADDRESS = re.compile(r"([\w.-]+|\[[0-9a-fA-F:]+\])(:(?P<port>[0-9]+))?")
 _EARLIEST, _LATEST, _READ_COMMITTED = -2, -1, 1
 
@@ -71,16 +70,25 @@ class Cluster:
         deadline = time.monotonic() + patience
         while True:
             try:
+                if tokens := self.security.get("sasl_oauth_token_provider"):
+                    await tokens.token()  # So that a slow token server is not taken for a silent broker.
                 return await self.refresh()
+            except LoginError as error:
+                raise HedgerowError(f"cannot log in to Kafka at {self.bootstrap}: {describe(error)}") from None
             except RETRIABLE as error:
-                if refusal := next((it for it in (error, error.__cause__) if isinstance(it, _REFUSED_LOGIN)), None):
-                    raise HedgerowError(f"cannot log in to Kafka at {self.bootstrap}: {refusal}") from None
                 if time.monotonic() >= deadline:
-                    raise HedgerowError(
-                        f"cannot reach a Kafka broker at {self.bootstrap}: {describe(error)}. Check the address, that "
-                        f"the broker is running, and that its listener speaks {self.security['security_protocol']}."
-                    ) from None
+                    raise UnavailableError(self._unreachable(error)) from None
             await asyncio.sleep(0.5)
+
+    def _unreachable(self, error: Exception) -> str:
+        if isinstance(error, TokenUnavailableError):
+            return f"cannot log in to Kafka at {self.bootstrap}: {describe(error)}"
+        protocol = self.security["security_protocol"]
+        certificate = ", and if it wants a client's certificate, that it trusts cert_file" if "SSL" in protocol else ""
+        return (
+            f"cannot reach a Kafka broker at {self.bootstrap}: {describe(error)}. Check the address, that the broker "
+            f"is running, and that its listener speaks {protocol}{certificate}."
+        )
 
     async def refresh(self, since: float = math.inf) -> None:
         """Ask for the metadata, unless that has been done after `since` on the monotonic clock."""
@@ -124,7 +132,8 @@ class Cluster:
 
     async def coordinator(self, name: str, *, of_group: bool) -> Address:
         response = await self._ask_any(FindCoordinatorRequest(name, 0 if of_group else 1))
-        check(response.error_code, f"the search for the coordinator of {name}")
+        acls = {"group": f"Read on the group {name}", "transactional_id": f"Write on the transactional id {name}"}
+        check(response.error_code, f"the search for the coordinator of {name}", **acls)
         return self.address(response.coordinator_id)
 
     async def log_range(self, partition: TopicPartition) -> range:
@@ -160,7 +169,7 @@ class Cluster:
                 if code == errors.OffsetOutOfRangeError.errno:
                     chunks[partition] = None
                     continue
-                check(code, f"a fetch from partition {number} of {topic}")
+                check(code, f"a fetch from partition {number} of {topic}", topic=f"Read on the topic {topic}")
                 chunk = read_chunk(data or b"", starts[partition], aborted or (), keys=topic == keyed)
                 chunk.stable_end, chunk.log_end, chunks[partition] = stable_end, log_end, chunk
         return chunks
@@ -178,4 +187,6 @@ class Cluster:
                 else:
                     self.informant = address
                     return response
+            if refusal := next((it for it in failures if isinstance(it, LoginError)), None):
+                raise refusal
         raise failures[0]

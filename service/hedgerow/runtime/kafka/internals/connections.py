@@ -5,19 +5,31 @@ notice of quotas or of a SASL session's end.
 """
 
 import asyncio
+import logging
 import math
+import ssl
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Mapping
 from typing import Any, NamedTuple
 
 from aiokafka.conn import AIOKafkaConnection
-from aiokafka.errors import KafkaConnectionError
+from aiokafka.errors import KafkaConnectionError, SaslAuthenticationFailed, UnsupportedSaslMechanismError
 from aiokafka.protocol.admin import SaslAuthenticateRequest
+
+from hedgerow.runtime.kafka.internals.errors import LoginError, describe
 
 REQUEST_TIMEOUT = 40.0
 _CONNECT_TIMEOUT = 5.0
 _MOST_IDLE = 180.0  # Some load balancers drop a connection without a word after four idle minutes.
+
+
+def _holds_no_login(record: logging.LogRecord) -> bool:
+    return not any(getattr(it, "API_KEY", None) == SaslAuthenticateRequest.API_KEY for it in record.args or ())
+
+
+# At the debug level aiokafka logs every request, and so would show a password or a token.
+logging.getLogger("aiokafka.conn").addFilter(_holds_no_login)
 
 
 class Address(NamedTuple):
@@ -32,13 +44,40 @@ class _Connection(AIOKafkaConnection):
     session_ends = idle_until = math.inf
     muted_until = 0.0  # After a throttled request, the broker reads nothing from the connection for a while.
 
+    async def connect(self) -> None:
+        try:
+            await super().connect()
+        except SaslAuthenticationFailed as error:
+            raise LoginError(describe(error)) from None
+        except UnsupportedSaslMechanismError:
+            raise LoginError(
+                f"the broker's listener does not offer the SASL mechanism {self._sasl_mechanism}"
+            ) from None
+        except ssl.SSLCertVerificationError as error:
+            raise LoginError(
+                f"certificate verify failed for the broker ({error.verify_message}): see ca_file"
+            ) from None
+        except (KafkaConnectionError, ssl.SSLError) as error:
+            # Under TLS 1.3 the broker's verdict on the client's certificate comes in place of its first response.
+            alert = str(getattr(error.__cause__ or error, "reason", None))
+            if "ALERT" in alert and ("CERTIFICATE" in alert or "UNKNOWN_CA" in alert):
+                raise LoginError(
+                    f"the broker wants a client certificate that it trusts ({alert}): see cert_file"
+                ) from None
+            raise
+
     def send(self, request: Any, expect_response: bool = True) -> Awaitable[Any]:
         response = super().send(request, expect_response)
         return self._note_session(response) if isinstance(request, SaslAuthenticateRequest) else response
 
     async def _note_session(self, pending: Awaitable[Any]) -> Any:
-        """A broker with `connections.max.reauth.ms` hangs up on the first request after the session's end."""
+        """A session ends with its token, or after `connections.max.reauth.ms`. A later request is hung up on."""
         began, response = time.monotonic(), await pending
+        if self._sasl_mechanism == "OAUTHBEARER" and (response.error_code or response.sasl_auth_bytes):
+            self._sasl_oauth_token_provider.renew_early()
+            if not response.error_code:  # The refusal comes as a challenge, which aiokafka takes for success.
+                reason = response.sasl_auth_bytes.decode(errors="replace")[:200]
+                raise LoginError(f"the broker refused the token: {reason}. Its log says why, such as a wrong audience")
         if lifetime := getattr(response, "session_lifetime_ms", 0):
             self.session_ends = began + 0.7 * lifetime / 1000
         return response

@@ -54,9 +54,21 @@ class BrokerError(errors.KafkaError):
 class RefusedError(HedgerowError):
     """An error code that no retry can get past."""
 
-    def __init__(self, name: str, what: str) -> None:
-        super().__init__(f"Kafka refused {what}: {name}. See docs/kafka.md for what a worker needs.")
+    def __init__(self, name: str, what: str, acl: str = "") -> None:
+        if name.endswith("AUTHORIZATION_FAILED"):
+            advice = f"This login needs {acl or 'another ACL'}. docs/security.md lists all the ACLs."
+        else:
+            advice = "See docs/kafka.md for what a worker needs."
+        super().__init__(f"Kafka refused {what}: {name}. {advice}")
         self.name = name
+
+
+class LoginError(errors.KafkaError):
+    """A credential or a certificate was refused. That ends a start. Later it is retried, as it may be put right."""
+
+
+class TokenUnavailableError(errors.KafkaError):
+    """The token server is away."""
 
 
 class StartOver(errors.KafkaError):
@@ -72,11 +84,18 @@ def name_of(code: int) -> str:
     return known.message if known.errno == code else _LATER_CODES.get(code, f"error code {code}")
 
 
-def check(code: int, what: str) -> None:
-    """Raise the error that a response holds, if any."""
+def check(code: int, what: str, **acls: str) -> None:
+    """Raise the error that a response holds, if any. `acls` gives what the request needs, by kind of resource.
+
+    >>> check(29, "a fetch", topic="Read on the topic orders")  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    hedgerow...RefusedError: Kafka refused a fetch: TOPIC_AUTHORIZATION_FAILED. This login needs Read on the topic ...
+    """
     if code:
         name = name_of(code)
-        raise (RefusedError if name in _LASTING else BrokerError)(name, what)
+        if name in _LASTING:
+            raise RefusedError(name, what, acls.get(name.removesuffix("_AUTHORIZATION_FAILED").lower(), ""))
+        raise BrokerError(name, what)
 
 
 def describe(error: BaseException) -> str:

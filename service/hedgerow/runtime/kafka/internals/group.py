@@ -9,13 +9,12 @@ Three stock parts are replaced, because they lose or repeat events:
 
 import asyncio
 import logging
-import ssl
 from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import faust
-from aiokafka.errors import KafkaError
+from aiokafka.errors import GroupAuthorizationFailedError, KafkaError
 from faust.stores import rocksdb
 from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
@@ -24,8 +23,9 @@ from mode import Service
 from mode.utils.objects import cached_property
 from mode.utils.queues import FlowControlEvent
 
-from hedgerow.errors import HedgerowError
+from hedgerow.runtime.kafka.credentials import faust_credentials
 from hedgerow.runtime.kafka.internals.connections import follow_brokers
+from hedgerow.runtime.kafka.internals.errors import RefusedError, name_of
 from hedgerow.runtime.kafka.settings import KafkaSettings
 from hedgerow.runtime.kafka.table import TablePartition
 from hedgerow.runtime.kafka.topics import Topics
@@ -67,7 +67,10 @@ class _GroupConsumer(driver.Consumer):
             except KafkaError as error:
                 log.warning("trouble with the consumer group: %r", error)
                 if getattr(error, "errno", None) in _REFUSALS:
-                    raise HedgerowError(f"Kafka refuses this worker a place in its group: {error!r}") from None
+                    group = self.app.conf.id
+                    what = f"this worker a place in the group {group}"
+                    acl = f"Read on the group {group}" if error.errno == GroupAuthorizationFailedError.errno else ""
+                    raise RefusedError(name_of(error.errno), what, acl) from None
 
 
 _REFUSALS = {23, 24, 26, 29, 30}  # Another program's group, a bad name or session timeout, or no permission.
@@ -169,7 +172,7 @@ class Group:
             env={},  # Faust would let variables such as APP_VERSION and BROKER_URL overrule what is given here.
             broker=[f"kafka://{topics.cluster.informant}"],
             broker_client_id="hedgerow",
-            broker_credentials=_credentials(settings),
+            broker_credentials=faust_credentials(topics.cluster.security),
             broker_session_timeout=settings.session_timeout,
             broker_heartbeat_interval=min(1.0, settings.session_timeout / 4),
             broker_request_timeout=settings.session_timeout + 35,
@@ -213,16 +216,3 @@ class Group:
             raise self._app.crash_reason or RuntimeError("Faust stopped")
         finally:
             await self._app.stop()
-
-
-def _credentials(settings: KafkaSettings) -> Any:
-    connection = settings.connection()
-    tls: ssl.SSLContext | None = connection["ssl_context"]
-    if "SASL" not in settings.security_protocol:
-        return faust.SSLCredentials(tls) if tls else None
-    return faust.SASLCredentials(
-        username=settings.sasl_username,
-        password=connection["sasl_plain_password"],
-        mechanism=settings.sasl_mechanism,
-        ssl_context=tls,
-    )

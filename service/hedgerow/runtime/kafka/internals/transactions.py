@@ -89,7 +89,7 @@ class TransactionalProducer:
             stamp = -1
             for topic, partitions in response.topics:
                 for number, code, offset, appended, *_ in partitions:
-                    check(code, f"a write to {topic}")
+                    check(code, f"a write to {topic}", topic=f"Write on the topic {topic}")
                     partition = TopicPartition(topic, number)
                     last[partition] = offset + turn[partition][1] - 1
                     stamp = max(stamp, appended)
@@ -98,30 +98,37 @@ class TransactionalProducer:
 
     async def add_offsets(self, group: str, offsets: Mapping[TopicPartition, int], note: str) -> None:
         """Commit a consumer group's offsets with the open transaction."""
-        await self._ask(protocol.AddOffsetsToTxnRequest(self._id, self._producer, self._epoch, group))
+        await self._ask(protocol.AddOffsetsToTxnRequest(self._id, self._producer, self._epoch, group), group=group)
         topics = by_topic((it.topic, (it.partition, offset, note)) for it, offset in offsets.items())
         request = protocol.TxnOffsetCommitRequest(self._id, group, self._producer, self._epoch, topics)
         if self._group_coordinator not in self._cluster.addresses:
             self._group_coordinator = await self._cluster.coordinator(group, of_group=True)
-        await self._ask(request, self._group_coordinator)
+        await self._ask(request, self._group_coordinator, group)
 
     async def commit(self) -> None:
         await self._ask(protocol.EndTxnRequest(self._id, self._producer, self._epoch, True))
 
-    async def _ask(self, request: Any, address: Address | None = None) -> Any:
+    async def _ask(self, request: Any, address: Address | None = None, group: str = "") -> Any:
+        """A request that commits offsets names their `group`."""
         cluster, pause, deadline = self._cluster, 0.002, time.monotonic() + TIMEOUT
         while True:
             if self._coordinator not in cluster.addresses:
                 raise errors.BrokerNotAvailableError(f"the coordinator of {self._id} has left the cluster")
             response = await cluster.connections.send(address or self._coordinator, request, needs=self._coordinator)
             if hasattr(response, "errors"):
-                codes = {code for _, partitions in response.errors for _, code in partitions}
+                codes = {code: topic for topic, partitions in response.errors for _, code in partitions}
             else:
-                codes = {response.error_code}
+                codes = {response.error_code: ""}
             self.awaits_markers = _BUSY in codes
             if not self.awaits_markers or time.monotonic() > deadline:
-                for code in sorted(codes):
-                    check(code, f"the transaction of {self._id}")
+                for code in sorted(filter(None, codes)):
+                    check(
+                        code,
+                        f"the transaction of {self._id}",
+                        topic=f"{'Read' if group else 'Write'} on the topic {codes[code]}",
+                        group=f"Read on the group {group}",
+                        transactional_id=f"Write on the transactional id {self._id}",
+                    )
                 return response
             await asyncio.sleep(pause)
             pause = min(pause * 1.5, 0.1)

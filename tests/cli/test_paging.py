@@ -94,19 +94,21 @@ def test_sizes_are_used_with_a_budget_and_noted_without_one(tmp_path, objective)
         (
             workloads.loop(900, 9),
             "LRU,ARC,FIFO",
-            "No fixed policy is best: all 3 tie. Following the selector ties with",
+            "^It is a tie: use LRU.* No fixed policy is best: all 3 tie",
         ),
-        (workloads.loop(9000, 60), "MRU,LRU", r"The best fixed policy is MRU, with 8\d.\d% fewer .* does not pay"),
-        (PHASES, "MRU,FIFO", r"is FIFO.* Following the selector pays: it has \d+.\d% fewer"),
+        (workloads.loop(9000, 60), "MRU,LRU", r"^Use MRU: .* does not pay .* policy is MRU. MRU has 8\d% fewer misses"),
+        (PHASES, "MRU,FIFO", r"^Follow the selector.* is FIFO.* follower has [\d.]+% fewer misses than FIFO"),
         (workloads.loop(9000, 60), "LRU,FIFO", "all 2 tie"),
     ],
 )
 def test_the_report_opens_with_a_verdict_and_a_tie_is_a_tie(tmp_path, pages, policies, verdict):
     (tmp_path / "trace").write_text("\n".join(map(str, pages)))
     ran = run(tmp_path / "trace", "--size", 50, "--policies", policies, "--report", tmp_path / "report.html")
-    first = ran.stdout.splitlines()[0]
-    assert re.search(verdict, first)
-    assert first in (tmp_path / "report.html").read_text().partition("Verdict")[2][:400]
+    lines = [line.strip() for line in ran.stdout.removeprefix("Verdict: ").partition("\n\n")[0].splitlines()]
+    assert re.search(verdict, " ".join(lines))
+    assert lines[0] in (tmp_path / "report.html").read_text().partition("Verdict")[2][:400]
+    result = json.loads(run(tmp_path / "trace", "--size", 50, "--policies", policies, "--json").stdout)
+    assert result["verdict"]["text"] == " ".join(lines)
 
 
 def test_replay_of_accesses_gives_what_the_trace_gives(tmp_path):

@@ -50,7 +50,7 @@ def test_a_settings_file_sets_tenants_by_pattern_and_flags_override_it(tmp_path)
 def test_the_terminal_shows_learners_beside_the_oracles(table):
     shown, rows = run("replay", table, "--learner", "auto,boa"), forecasts(400)
     uniform = np.mean((rows[:, :3].mean(axis=1) - rows[:, 3]) ** 2)
-    for text in ("auto", "boa", "best expert (a)", "best fixed mix", f"{uniform:.6g}"):
+    for text in ("auto", "boa", "best expert (a)", "best fixed mix", f"{uniform:.4g}"):
         assert text in shown.out
 
 
@@ -77,6 +77,7 @@ def test_an_export_goes_on_where_it_stopped(tmp_path):
         replay(late, "--warm-start", state).record,
         replay(write(tmp_path / "all.csv", [header, *rows]), "--learner", "boa").record,
     )
+    assert (resumed.pop("verdict")["rounds"], whole.pop("verdict")["rounds"]) == (80, 200)
     assert resumed == whole | {"questions": 80}
     assert "own learner" in replay(late, "--warm-start", state, "--learner", "hedge").err
     assert "not an exported state" in replay(late, "--warm-start", late).err

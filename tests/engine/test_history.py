@@ -212,7 +212,10 @@ def test_details_compare_each_expert_with_the_learner_on_its_own_rounds():
         ours += (1 - answer["prediction"]) ** 2 * (id > 36)
     experts = {it.name: it for it in Details.model_validate(driver.engine.views.details("acme")).experts}
     assert {name: it.status for name, it in experts.items()} == {
-        "good": "active", "bad": "active", "quiet": "shadow", "rare": "on_trial"
+        "good": "active",
+        "bad": "active",
+        "quiet": "shadow",
+        "rare": "on_trial",
     }
     assert (experts["rare"].rounds, experts["rare"].loss) == (3, pytest.approx(0.03))
     assert experts["rare"].learner_loss == pytest.approx(ours, abs=1e-12) and next(iter(experts)) == "good"

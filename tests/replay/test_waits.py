@@ -141,7 +141,7 @@ def test_a_weighted_table_equals_the_python_api_and_shows_means_by_weight(tmp_pa
         predictor.learn(id, label)
     assert result.record.items() >= predictor.record().items() and "Rejected line 4: column 'weight'" in result.err
     assert result.record["expert_losses"] == {"a": 4, "b": 4000}
-    assert f"{4 / 1001:.6g}" in run("replay", table).out
+    assert f"{4 / 1001:.4g}" in run("replay", table).out
 
 
 @pytest.mark.parametrize(("cell", "options"), [("inf", []), ("-1e300", []), ("7", ["--loss", "log"])])
@@ -162,4 +162,4 @@ def test_a_class_is_one_class_however_it_is_written(tmp_path, label):
 def test_an_expert_in_shadow_is_scored_and_is_in_no_oracle(tmp_path):
     table, shadow = write(tmp_path / "t.csv", "a,new,label\n3,1,0\n"), ["--set", 'shadow=["new"]']
     assert replay(table, *shadow, "--oracles").record["convex_weights"] == {"a": 1}
-    assert "'new' has a total loss of 1, against the learner's 9 on" in run("replay", table, *shadow).out
+    assert "new in shadow 1 1 too few labels" in " ".join(run("replay", table, *shadow).out.split())

@@ -1,6 +1,18 @@
 from html.parser import HTMLParser
 
-from hedgerow.reports import Facts, Grid, Section, bar_chart, line_chart, share_chart, write_html
+from hedgerow.reports import (
+    Advice,
+    Axis,
+    Cell,
+    Facts,
+    Grid,
+    Line,
+    Palette,
+    Section,
+    line_chart,
+    share_chart,
+    write_html,
+)
 
 NAMES = ["<script>alert(1)</script>", '"><img src=x>', "$x^$", "_hidden", "租户", "{{ 7 * 7 }}"]
 
@@ -20,14 +32,13 @@ class Page(HTMLParser):
 
 
 def test_names_stay_text_and_the_page_loads_nothing(tmp_path):
-    series = {name: [0.1, None, 0.2] for name in NAMES}
+    lines = [Line(name, "red", [1, 2, 3], [0.1, float("nan"), 0.2]) for name in NAMES]
     blocks = [
         *NAMES,
-        Facts(dict.fromkeys(NAMES, 1)),
-        Grid(["name"], [[name] for name in NAMES]),
-        line_chart(NAMES[1], [1, 2, 3], series, log_y=True),
-        share_chart("shares", [1, 2, 3], series),
-        bar_chart("bars", dict.fromkeys(NAMES, 2.0)),
+        Advice(NAMES[0], NAMES, NAMES),
+        Facts(dict.fromkeys(NAMES, "1")),
+        Grid(["name"], [[Cell(name, name, title=name, link=name)] for name in NAMES]),
+        [line_chart(NAMES[1], Axis("labels"), lines), share_chart("shares", Axis("", "dates"), lines)],
     ]
     write_html(tmp_path / "document.html", NAMES[0], [Section(NAMES[0], blocks)])
     page = Page((tmp_path / "document.html").read_text("utf-8"))
@@ -36,6 +47,7 @@ def test_names_stay_text_and_the_page_loads_nothing(tmp_path):
     assert all(page.texts.count(name) >= len(blocks) - len(NAMES) + 1 for name in NAMES)
 
 
-def test_the_smallest_shares_are_drawn_as_one():
-    chart = share_chart("weights", [1, 2], {f"e{i}": [i / 66] * 2 for i in range(12)})
-    assert [name for name, _, _ in chart.legend][::9] == ["e3", "3 more"]
+def test_no_colour_is_given_twice():
+    palette = Palette()
+    colours = [palette(name) for name in range(200)]
+    assert len(set(colours)) == 200 and colours[:2] == ["var(--c0)", "var(--c1)"] and palette(1) == colours[1]

@@ -1,12 +1,17 @@
 """What commands print: JSON Lines, tables and progress bars."""
 
+import shutil
 import sys
+import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 import msgspec
+
+if TYPE_CHECKING:
+    from hedgerow.reports import Block, Section
 
 json_option = click.option(
     "--json",
@@ -35,19 +40,68 @@ def printable(value: Any) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(value))
 
 
-def print_table(columns: Sequence[str], lines: Iterable[Sequence[Any]], title: str | None = None) -> None:
+def print_table(
+    columns: Sequence[str], lines: Iterable[Sequence[Any]], title: str | None = None, edges: bool = True
+) -> None:
     """Print a table whose first column names the rows. Cells stay text: nothing in them is markup."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-    table = Table(title=Text(printable(title)) if title else None, title_justify="left", box=box.SIMPLE_HEAD)
+    table = Table(
+        title=Text(printable(title)) if title else None,
+        title_justify="left",
+        box=box.SIMPLE_HEAD,
+        show_edge=edges,
+        pad_edge=edges,
+    )
     for place, column in enumerate(columns):
         table.add_column(Text(printable(column)), justify="right" if place else "left", overflow="fold")
     for line in lines:
         table.add_row(*(Text(printable(cell)) for cell in line))
     Console(width=None if sys.stdout.isatty() else 200).print(table)
+
+
+def print_sections(sections: "Iterable[Section]") -> None:
+    """Print a report, but for its charts."""
+    for section in sections:
+        if section.heading:
+            click.secho(f"{printable(section.heading)}\n", bold=True, underline=True)
+        for block in filter(None, section.blocks):
+            _print_block(block)
+            click.echo()
+
+
+def _print_block(block: "Block") -> None:
+    from hedgerow.reports import Advice, Facts, Grid
+    from hedgerow.reports.blocks import as_cell
+
+    if isinstance(block, Advice):
+        click.secho(_wrapped(f"{block.title}: {block.headline}"), bold=True)
+        for line in (*block.reasons, *block.cautions):
+            click.echo(_wrapped(line, "  "))
+    elif isinstance(block, Facts):
+        width = max(map(len, block.by_name)) + 2
+        for name, value in block.by_name.items():
+            click.echo(_wrapped(value, printable(name).ljust(width)))
+    elif isinstance(block, Grid):
+        rows = [[f"{cell.text} {cell.note}".strip() for cell in map(as_cell, row)] for row in block.rows]
+        print_table(block.columns, rows, block.title, edges=False)
+        if block.caption:
+            click.echo(_wrapped(block.caption))
+    elif isinstance(block, str):
+        click.echo(_wrapped(block))
+
+
+def _wrapped(text: str, start: str = "") -> str:
+    """On a terminal, lines break between words. For a program, each stays whole."""
+    if not sys.stdout.isatty():
+        return start + printable(text)
+    width = shutil.get_terminal_size().columns
+    return textwrap.fill(
+        printable(text), width, initial_indent=start, subsequent_indent=" " * min(len(start), width // 2)
+    )
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from hedgerow.cli.output import json_option, print_json, print_table, printable, progress
+from hedgerow.cli.output import json_option, print_json, print_sections, printable, progress
 
 _AMOUNT = re.compile(r"([0-9]{1,16}(?:\.[0-9]{1,9})?) *(?:([kmgt])(i?))?b?", re.IGNORECASE).fullmatch
 
@@ -88,7 +88,6 @@ def command(
     Prints the best fixed policy and whether following the selector pays, with the misses of each policy, of Belady's
     optimum, and of a real cache that follows. The trace may be compressed, if its name says so.
     """
-    from hedgerow.paging import summary
     from hedgerow.paging.backtest import Backtest
     from hedgerow.paging.plan import plan_for
     from hedgerow.paging.report import Report
@@ -106,18 +105,15 @@ def command(
     plan = plan_for(size or budget or 0, shadow_size, sized=bool(budget), objective=objective, policies=names)
     with progress("Simulating", trace.stat().st_size) as advance:
         backtest = Backtest(plan, delay)
-        document = Report(backtest) if report else None
+        document = Report(backtest, charts=report is not None)
         for block in read_trace(trace, Reading(sized=plan.sized, advance=advance, note=_note, **reading)):
-            (document or backtest).run(*block)
+            document.run(*block)
         result = backtest.result()
     if as_json:
-        print_json(result)
+        print_json({"verdict": {"text": document.verdict(result).text}} | result)
     else:
-        click.echo(summary.verdict(result))
-        title = f"{result['requests']:,} accesses, {summary.cache_size(result)}, {result['switches']:,} switches"
-        print_table(*summary.table(result), title)
-        click.echo(summary.describe(result))
-    if document and report:
+        print_sections(document.summary(result))
+    if report:
         document.write(report, trace.name, result)
 
 

@@ -10,14 +10,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hedgerow.cli.options import FILE, OUTPUT, parse_pairs, reading_options, settings_but_learner
-from hedgerow.cli.output import json_option, print_json, print_table, printable, progress
+from hedgerow.cli.output import json_option, print_json, print_sections, printable, progress
 
 if TYPE_CHECKING:
-    from hedgerow.replay.backtest import Backtest, Outcome
+    from hedgerow.replay.backtest import Backtest
     from hedgerow.replay.rejections import Rejections
-
-LISTED, REPORTED, DETAILED = 40, 200, 3  # tenants: in the terminal, in a report, and with tables of their own
-EXPERTS = 10
 
 rejected_option = click.option(
     "--rejected", metavar="OUT", type=OUTPUT, help="Write every rejected line's number and cause."
@@ -89,15 +86,20 @@ def command(
     from hedgerow.replay.backtest import Backtest
     from hedgerow.replay.batches import Reading
     from hedgerow.replay.exports import prediction_columns, records_to
+    from hedgerow.replay.outcomes import json_records
+    from hedgerow.replay.report import DETAILED, REPORTED, report_of, summary_of
     from hedgerow.replay.setup import set_up
     from hedgerow.replay.sources import as_file, open_source
     from hedgerow.replay.states import read_states
+    from hedgerow.reports import write_html
 
     check_outputs([file, config, reading.get("labels")], [predictions, report, export, rejected])
+    if chart and not report:
+        raise click.UsageError("--chart chooses the tenants of a report, so give --report too")
     if len(learners) > 1 and (export or warm_start):
         raise click.UsageError("--export and --warm-start hold the state of one learner, so choose one")
     warm = read_states(warm_start) if warm_start else {}
-    shown = REPORTED if report else 0 if as_json else LISTED
+    shown = REPORTED if report else 0 if as_json else DETAILED
     with ExitStack() as stack:
         opening = partial(open_source, stack.enter_context(as_file(file)))
         source, field, used = set_up(opening, Reading(**reading), read_engine_config(config), learners, settings, warm)
@@ -108,24 +110,19 @@ def command(
         write = stack.enter_context(records_to(predictions, columns)) if predictions else None
         with progress(f"Replaying {file.name}", source.path.stat().st_size) as advance:
             backtest.run(write, advance, settle)
-        for note in backtest.notes():
+        notes, tenants = backtest.notes(), backtest.tenants()
+        notes += [f"there is no tenant {tenant!r} to chart" for tenant in sorted(set(chart) - set(tenants))]
+        for note in notes:
             warn(f"Note: {note}")
-        tenants = backtest.tenants()
-        for tenant in sorted(set(chart) - set(tenants)):
-            warn(f"Note: there is no tenant {tenant!r} to chart")
         if export:
             _export(backtest, export, len(tenants))
         with progress("Finding the oracles"):
-            chosen = sorted(sorted(tenants, key=set(backtest.followed).__contains__, reverse=True)[:shown])
-            outcomes = [backtest.outcome(tenant) for tenant in chosen]
-        if report:
-            from hedgerow.replay.report import write_report
-
-            write_report(report, f"Backtest of {file.name}", backtest, outcomes, len(tenants))
-        if as_json:
-            _print_records(map(backtest.outcome, tenants), oracles)
-        else:
-            _print_tables(outcomes[:LISTED], len(tenants))
+            sections = [] if as_json else summary_of(backtest, tenants)
+            if report:
+                write_html(report, f"Backtest of {file.name}", report_of(backtest, tenants, notes))
+        print_sections(sections)
+        for record in json_records(backtest, tenants, oracles) if as_json else ():
+            print_json(record)
 
 
 def warn(text: str) -> None:
@@ -160,28 +157,3 @@ def _export(backtest: "Backtest", path: Path, tenants: int) -> None:
         raise click.ClickException("there is no state to export: paging tenants have none")
     how = f"hedgerow send {path} --url URL" if as_events else f"hedgerow tenants import TENANT {path}"
     warn(f"Note: `{how}` gives this state to a running service")
-
-
-def _print_records(outcomes: "Iterator[Outcome]", oracles: bool) -> None:
-    from hedgerow.replay.summary import oracle_fields
-
-    for outcome in outcomes:
-        for name, record in outcome.records.items():
-            variant = {"variant": name} if name != record["learner"] and ":" in name else {}
-            print_json(record | variant | (oracle_fields(outcome) if oracles else {}))
-
-
-def _print_tables(outcomes: "Sequence[Outcome]", tenants: int) -> None:
-    from hedgerow.replay import summary
-
-    grids = [] if tenants <= DETAILED else [(summary.by_tenant(outcomes, tenants), f"{tenants:,} tenants")]
-    for outcome in outcomes if tenants <= DETAILED else ():
-        estimates = summary.estimates(outcome, EXPERTS)
-        standings = estimates if estimates.rows else summary.standings(outcome)
-        grids.append((standings, f"Tenant {outcome.tenant}: {summary.loose_ends(outcome)}"))
-        grids.append((summary.experts(outcome, EXPERTS), ""))
-    for grid, title in grids:
-        if grid.rows:
-            print_table(grid.columns, grid.rows, title)
-        if grid.caption:
-            click.echo(grid.caption)

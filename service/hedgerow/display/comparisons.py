@@ -1,6 +1,7 @@
 """Fair comparisons: two losses are compared only on the same rounds, and only on enough of them."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from hedgerow.display.measures import Measure, measure_of, total_weight
@@ -28,6 +29,7 @@ class Comparison(NamedTuple):
     weight: float  # of those rounds
     own: float
     other: float
+    interval: tuple[float, float] | None = None  # a 95% interval for ``excess``
 
     @property
     def share(self) -> float | None:
@@ -41,7 +43,7 @@ class Comparison(NamedTuple):
 
     @property
     def is_level(self) -> bool:
-        return self.own == self.other if self.share is None else abs(self.share) < LEVEL
+        return math.isclose(self.own, self.other) if self.share is None else abs(self.share) < LEVEL
 
     @property
     def text(self) -> str:
@@ -50,10 +52,44 @@ class Comparison(NamedTuple):
         if self.is_level:
             return f"as many {measure.noun}" if measure.better == "fewer" else f"the same {measure.noun}"
         direction = measure.better if self.own < self.other else measure.worse
+        return f"{self.amount(abs(self.excess))} {direction} {measure.noun}"
+
+    def amount(self, excess: float) -> str:
+        """A value such as ``excess``. Against a rival with no loss at all, it is shown as a total."""
         if self.share is not None:
-            return f"{percent(abs(self.share))} {direction} {measure.noun}"
-        amount = abs(self.own - self.other) if measure.relative else abs(self.excess)
-        return f"{number(amount, 2)} {direction} {measure.noun}"
+            return percent(excess)
+        return number(excess * self.weight if self.measure.relative else excess, 2)
+
+    @property
+    def outcome(self) -> str | None:
+        """``better`` or ``worse`` if the interval leaves no doubt, and else ``tie``. None if there is no interval."""
+        if self.interval is None:
+            return None
+        low, high = self.interval
+        return "tie" if self.is_level or low <= 0 <= high else "better" if high < 0 else "worse"
+
+    def sentence(self, rival: str) -> str:
+        """What follows "It has".
+
+        >>> from hedgerow.display.measures import measure_for
+        >>> Comparison(measure_for("number", "log"), "a", 99, 99, 49, 50, (-0.05, 0.01)).sentence("a")
+        '2% less log loss than a. That is a tie (95% interval: 5% less to 1% more).'
+        """
+        said = f"{self.text} {self.link} {rival}"
+        if self.interval is None or self.is_level:
+            return f"{said}."
+        if self.outcome == "tie":
+            return f"{said}. That is a tie (95% interval: {self.range})."
+        return f"{said} (95% interval: {self.range})."
+
+    @property
+    def range(self) -> str:
+        low, high = self.interval or (self.excess, self.excess)
+        better, worse = self.measure.better, self.measure.worse
+        if low <= 0 <= high:
+            return f"{self.amount(-low)} {better} to {self.amount(high)} {worse}"
+        near, far = sorted((abs(low), abs(high)))
+        return f"{self.amount(near)} to {self.amount(far)} {better if high < 0 else worse}"
 
     @property
     def link(self) -> str:
@@ -62,6 +98,8 @@ class Comparison(NamedTuple):
     @property
     def tone(self) -> str:
         """A class of the style sheet: good, warn, or none."""
+        if self.outcome:
+            return {"better": "good", "worse": "warn"}.get(self.outcome, "")
         if self.is_level:
             return ""
         return "good" if self.own < self.other else "warn" if (self.share or 0) >= WORRYING else ""
@@ -93,9 +131,13 @@ def against_best(record: Mapping[str, Any]) -> Comparison | None:
     It is the record's ``best_expert``, unless some experts have missed rounds.
     """
     found = [it for name, it in against_experts(record).items() if name not in record.get("shadow", ())]
-    most = max((it.rounds for it in found), default=0)
-    fair = [it for it in found if is_enough(it.rounds, most)]
-    return max(fair, key=lambda it: (_standing(it), it.rival == record["best_expert"]), default=None)
+    return best_of(sorted(found, key=lambda it: it.rival != record["best_expert"]))
+
+
+def best_of(comparisons: Collection[Comparison]) -> Comparison | None:
+    """The one whose rival does best beside us, of those with enough rounds. Of equal ones, the first."""
+    most = max((it.rounds for it in comparisons), default=0)
+    return max((it for it in comparisons if is_enough(it.rounds, most)), key=standing, default=None)
 
 
 def gap(record: Mapping[str, Any]) -> float | None:
@@ -107,8 +149,8 @@ def gap(record: Mapping[str, Any]) -> float | None:
     return best and best.excess
 
 
-def _standing(comparison: Comparison) -> float:
-    """A rival with no loss at all is ahead of every other."""
+def standing(comparison: Comparison) -> float:
+    """How far the rival is ahead of us. A rival with no loss at all is ahead of every other."""
     perfect = comparison.measure.relative and comparison.other == 0 < comparison.own
     return float("inf") if perfect else comparison.excess
 

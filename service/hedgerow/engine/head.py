@@ -31,7 +31,7 @@ _PASSING = (
     *("whole", "slot", "journal_words", "journal_time", "journal_first", "journal_last"),  # see ``storage.journal``
     *("run", "spent", "deferred"),  # see ``join.turns``
     "swept",  # Its counts are exact for this time.
-    "traced",  # Its learned rounds go into the result.
+    *("scorer", "traced"),  # If its learned rounds go into the result: a kernel's address, and its count of experts.
     "timers",  # an address, or 0; see ``join.timers``
 )
 WIRING = (

@@ -37,11 +37,13 @@ class Reply(NamedTuple):
 
 
 class Learned(NamedTuple):
-    """Rounds that a tenant with numeric advice has learned from, in order."""
+    """Rounds that a tenant has learned from, in order."""
 
     tenant: str
     experts: Sequence[str]
-    rounds: Any  # an array with a row for each: the label, the weight, the prediction, then advice (NaN if asleep)
+    rounds: Any  # an array with a row for each, as ``model.scoring`` lays it out
+    plan: Any = None  # the tenant's at the time
+    epoch: int = 0  # It goes up when the tenant's learner is discarded.
 
 
 @dataclass

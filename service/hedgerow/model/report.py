@@ -14,6 +14,10 @@ from hedgerow.model.plan import Plan
 _LOSS_NAMES = {"ranking": "reciprocal-rank", "choice": "cost"}
 
 
+def loss_name(plan: Plan) -> str:
+    return _LOSS_NAMES.get(plan.task, plan.loss)
+
+
 def report(plan: Plan, names: Sequence[str], state: Words, by_features: bool) -> dict[str, Any]:
     stock = take_stock(plan.words, state, False, plan.has_description).tolist()
     standing, d = Standing._make(stock[:STANDING_WORDS]), (len(stock) - STANDING_WORDS) // 2
@@ -26,7 +30,7 @@ def report(plan: Plan, names: Sequence[str], state: Words, by_features: bool) ->
     record: dict[str, Any] = {
         "learner": plan.settings.learner,
         "task": plan.task,
-        "loss_name": _LOSS_NAMES.get(plan.task, plan.loss),
+        "loss_name": loss_name(plan),
         "rounds": int(standing.rounds),
         "loss": standing.loss,
         "best_expert": names[best] if best >= 0 else None,

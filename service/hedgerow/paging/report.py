@@ -1,38 +1,34 @@
-"""The HTML report of a paging backtest."""
+"""A paging backtest with its history, as a summary for the terminal or, with charts, as an HTML report."""
 
 from pathlib import Path
 
 import numpy as np
 
+from hedgerow.display.names import colours
+from hedgerow.display.numbers import count, listed
 from hedgerow.jit import Ints
+from hedgerow.paging import summary
 from hedgerow.paging.backtest import Backtest
 from hedgerow.paging.shadows import Shadows, Tally
-from hedgerow.paging.summary import (
-    FOLLOWER,
-    TIE,
-    Result,
-    best_policies,
-    cache_size,
-    describe,
-    listed,
-    scores,
-    table,
-    ties,
-    verdict,
-)
-from hedgerow.reports import Facts, Grid, Section, line_chart, share_chart, write_html
+from hedgerow.paging.summary import FOLLOWER, Result, missed_in
+from hedgerow.reports import Advice, Axis, Chart, Grid, Line, Palette, Section, line_chart, share_chart, write_html
+from hedgerow.reports.charts import GREY, INK
 
 SCALES = (1 / 8, 1 / 4, 1 / 2, 2, 4, 8)
 CURVE_SHADOW_SIZE = 16_384
-POINTS = 400
+POINTS = 128
+LINES = 3  # of the best policies, beside the follower's and LRU's
 
 
 class Report:
-    """Runs a backtest, with other cache sizes beside it, and keeps at most about ``POINTS`` moments of its history."""
+    """Runs a backtest, and keeps at most about ``POINTS`` moments of its history.
 
-    def __init__(self, backtest: Backtest) -> None:
+    For ``charts`` it runs other cache sizes beside it.
+    """
+
+    def __init__(self, backtest: Backtest, charts: bool) -> None:
         self._backtest, plan = backtest, backtest.shadows.plan
-        sizes = {max(1, round(plan.capacity * scale)) for scale in SCALES} - {plan.capacity}
+        sizes = {max(1, round(plan.capacity * scale)) for scale in SCALES if charts} - {plan.capacity}
         alike = plan._replace(with_curve=False)
         self._others = [
             Shadows(alike._replace(capacity=size, shadow_size=min(size, CURVE_SHADOW_SIZE))) for size in sizes
@@ -49,6 +45,8 @@ class Report:
     def run(self, ids: Ints, sizes: Ints | None = None, times: Ints | None = None) -> None:
         for shadows in self._others:
             shadows.run(ids, sizes, times)
+        while self._taken + len(ids) > POINTS * self._step:
+            self._history, self._step = self._history[::2], 2 * self._step
         start = 0
         while start < len(ids):
             stop = min(start + self._step - self._taken % self._step, len(ids))
@@ -56,62 +54,79 @@ class Report:
             self._taken, start = self._taken + stop - start, stop
             if self._taken % self._step == 0:
                 self._history.append(self._moment())
-                if len(self._history) > POINTS:
-                    self._history, self._step = self._history[::2], 2 * self._step
+
+    @property
+    def _tallies(self) -> list[Tally]:
+        return [tally for _, tally, _ in (*self._history, self._moment())]
+
+    def verdict(self, result: Result) -> Advice:
+        return summary.verdict(result, self._tallies)
+
+    def summary(self, result: Result) -> list[Section]:
+        return [Section("", summary.blocks(result, self._tallies))]
 
     def write(self, path: Path, trace: str, result: Result) -> None:
-        (unit, _, policies), best = scores(result), best_policies(result)
-        facts = {
-            "Best fixed policy": best[0] if len(best) == 1 else f"A tie of {len(best)}",
-            "Its gain over LRU": f"{1 - policies[best[0]] / policies['LRU'] if policies['LRU'] else 0:+.1%}",
-            "The follower's gain over LRU": f"{result['gain_over_lru']:+.1%}",
-            "The follower's switches": result["switches"],
-            "Accesses": result["requests"],
-            "Cache size": cache_size(result),
-        }
-        summary = Section("Verdict", [verdict(result), Facts(facts), Grid(*table(result), bold=[0]), describe(result)])
-        write_html(path, f"Page replacement on {trace}", [summary, self._over_time(unit), self._by_size()])
+        (unit, missed), palette = summary.scores(result), Palette()
+        best = [name for name in sorted(result["shares"], key=missed.__getitem__) if name != "LRU"][:LINES]
+        importance = {name: share for name, share in result["shares"].items() if share} | dict.fromkeys(
+            [*best, "LRU"], 2
+        )
+        shades = {FOLLOWER: INK} | {name: palette(name) for name in colours(importance)}
+        lines = {name: shades[name] for name in (FOLLOWER, *best, "LRU")}
+        sections = [
+            Section("", summary.blocks(result, self._tallies, shades)),
+            Section("Over time", [[self._saved(unit, lines), self._leaders(shades)]]),
+            self._by_size(lines),
+        ]
+        write_html(path, f"Page replacement on {trace}", sections)
 
-    def _over_time(self, unit: str) -> Section:
-        accesses, tallies, led = zip(*self._history, self._moment(), strict=True)
+    def _saved(self, unit: str, shades: dict[str, str]) -> Chart:
+        accesses, tallies, _ = zip(*self._history, self._moment(), strict=True)
+        lines = [
+            Line(name, colour, accesses, [it.policies["LRU"] - missed_in(it, name) for it in tallies], name == "LRU")
+            for name, colour in shades.items()
+        ]
+        caption = f"{unit.capitalize()} saved so far. Where a line rises, it does better than LRU."
+        return line_chart("Lead over LRU", Axis("accesses"), lines, caption)
+
+    def _leaders(self, shades: dict[str, str]) -> Chart:
+        accesses, _, led = zip(*self._history, self._moment(), strict=True)
         spells = {name: np.diff([it[name] for it in led]).clip(0) for name in led[-1] if led[-1][name]}
         lengths = np.sum([np.zeros(len(led) - 1), *spells.values()], axis=0)
         filled = np.flatnonzero(lengths > 0.5)
         edges = np.stack([np.array(accesses)[filled], np.array(accesses)[filled + 1]], axis=1).ravel()
-        leading = {name: np.repeat(spell[filled] / lengths[filled], 2) for name, spell in spells.items()}
-        saved = {name: [it.policies["LRU"] - _missed(it, name) for it in tallies] for name in _lines(tallies[-1])}
-        charts = [
-            share_chart("The leading policy", edges, leading, x_label="accesses"),
-            line_chart(f"{unit.capitalize()} saved against LRU", accesses, saved, x_label="accesses", dashed=["LRU"]),
-        ]
-        return Section("Over time", charts)
+        shares = {name: np.repeat(spell[filled] / lengths[filled], 2) for name, spell in spells.items()}
+        layers = [Line(name, shades[name], edges, shares.pop(name)) for name in list(shares) if name in shades]
+        if shares or not layers:
+            layers.append(Line(f"{len(shares)} more", GREY, edges, sum(shares.values(), np.zeros(len(edges)))))
+        return share_chart("The leading policy", Axis("accesses"), layers, "The one that the selector advised.")
 
-    def _by_size(self) -> Section:
+    def _by_size(self, shades: dict[str, str]) -> Section:
         own = self._backtest.shadows
         unit = "bytes" if own.plan.sized else "pages"
         ratio = "byte miss ratio" if own.plan.objective == "bytes" else "miss ratio"
-        tallies = dict(sorted((shadows.plan.capacity, shadows.total()) for shadows in (own, *self._others)))
-        lines = {name: [_missed(it, name) / it.requested for it in tallies.values()] for name in _lines(own.total())}
-        caption = f"Here the follower has no delay, and other sizes above {CURVE_SHADOW_SIZE:,} pages are sampled."
-        title = f"{ratio.capitalize()} by cache size"
-        chart = line_chart(title, list(tallies), lines, x_label=unit, caption=caption, dashed=["LRU"], log_x=True)
-        columns = unit.capitalize(), f"The follower's {ratio}", "Its gain over LRU", "Best fixed policy", f"Its {ratio}"
-        rows = [
-            [size, f"{it.missed / it.requested:.2%}", f"{it.gain_over_lru:+.1%}", *_best_of(it, list(own.weights))]
-            for size, it in tallies.items()
+        caches = sorted((own, *self._others), key=lambda shadows: shadows.plan.capacity)
+        sizes, tallies = [it.plan.capacity for it in caches], [it.total() for it in caches]
+        lines = [
+            Line(name, colour, sizes, [missed_in(it, name) / it.requested for it in tallies], name == "LRU")
+            for name, colour in shades.items()
         ]
-        return Section("By cache size", [chart, Grid(columns, rows)])
+        caption = f"Here the follower has no delay, and other sizes above {count(CURVE_SHADOW_SIZE)} pages are sampled."
+        chart = line_chart(f"{ratio.capitalize()} by cache size", Axis(unit, "log"), lines, caption, shares=True)
+        columns = unit, f"the follower's {ratio}", "its gain over LRU", "best fixed policy", f"that policy's {ratio}"
+        rows = [
+            [
+                size,
+                f"{it.missed / it.requested:.2%}",
+                f"{it.gain_over_lru:+.1%}".replace("-", "−"),
+                *_best_of(it, cache),
+            ]
+            for size, it, cache in zip(sizes, tallies, caches, strict=True)
+        ]
+        return Section("By cache size", [[chart], Grid(columns, rows, bold=[sizes.index(own.plan.capacity)])])
 
 
-def _best_of(tally: Tally, candidates: list[str]) -> tuple[str, str]:
-    tied = ties({name: tally.policies[name] for name in candidates}, TIE)
-    return listed(tied) + " (a tie)" * (len(tied) > 1), f"{tally.policies[tally.best] / tally.requested:.2%}"
-
-
-def _missed(tally: Tally, name: str) -> int:
-    return tally.missed if name == FOLLOWER else tally.policies[name]
-
-
-def _lines(tally: Tally) -> list[str]:
-    """The lines worth drawing."""
-    return list(dict.fromkeys([FOLLOWER, "LRU", *sorted(tally.policies, key=tally.policies.__getitem__)[:4]]))
+def _best_of(tally: Tally, shadows: Shadows) -> tuple[str, str]:
+    tied = summary.ties({name: tally.policies[name] for name in shadows.weights}, shadows.rate)
+    name = f"{len(tied)} tie" if len(tied) > 2 else listed(tied) + " (a tie)" * (len(tied) > 1)
+    return name, f"{tally.policies[tally.best] / tally.requested:.2%}"

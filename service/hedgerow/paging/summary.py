@@ -1,6 +1,16 @@
-"""A backtest's result in words and in a table."""
+"""A backtest's result as a verdict and a table."""
 
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
+
+from hedgerow.display.comparisons import Comparison
+from hedgerow.display.measures import measure_for
+from hedgerow.display.numbers import count, counted, listed, percent
+from hedgerow.paging.shadows import Tally
+from hedgerow.reports import Advice, Block, Cell, Facts, Grid, gain_cell
+from hedgerow.reports.intervals import excess_interval
 
 FOLLOWER = "Follower"
 TIE = 0.005  # Results closer than this share of the better one are a tie.
@@ -9,92 +19,106 @@ SAMPLED_TIE = 0.02  # The same, where they are estimates.
 Result = dict[str, Any]  # As ``Backtest.result`` gives it.
 
 
-def scores(result: Result) -> tuple[str, int, dict[str, int]]:
+def scores(result: Result) -> tuple[str, dict[str, int]]:
     """What the objective counts, and how many of those the follower and each policy had."""
     if result["objective"] == "bytes":
-        return "missed bytes", result["missed_bytes"], result["policies_missed_bytes"]
-    return "misses", result["misses"], result["policies"]
+        return "missed bytes", {FOLLOWER: result["missed_bytes"], **result["policies_missed_bytes"]}
+    return "misses", {FOLLOWER: result["misses"], **result["policies"]}
 
 
-def listed(names: list[str]) -> str:
-    """
-    >>> listed(["a", "b"]), listed(list("abcdefg"))
-    ('a and b', 'a, b, c and 4 more')
-    """
-    *others, last = names if len(names) <= 4 else [*names[:3], f"{len(names) - 3} more"]
-    return f"{', '.join(others)} and {last}" if others else last
+def missed_in(tally: Tally, name: str) -> int:
+    return tally.missed if name == FOLLOWER else tally.policies[name]
 
 
-def _against(missed: int, other: int, unit: str, name: str) -> str:
-    if missed == other:
-        return f"as many {unit} as {name}"
-    return f"{abs(missed / max(other, 1) - 1):.1%} {'fewer' if missed < other else 'more'} {unit} than {name}"
-
-
-def ties(missed: dict[str, int], tie: float) -> list[str]:
+def ties(missed: dict[str, int], sample_rate: float) -> list[str]:
     """The best name, and those that tie with it."""
     ranked = sorted(missed, key=lambda name: (missed[name], name != "LRU"))
-    return [name for name in ranked if missed[name] <= (1 + tie) * missed[ranked[0]]]
-
-
-def _tie(result: Result) -> float:
-    return TIE if result["sample_rate"] == 1 else SAMPLED_TIE
+    return [
+        name for name in ranked if missed[name] <= (1 + (TIE if sample_rate == 1 else SAMPLED_TIE)) * missed[ranked[0]]
+    ]
 
 
 def best_policies(result: Result) -> list[str]:
     """Of the candidates."""
-    return ties({name: scores(result)[2][name] for name in result["shares"]}, _tie(result))
+    return ties({name: scores(result)[1][name] for name in result["shares"]}, result["sample_rate"])
 
 
-def verdict(result: Result) -> str:
-    """The best fixed policy, and whether following pays."""
-    (unit, followed, policies), best = scores(result), best_policies(result)
-    least, lru, tie = policies[best[0]], policies["LRU"], _tie(result)
+def compare(result: Result, name: str, rival: str, tallies: Sequence[Tally] = ()) -> Comparison:
+    """``tallies`` are taken along the trace, and give the interval."""
+    (unit, missed), accesses = scores(result), result["requests"]
+    found = Comparison(measure_for("paging", unit), rival, accesses, accesses, missed[name], missed[rival])
+    if len(tallies) < 2 or found.share is None:
+        return found
+    totals = np.array([(missed_in(it, name), it.requested, missed_in(it, rival), it.requested) for it in tallies])
+    return found._replace(interval=excess_interval(np.diff(totals, axis=0).clip(0), relative=True))
+
+
+def verdict(result: Result, tallies: Sequence[Tally]) -> Advice:
+    """Whether following the selector pays, or else which fixed policy to use. The counts decide, as they are exact."""
+    missed, best, rate = scores(result)[1], best_policies(result), result["sample_rate"]
+    fixed = "LRU" if "LRU" in best else best[0]
     if len(best) == 1:
-        fixed = f"The best fixed policy is {best[0]}"
+        which = f"The best fixed policy is {fixed}"
     elif len(best) == len(result["shares"]):
-        fixed = f"No fixed policy is best: all {len(best)} tie"
+        which = f"No fixed policy is best: all {len(best)} tie"
     else:
-        fixed = f"{listed(best)} tie as the best fixed policy"
-    fixed += "." if "LRU" in best else f", with {_against(least, lru, unit, 'LRU')}."
-    rival = best[0] if len(best) == 1 else "the best of them"
-    if max(followed, least) <= (1 + tie) * min(followed, least):
-        return f"{fixed} Following the selector ties with {rival}."
-    pays = "pays" if followed < least else "does not pay on this trace"
-    beside_lru = "" if "LRU" in best else f", and {_against(followed, lru, unit, 'LRU')}"
-    return f"{fixed} Following the selector {pays}: it has {_against(followed, least, unit, rival)}{beside_lru}."
+        which = f"{listed(best)} tie as the best fixed policy"
+    claims = [] if fixed == "LRU" else [(fixed, compare(result, fixed, "LRU", tallies))]
+    claims += [("The follower", compare(result, FOLLOWER, rival, tallies)) for rival in dict.fromkeys([best[0], "LRU"])]
+    reasons = [f"{which}.", *(_sentence(name, it) for name, it in claims)]
+    ahead, cautions = ties({name: missed[name] for name in (FOLLOWER, best[0])}, rate), []
+    if len(ahead) == 2:
+        return Advice(f"It is a tie: use {fixed}, as following the selector does about as well.", reasons)
+    if compare(result, FOLLOWER, best[0], tallies).outcome == "tie":
+        cautions.append(f"The lead changes hands between the follower and {best[0]}, so a longer trace may differ.")
+    if ahead == [FOLLOWER]:
+        return Advice("Follow the selector: it pays on this trace.", reasons, cautions, "good")
+    return Advice(f"Use {fixed}: following the selector does not pay on this trace.", reasons, cautions, "warn")
 
 
-def table(result: Result) -> tuple[list[str], list[list[str]]]:
-    """The columns, and rows for the follower, the policies from best to worst, and last the optimum."""
-    _, followed, policies = scores(result)
-    misses, scored = {FOLLOWER: result["misses"], **result["policies"]}, {FOLLOWER: followed, **policies}
-    columns = {
-        "Policy": lambda name: "Belady (knows the future)" if name == "Belady" else name,
-        "Misses": lambda name: f"{misses[name]:,}",
-        "Miss ratio": lambda name: f"{misses[name] / result['requests']:.2%}",
+def _sentence(name: str, comparison: Comparison) -> str:
+    interval = f" (95% interval: {comparison.range})" if comparison.interval and not comparison.is_level else ""
+    return f"{name} has {comparison.text} {comparison.link} {comparison.rival}{interval}."
+
+
+def blocks(result: Result, tallies: Sequence[Tally], colours: dict[str, str] | None = None) -> list[Block]:
+    """The verdict, how the trace was run, and the table."""
+    return [verdict(result, tallies), _conditions(result), _table(result, colours or {})]
+
+
+def _conditions(result: Result) -> Facts:
+    size = f"{count(result['size'])} pages" if "size" in result else f"{count(result['cache_bytes'])} bytes"
+    late = f"It is told only the policy's name, {counted(result['delay'], 'access', 'accesses')} late"
+    facts = {
+        "Trace": f"{counted(result['requests'], 'access', 'accesses')}, on a cache of {size}",
+        "Follower": f"A real cache that obeys the selector. Its {scores(result)[0]} include the cost of "
+        + counted(result["switches"], "switch", "switches"),
+        "Delay": late if result["delay"] else "None: it switches as soon as the selector does",
     }
-    if "bytes" in result:
-        missed_bytes = {FOLLOWER: result["missed_bytes"], **result["policies_missed_bytes"]}
-        columns["Bytes missed"] = lambda name: f"{missed_bytes[name] / result['bytes']:.2%}"
-    columns["Gain over LRU"] = lambda name: f"{1 - scored[name] / scored['LRU']:+.1%}" if scored["LRU"] else ""
-    columns["Time in the lead"] = lambda name: f"{result['shares'][name]:.0%}" if result["shares"].get(name) else ""
-    ranked = [FOLLOWER, *sorted(policies, key=lambda name: (name == "Belady", policies[name]))]
-    return list(columns), [[cell(name) for cell in columns.values()] for name in ranked]
-
-
-def cache_size(result: Result) -> str:
-    return f"{result['size']:,} pages" if "size" in result else f"{result['cache_bytes']:,} bytes"
-
-
-def describe(result: Result) -> str:
-    """What the follower is, and how exact the figures are."""
-    told = f", told only the policy's name {result['delay']:,} accesses late" if result["delay"] else ""
-    text = f"The follower is a real cache that obeys the selector{told}. Its misses include the cost of switching."
-    if result["objective"] == "bytes":
-        text += " Gains are in missed bytes."
     if result["sample_rate"] < 1:
-        text += f" All figures are estimates from {result['sample_rate']:.2%} of the pages."
+        facts["Sampling"] = f"All figures are estimates from {percent(result['sample_rate'])} of the pages"
+    return Facts(facts)
+
+
+def _table(result: Result, colours: dict[str, str]) -> Grid:
+    """The follower and the policies from best to worst, and last the optimum."""
+    (unit, scored), misses = scores(result), {FOLLOWER: result["misses"], **result["policies"]}
+    missed_bytes = {FOLLOWER: result.get("missed_bytes"), **result.get("policies_missed_bytes", {})}
+    ranked = sorted(scored, key=lambda name: (name == "Belady", scored[name]))
+    rows = [
+        [
+            Cell(name, "(knows the future)" * (name == "Belady"), colour=colours.get(name, "")),
+            misses[name],
+            f"{misses[name] / result['requests']:.2%}",
+            f"{missed_bytes[name] / result['bytes']:.2%}" if result.get("bytes") else "",
+            gain_cell(compare(result, name, "LRU")) if name != "LRU" else "",
+            percent(share) if (share := result["shares"].get(name)) else "",
+        ]
+        for name in ranked
+    ]
+    caption = f"Gains are in {unit}."
     if "Belady" not in result["policies"]:
-        text += " Belady's rule is left out of a trace with sizes or deletions, or a very long one."
-    return text
+        caption += " Belady's rule is left out of a trace with sizes or deletions, or a very long one."
+    columns = "policy", "misses", "miss ratio", "bytes missed", "gain over LRU", "time in the lead"
+    winners = ties({name: scored[name] for name in (FOLLOWER, *result["shares"])}, result["sample_rate"])
+    return Grid(columns, rows, caption, [ranked.index(name) for name in winners]).without_empty_columns()

@@ -1,14 +1,14 @@
 """Several learners on one file, read once."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import msgspec
 
 from hedgerow.events.batches import Result
-from hedgerow.events.settings import Snapshot, TenantSettings
+from hedgerow.events.settings import Snapshot
 from hedgerow.learners.losses import CODES
-from hedgerow.model.plan import Plan, plan_for
 from hedgerow.replay.batches import Batch, Source
 from hedgerow.replay.clock import Arrivals
 from hedgerow.replay.contenders import Contender
@@ -19,19 +19,10 @@ from hedgerow.replay.oracles.learned import LearnedRounds
 from hedgerow.replay.oracles.mixes import Oracles
 from hedgerow.replay.rejections import Rejections
 from hedgerow.replay.trial import Trial
+from hedgerow.replay.verdicts.scores import Scores
 from hedgerow.tables.notes import lookalikes
 
 ESTIMATING = 1000  # tenants, from which the mean delay of labels is taken
-
-
-class Outcome(NamedTuple):
-    """One tenant's results."""
-
-    tenant: str
-    records: dict[str, dict[str, Any]]  # by learner
-    start: dict[str, Any] | None  # its record before the file, after a warm start
-    loss: str
-    oracles: Oracles | None
 
 
 class _Refusal(msgspec.Struct):
@@ -54,7 +45,11 @@ class Backtest:
     ) -> None:
         self.source, self.rejections = source, rejections
         self._learned = LearnedRounds(oracles, charts or ()) if oracles else None
-        self.trials = [Trial(each, source, warm, None if at else self._learned) for at, each in enumerate(contenders)]
+        self.trials = [
+            Trial(each, source, warm, None if at else self._learned, Scores(charts or ()))
+            for at, each in enumerate(contenders)
+        ]
+        self.ailing = Counter[str]()  # the tenants that have each health code, once ``notes`` has been called
         self.curves = None if charts is None else Curves(self.trials, charts)
         self._arrivals = Arrivals()
 
@@ -103,26 +98,25 @@ class Backtest:
                 f"labels come up to {delay / 86400:.3g} days late, so a tenant needs a label_timeout above that"
             )
         notes += first.evaluation.notes()
-        notes += health_notes(filter(None, map(first.record, first.tenants())))
+        self.ailing.clear()
+        notes += health_notes(map(self._count_health, filter(None, map(first.record, first.tenants()))))
         return [*notes, *filter(None, [self.rejections.summary()])]
 
     def tenants(self) -> list[str]:
         return sorted({tenant for trial in self.trials for tenant in trial.tenants()})
 
-    def outcome(self, tenant: str) -> Outcome:
-        found = [(trial, record) for trial in self.trials if (record := trial.record(tenant))]
-        records = {trial.contender.name or record["learner"]: record for trial, record in found}
-        (first, record), oracles = found[0], None
-        start = first.starts.get(tenant)
-        if self._learned is None or record["task"] == "paging":
-            return Outcome(tenant, records, start, "", None)
-        plans = [plan_for(TenantSettings.model_validate(trial.engine.settings(tenant))) for trial, _ in found]
-        losses = dict.fromkeys(map(_loss_name, plans))
-        if len(losses) == 1 and plans[0].plain and first is self.trials[0]:
-            oracles = self._learned.oracles(tenant, CODES[plans[0].loss], plans[0].settings.quantile)
-        if oracles and oracles.rounds != record["rounds"] - (start["rounds"] if start else 0):
-            oracles = None  # A control event replaced the learner on the way.
-        return Outcome(tenant, records, start, " and ".join(losses), oracles)
+    def oracles(self, tenant: str) -> Oracles | None:
+        """None unless every learner has had one and the same loss, and the first has kept what it learned."""
+        first, stretches = self.trials[0], [trial.scores.by_tenant.get(tenant, []) for trial in self.trials]
+        if not (self._learned and stretches[0]) or len({it.scoring for each in stretches for it in each}) > 1:
+            return None
+        plan, record, start = stretches[0][-1].plan, first.engine.record(tenant), first.starts.get(tenant)
+        oracles = self._learned.oracles(tenant, CODES[plan.loss], plan.settings.quantile)
+        return (
+            oracles
+            if oracles and record and oracles.rounds == record["rounds"] - (start["rounds"] if start else 0)
+            else None
+        )
 
     def states(self) -> Iterator[tuple[str, Snapshot]]:
         trial = self.trials[0]
@@ -131,19 +125,18 @@ class Backtest:
                 yield tenant, state
 
     @property
-    def followed(self) -> list[str]:
-        """The tenants that may have oracles."""
-        return self._learned.tenants if self._learned else []
-
-    @property
     def _taken(self) -> int:
         return sum(trial.statuses[status] for trial in self.trials for status in ("answered", "applied")) + sum(
             trial.engine.next_answer is not None for trial in self.trials
         )
 
+    def _count_health(self, record: dict[str, Any]) -> dict[str, Any]:
+        self.ailing.update({finding["code"] for finding in record["health"]})
+        return record
+
     def _end_waits(self, settle: bool | None, predictions: Writer | None) -> None:
         first, notes, paced = self.trials[0], self.source.notes, self.source.paced_delay is not None
-        cut_off = settle is None and not paced and self._arrivals.cut_off(self._mean_delay())
+        cut_off = settle is None and not paced and self._arrivals.cut_off(self.mean_delay())
         settle, before = not cut_off if settle is None else settle, first.engine.pending_count
         for trial in self.trials:
             self._report(trial, trial.end_waits(settle, predictions is not None), predictions)
@@ -161,7 +154,7 @@ class Backtest:
             if not self._arrivals.span:
                 notes.add("the file has no times, so no wait ended before it did, and predictions learned from none")
 
-    def _mean_delay(self) -> float:
+    def mean_delay(self) -> float:
         first = self.trials[0]
         records = filter(None, map(first.record, first.engine.tenants(most=ESTIMATING)))
         pairs = [(it["label_delay"], it["questions"]) for it in records if it.get("label_delay") is not None]
@@ -179,11 +172,3 @@ class Backtest:
             return [record for _, record in result.predictions]
         end = b',"learner":%b}' % msgspec.json.encode(trial.contender.name)
         return [record[:-1] + end for _, record in result.predictions]
-
-
-def _loss_name(plan: Plan) -> str:
-    if plan.task in ("ranking", "choice"):
-        return plan.task
-    if plan.settings.quantile_advice:
-        return "pinball"
-    return f"pinball {plan.settings.quantile:g}" if plan.loss == "pinball" else plan.loss

@@ -71,6 +71,7 @@ class Source:
     faults: list[tuple[int, str]] = field(default_factory=list)  # lines that could not become events, and why
     distinct: bool = False  # whether its ids are sure to differ
     one_tenant: bool = False  # whether it is sure to have no more
+    delay: int | None = None  # the questions by which the user has each label held back
     paced_delay: int | None = None  # for a table that is paced: the rows after which a label lands
     longest_delay: float = 0.0  # of a label so far, in seconds
     echoed: Sequence[str] = ()  # which of series, target_time and horizon a table gives its questions

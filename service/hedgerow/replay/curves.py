@@ -1,47 +1,52 @@
-"""Regret records taken along the way, for charts."""
+"""Weights, regrets and bounds taken along the way, for charts."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.events.inputs import Kind
 from hedgerow.replay.batches import Batch
 from hedgerow.replay.trial import Trial
 
-POINTS = 150  # A long curve has from one to two times as many.
+POINTS = 100  # A long curve has from one to two times as many.
 CHARTED = 4  # tenants, unless the user names them
+WORTH_A_CHART = 60  # events. A tenant that has so many takes the place of one that has not.
+
+
+class Point(NamedTuple):
+    labels: int  # learned from the file so far
+    time: int  # the latest that any of those is about
+    weights: dict[str, float]
+    regret: float | None
+    bound: float | None
 
 
 @dataclass
 class Curve:
-    """A point after every ``stride`` labels. When there are too many, the stride doubles."""
+    """A point after every ``stride`` events. When there are too many, the stride doubles."""
 
-    stride: int
-    labels: int = 0
-    points: list[tuple[int, list[dict[str, Any]]]] = field(default_factory=list)  # the labels, and a record by trial
+    events: int
+    stride: int = 1
+    points: list[tuple[int, list[Point | None]]] = field(default_factory=list)  # the events, and a point by trial
 
 
 class Curves:
     def __init__(self, trials: Sequence[Trial], tenants: Sequence[str]) -> None:
-        self._trials, self._named = trials, set(tenants)
-        self.by_tenant: dict[str, Curve] = {}
+        self._trials, self._chooses, self._events = trials, not tenants, Counter[str]()
+        self.by_tenant = {tenant: Curve(0) for tenant in tenants}
 
     def cut(self, batch: Batch) -> Iterator[Batch]:
         """The batch in parts, each of which must have been run before the next is asked for."""
-        labels = np.flatnonzero(batch.kinds == Kind.LABEL)
-        tenants = np.array(batch.tenants, object)[labels]
-        for tenant in filter(None, dict.fromkeys(tenants.tolist())):
-            wanted = tenant in self._named if self._named else len(self.by_tenant) < CHARTED
-            if wanted and tenant not in self.by_tenant:
-                self.by_tenant[tenant] = Curve(1)
-        stops = []
-        for tenant, curve in self.by_tenant.items():
-            own = labels[tenants == tenant]
-            counts = np.arange(1, len(own) + 1) + curve.labels
-            curve.labels += len(own)
-            while curve.labels > 2 * POINTS * curve.stride:
+        if self._chooses:
+            self._choose(Counter(filter(None, batch.tenants)))
+        tenants, stops = np.array(batch.tenants, object), []
+        for tenant in self.by_tenant.keys() & set(batch.tenants):
+            curve, own = self.by_tenant[tenant], np.flatnonzero(tenants == tenant)
+            counts = np.arange(1, len(own) + 1) + curve.events
+            curve.events += len(own)
+            while curve.events > 2 * POINTS * curve.stride:
                 curve.stride *= 2
             curve.points = [point for point in curve.points if point[0] % curve.stride == 0]
             due = counts % curve.stride == 0
@@ -58,10 +63,29 @@ class Curves:
 
     def finish(self) -> None:
         for tenant, curve in self.by_tenant.items():
-            if curve.labels % curve.stride or any(trial.longest_wait for trial in self._trials):
-                self._mark(tenant, curve.labels)
+            self._mark(tenant, curve.events)
 
-    def _mark(self, tenant: str, labels: int) -> None:
-        records = [record for trial in self._trials if (record := trial.engine.record(tenant))]
-        if len(records) == len(self._trials):
-            self.by_tenant[tenant].points.append((labels, records))
+    def _choose(self, coming: Counter[str]) -> None:
+        self._events.update(coming)
+        for tenant in coming:
+            if tenant in self.by_tenant:
+                continue
+            if len(self.by_tenant) == CHARTED and self._events[tenant] >= WORTH_A_CHART:
+                smallest = min(self.by_tenant, key=self._events.__getitem__)
+                if self._events[smallest] < WORTH_A_CHART:
+                    del self.by_tenant[smallest]
+            if len(self.by_tenant) < CHARTED:
+                self.by_tenant[tenant] = Curve(self._events[tenant] - coming[tenant])
+        self._chooses = sum(self._events[tenant] >= WORTH_A_CHART for tenant in self.by_tenant) < CHARTED
+
+    def _mark(self, tenant: str, events: int) -> None:
+        self.by_tenant[tenant].points.append((events, [_point(trial, tenant) for trial in self._trials]))
+
+
+def _point(trial: Trial, tenant: str) -> Point | None:
+    stretches = trial.scores.by_tenant.get(tenant)
+    if not stretches or not (record := trial.engine.record(tenant)):
+        return None
+    last = stretches[-1]
+    time = int(last.periods.times[-1, 1]) if len(last.periods.times) else 0
+    return Point(last.before + last.periods.traced, time, record["weights"], record["regret"], record["bound"])

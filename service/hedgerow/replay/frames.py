@@ -17,11 +17,14 @@ from hedgerow.events.inputs import Kind
 from hedgerow.replay.backtest import Backtest
 from hedgerow.replay.batches import Batch, Reading, Source
 from hedgerow.replay.exports import answer_columns, flattened
+from hedgerow.replay.outcomes import main_verdict
 from hedgerow.replay.panels.source import PanelSource, table_source
 from hedgerow.replay.rejections import Rejections
+from hedgerow.replay.report import REPORTED, report_of
 from hedgerow.replay.rows import RowBatch
 from hedgerow.replay.setup import set_up
 from hedgerow.replay.states import write_states
+from hedgerow.reports import write_html
 from hedgerow.tables.derived import MemoryTable
 
 log = logging.getLogger("hedgerow")
@@ -44,13 +47,16 @@ def backtest(
     settle: bool | None = None,
     strict: bool = False,
     export: str | PathLike[str] | None = None,
+    report: str | PathLike[str] | None = None,
+    return_verdict: bool = False,
     **settings: Any,
 ) -> Any:
     """Replay a pandas, polars or Arrow table, and return its questions with their predictions, as the same kind.
 
     ``labels`` is a second table, with the truths. ``columns`` maps roles to names, as ``--column`` does. The other
     named arguments are the options of ``hedgerow replay``, and the rest are tenant settings, such as ``learner``.
-    Notes and rejected rows are logged as warnings.
+    Notes and rejected rows are logged as warnings. With ``return_verdict`` it returns the verdict on the whole table,
+    as ``replay --json`` gives one, and then the table.
     """
     if delay is not None and not (isinstance(delay, int | np.integer) and delay >= 0):
         raise InputError("delay: it must be a whole number of rows, from 0")
@@ -71,13 +77,18 @@ def backtest(
     table = _table(given, "the frame")
     source, field, used = set_up(lambda *how: table_source(table, *how), reading, EngineConfig(), {}, settings, {})
     answers = _Answers()
-    with Backtest(source, field, Rejections(source.path, log.warning, None, strict), {}) as run:
+    wanted = (0, None) if report is None else (REPORTED, ())
+    with Backtest(source, field, Rejections(source.path, log.warning, None, strict), {}, *wanted) as run:
         run.run(answers.add, lambda _: None, settle, answers.asked)
-        for note in run.notes():
+        for note in (notes := run.notes()):
             log.warning("Note: %s", note)
         if export is not None:
             write_states(Path(export), run.states(), len(run.tenants()) > 1 or Path(export).suffix.lower() == ".jsonl")
-    return _with_answers(given, source, answers.by_line, answer_columns(used)).to_native()
+        if report is not None:
+            write_html(Path(report), "Backtest", report_of(run, run.tenants(), notes))
+        verdict = main_verdict(run) if return_verdict else None
+    table = _with_answers(given, source, answers.by_line, answer_columns(used)).to_native()
+    return (verdict, table) if return_verdict else table
 
 
 class _Answers:

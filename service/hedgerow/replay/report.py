@@ -1,101 +1,93 @@
-"""A backtest as a report."""
+"""A backtest as the sections of a summary, for the terminal or, with charts, for an HTML report."""
 
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
 
-import numpy as np
-
+from hedgerow.display.numbers import counted
 from hedgerow.replay import summary
-from hedgerow.replay.backtest import Backtest, Outcome
-from hedgerow.replay.curves import Curve
-from hedgerow.reports import Chart, Facts, Grid, Section, line_chart, share_chart, write_html
+from hedgerow.replay.backtest import Backtest
+from hedgerow.replay.conditions import conditions
+from hedgerow.replay.outcomes import Outcome, outcome_of, overall_findings
+from hedgerow.replay.plots import Plots
+from hedgerow.replay.verdicts.judging import Verdict, judge
+from hedgerow.reports import Block, Grid, Palette, Section
 
-EXPERTS = 30
-ROUNDS = "labels learned"
-
-
-def write_report(path: Path, title: str, backtest: Backtest, outcomes: Sequence[Outcome], tenants: int) -> None:
-    curves, rejections = backtest.curves.by_tenant if backtest.curves else {}, backtest.rejections
-    statuses = backtest.trials[0].statuses
-    figures = {
-        "Tenants": tenants,
-        "Questions": statuses["answered"],
-        "Still pending": backtest.trials[0].engine.pending_count,
-    }
-    sections = [Section("", [Facts(figures | {"Rejected lines": rejections.reasons.total()})])]
-    if tenants > 1:
-        hint = [f"Charts follow for {len(curves)} of them; --chart TENANT chooses others."] * (len(curves) < tenants)
-        sections.append(Section("Tenants", [summary.by_tenant(outcomes, tenants), *hint]))
-    for outcome in outcomes:
-        if outcome.tenant in curves or tenants == 1:
-            charts = _charts(outcome, curves[outcome.tenant]) if outcome.tenant in curves else []
-            experts = summary.experts(outcome, EXPERTS)
-            estimates = summary.estimates(outcome, EXPERTS)
-            standings = estimates if estimates.rows else summary.standings(outcome)
-            blocks = [summary.loose_ends(outcome), standings, *charts, *[experts] * bool(experts.rows)]
-            sections.append(Section(f"Tenant {outcome.tenant}", blocks))  # type: ignore[arg-type]
-    if notes := [f"{note[0].upper()}{note[1:]}." for note in backtest.notes()]:
-        rejected = [Grid(("line", "reason", "detail"), rejections.first)] if rejections.first else []
-        sections.append(Section("About the file", [*notes, *rejected]))
-    write_html(path, title, sections)
+LISTED, REPORTED = 40, 200  # tenants: in the terminal, and in a report
+DETAILED = 3  # With no more tenants than this, the terminal has tables for each.
+LISTED_EXPERTS, REPORTED_EXPERTS = 10, 30
 
 
-def _charts(outcome: Outcome, curve: Curve) -> list[Chart]:
-    points = [records for _, records in curve.points if records[0]["rounds"]]
-    if len(points) < 2:
-        return []
-    by_learner = dict(zip(outcome.records, zip(*points, strict=True), strict=False))
-    first = next(iter(by_learner.values()))
-    x = _series(first, "rounds")
-    charts = [_loss_chart(outcome, by_learner, x)]
-    for name, records in by_learner.items():
-        if records[-1]["regret"] is not None:
-            charts += _regret_charts(name, records, x)
-        if weights := records[-1]["weights"]:
-            shares = {expert: [record["weights"].get(expert) for record in records] for expert in weights}
-            charts.append(share_chart(f"Weights of {name}", x, shares, x_label=ROUNDS))
-    if first[-1]["regret"] is not None:
-        regrets = {name: _series(records, "regret") for name, records in by_learner.items()}
-        caption = "Total loss less that of the best expert so far. Below 0, the learner beats every expert."
-        charts.insert(1, line_chart("Regret", x, regrets, x_label=ROUNDS, caption=caption))
-    return charts
+def summary_of(backtest: Backtest, tenants: Sequence[str]) -> list[Section]:
+    outcomes = [outcome_of(backtest, tenant, oracles=True) for tenant in tenants if len(tenants) <= DETAILED]
+    if len(tenants) == 1:
+        standings, *details = summary.tables(outcomes[0], LISTED_EXPERTS) or [""]
+        return [Section("", [*_opening(backtest, outcomes[0], [standings]), *details])]
+    sections = [Section("", _overall(backtest, tenants))]
+    for it in outcomes:
+        sections.append(Section(_heading(it), [*summary.opening(it.findings, it), *summary.tables(it, LISTED_EXPERTS)]))
+    if not outcomes and tenants:
+        sections.append(
+            Section("", summary.by_tenant(backtest, summary.busiest(backtest, tenants, LISTED), len(tenants)))
+        )
+    return sections
 
 
-def _loss_chart(outcome: Outcome, by_learner: dict[str, Any], x: Any) -> Chart:
-    lines = {name: _series(records, "loss") / _weights(records) for name, records in by_learner.items()}
-    best, oracles, hindsight = summary.best_expert(outcome), outcome.oracles, {}
-    if best is not None and (not oracles or oracles.expert_rounds[best] == oracles.rounds):
-        losses = [record["expert_losses"].get(best) for record in next(iter(by_learner.values()))]
-        hindsight[f"{summary.BEST} ({best})"] = np.array(losses, float) / _weights(next(iter(by_learner.values())))
-    lines |= hindsight
-    settled = np.concatenate([values[len(x) // 10 :] for values in lines.values()])
-    low, high = np.nanmin(settled), np.nanmax(settled)
-    return line_chart(
-        "Mean loss so far",
-        x,
-        lines,
-        x_label=ROUNDS,
-        y_label=f"{outcome.loss} loss",
-        dashed=hindsight,
-        y_range=(low - (high - low) / 10, high + (high - low) / 4) if np.isfinite(high) and high > low else None,
-        caption="The scale leaves out the swings of the first tenth of the rounds.",
-    )
+def report_of(backtest: Backtest, tenants: Sequence[str], notes: Sequence[str]) -> list[Section]:
+    assert backtest.curves
+    known, palette = set(tenants), Palette()
+    charted = [name for name in backtest.curves.by_tenant if name in known] or list(tenants[:1]) * (len(tenants) == 1)
+    links, sections = {name: f"tenant-{place}" for place, name in enumerate(charted, 1)}, []
+    if len(tenants) != 1:
+        sections.append(Section("", _overall(backtest, tenants)))
+    if len(tenants) > 1:
+        hint = f"Charts follow for the {counted(len(charted), 'tenant')} with a link."
+        hint += " --chart TENANT chooses others." * (len(charted) < len(tenants))
+        grids = summary.by_tenant(backtest, summary.busiest(backtest, tenants, REPORTED, charted), len(tenants), links)
+        sections.append(Section("Tenants", [*[hint] * bool(charted), *grids], "tenants"))
+    for tenant in charted:
+        outcome = outcome_of(backtest, tenant, oracles=True)
+        plots = _plots(backtest, outcome, palette)
+        grids = summary.tables(outcome, REPORTED_EXPERTS, plots.experts)
+        standings, details = [it for it in grids if not it.title], [it for it in grids if it.title]
+        if len(tenants) == 1:
+            sections.append(Section("", [*_opening(backtest, outcome, standings), plots.charts(), *details]))
+        else:
+            blocks = [*summary.opening(outcome.findings, outcome), *standings, plots.charts(), *details]
+            sections.append(Section(_heading(outcome), blocks, links[tenant]))
+    if notes:
+        rejected = [Grid(("line", "reason", "detail"), backtest.rejections.first)] * bool(backtest.rejections.first)
+        sentences = (f"{note[0].upper()}{note[1:].removesuffix('.')}." for note in notes)
+        sections.append(Section("Notes on the file", [*sentences, *rejected]))
+    return sections
 
 
-def _regret_charts(name: str, records: Sequence[dict[str, Any]], x: Any) -> list[Chart]:
-    lines = {"regret": _series(records, "regret"), "bound": _series(records, "bound")}
-    if not np.isfinite(lines["bound"]).any():
-        return []
-    caption = "The bound holds on any data, and includes the cost of late labels."
-    return [
-        line_chart(f"Regret of {name} against its bound", x, lines, x_label=ROUNDS, dashed=["bound"], caption=caption)
+def _opening(backtest: Backtest, outcome: Outcome, standings: Sequence[Block]) -> list[Block]:
+    """For a file of one tenant."""
+    facts = conditions(backtest, outcome.findings, _heading(outcome))
+    return [*summary.opening(outcome.findings, outcome), facts, *standings]
+
+
+def _overall(backtest: Backtest, tenants: Sequence[str]) -> list[Block]:
+    findings, first = overall_findings(backtest), backtest.trials[0]
+    data = f"{counted(len(tenants), 'tenant')}: {counted(first.statuses['answered'], 'question')}"
+    data += f", {first.engine.pending_count:,} pending" * bool(first.engine.pending_count)
+    standings = [
+        summary.standings(it.verdict)._replace(title="All tenants together") for it in findings if it.verdict.rounds
     ]
+    return [*summary.opening(findings), conditions(backtest, findings, data), *standings]
 
 
-def _weights(records: Sequence[dict[str, Any]]) -> Any:
-    return np.array([summary.total_weight(record) or np.nan for record in records], float)
+def _heading(outcome: Outcome) -> str:
+    return f"Tenant {outcome.tenant}: {summary.loose_ends(outcome)}"
 
 
-def _series(records: Sequence[dict[str, Any]], name: str) -> Any:
-    return np.array([record[name] for record in records], float)
+def _plots(backtest: Backtest, outcome: Outcome, palette: Palette) -> Plots:
+    """A loss that the tenant had before a break is charted too."""
+    curve = backtest.curves.by_tenant.get(outcome.tenant) if backtest.curves else None
+    verdicts, points = list[Verdict](), {}
+    for name, run in outcome.runs.items():
+        at = backtest.trials.index(run.trial)
+        points[name] = [point for _, each in (curve.points if curve else ()) if (point := each[at])]
+        earlier = {it.scoring: it for it in run.stretches if it.scoring != run.stretches[-1].scoring}
+        verdicts += judge((name, it) for it in earlier.values())
+    verdicts += [it.verdict for it in outcome.findings]
+    return Plots(outcome, [it for it in verdicts if it.rounds], points, palette)

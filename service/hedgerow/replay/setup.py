@@ -37,6 +37,7 @@ def set_up(
         return patterns + [start.settings for start in warm.values()]
 
     source = open_source(reading._replace(pace=any(map(longest_wait, used()))), settings_for)
+    source.delay = reading.delay
     if source.levels and not any(each.quantiles for each in used()):
         field = contenders(config, learners, {**settings, "quantiles": list(source.levels)})
     return Setup(source, field, used())

@@ -24,14 +24,22 @@ from hedgerow.replay.off_policy import Evaluation
 from hedgerow.replay.oracles.learned import LearnedRounds
 from hedgerow.replay.scratch import ScratchStore
 from hedgerow.replay.states import ANY_TENANT, import_event
+from hedgerow.replay.verdicts.dating import goes_back, redate
+from hedgerow.replay.verdicts.scores import Scores
 
 ONE_TENANT_MB, CACHE_MB = 32, 256  # unless the settings file says
 
 
 class Trial:
     def __init__(
-        self, contender: Contender, source: Source, warm: Mapping[str, Snapshot], learned: LearnedRounds | None
+        self,
+        contender: Contender,
+        source: Source,
+        warm: Mapping[str, Snapshot],
+        learned: LearnedRounds | None,
+        scores: Scores,
     ) -> None:
+        self.scores, self._goes_back = scores, False
         self.contender, self._source, self._warm, self._learned = contender, source, warm, learned
         self.longest_wait = 0.0  # of any tenant; see ``clock.longest_wait``
         self._merges = False  # whether any tenant has ``experts``
@@ -42,8 +50,8 @@ class Trial:
         changes: dict[str, Any] = {"defaults": self._for_backtest(config.defaults), "tenants": tenants}
         if "cache_mb" not in config.model_fields_set:
             changes["cache_mb"] = ONE_TENANT_MB if source.one_tenant else CACHE_MB
-        self._store, trace = ScratchStore(), learned.follows if learned else None
-        self.engine = Engine(self._store, config.model_copy(update=changes), trace=trace, history=False)
+        self._store = ScratchStore()
+        self.engine = Engine(self._store, config.model_copy(update=changes), trace=lambda _: True, history=False)
         self.statuses: Counter[str] = Counter()
         self.starts: dict[str, dict[str, Any] | None] = {}  # the records of warm tenants, before the file
         self._orphans: Counter[str] = Counter()
@@ -60,9 +68,11 @@ class Trial:
                 [name for name in dict.fromkeys(batch.tenants) if name not in self.starts], int(batch.times[0])
             )
         self._now = max(self._now, int(batch.times.max()))
+        self._goes_back = not self.longest_wait and (self._goes_back or goes_back(batch))
+        redated = batch if self._goes_back else None
         controls = np.flatnonzero(batch.kinds == Kind.CONTROL).tolist()
         if batch.rounds and not self._merges:  # In columns an empty cell is a null, by which an expert has spoken.
-            yield from self._run(batch.rounds.events(self.engine.config.limits), answers)
+            yield from self._run(batch.rounds.events(self.engine.config.limits), answers, redated=redated)
             return
         inputs = batch.inputs()
         if controls:
@@ -74,7 +84,7 @@ class Trial:
         for control in map(events.objects.get, controls):
             if given := getattr(getattr(control, "snapshot", None) or control, "settings", None):
                 self._chooses |= _is_choice(given)
-        yield from self._run(events, answers)
+        yield from self._run(events, answers, redated=redated)
         for settings in filter(None, map(self.engine.settings, {batch.tenants[at] for at in controls})):
             self.longest_wait = max(self.longest_wait, longest_wait(TenantSettings.model_validate(settings)))
 
@@ -118,7 +128,9 @@ class Trial:
     def _decoded(self, inputs: Inputs) -> Events:
         return decode_batch(inputs, self.engine.config.limits)
 
-    def _run(self, events: Events, answers: bool, present: int | None = None) -> Iterator[Result]:
+    def _run(
+        self, events: Events, answers: bool, present: int | None = None, redated: Batch | None = None
+    ) -> Iterator[Result]:
         """The engine may leave some of what falls due for further calls."""
         while True:
             result = self.engine.process(events, self._now, present=present, predictions=answers or self._chooses)
@@ -126,6 +138,9 @@ class Trial:
                 self.evaluation.see(events, result)
             self._store.write(result.changes)
             self.statuses += result.statuses
+            if redated:
+                redate(redated, result.learned)
+            self.scores.add(result.learned)
             if self._learned:
                 self._learned.add(result.learned)
             yield result

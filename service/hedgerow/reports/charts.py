@@ -1,105 +1,162 @@
-"""Charts as inline SVG. Matplotlib draws the axes and marks; the template writes every name, so names stay text."""
+"""Charts. Only the marks are SVG, stretched to any width. All text is HTML, so it keeps its size on a phone."""
 
-import io
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from itertools import cycle
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from datetime import UTC
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#8c564b", "#a6a600")
-GREY = "#b5bcc2"
-_STYLE: Any = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "hedgerow",
-    "text.parse_math": False,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": GREY,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "axes.xmargin": 0,
-    "axes.formatter.useoffset": False,
-    "axes.formatter.limits": (-4, 8),
-    "grid.color": "#eceff1",
-    "font.size": 9,
-}
+from hedgerow.display.names import COLOURS, shortened
+from hedgerow.display.numbers import count, number, percent
+from hedgerow.jit import Words
+
+INK, GREY = "var(--ink)", "var(--rest)"
+X_TICKS = 5  # at most, which a phone has room for
+_DAY = 86_400_000
+
+Ticks = list[tuple[float, str]]  # a place from 0 to 100, and its text
 
 
-@dataclass
-class Chart:
+class Palette:
+    """A colour for each thing in a report. The style sheet's come first, and no colour is given twice."""
+
+    def __init__(self) -> None:
+        self.given: dict[Hashable, str] = {}
+
+    def __call__(self, thing: Hashable) -> str:
+        place = len(self.given)
+        further = f"oklch({0.58 + 0.08 * (place % 3):.2f} 0.14 {(place - COLOURS) * 137.508 % 360 + 20:.1f})"
+        return self.given.setdefault(thing, f"var(--c{place})" if place < COLOURS else further)
+
+
+class Axis(NamedTuple):
+    """The horizontal one. Dates are in milliseconds since 1970."""
+
+    label: str
+    kind: Literal["counts", "dates", "log"] = "counts"
+    breaks: Sequence[float] = ()
+
+
+class Line(NamedTuple):
+    """NaN leaves a gap."""
+
+    name: str
+    colour: str
+    x: ArrayLike
+    y: ArrayLike
+    dashed: bool = False
+
+
+class Mark(NamedTuple):
+    name: str
     title: str
-    caption: str = ""
-    svg: str = ""
-    legend: list[tuple[str, str, bool]] = field(default_factory=list)  # a name, its colour, and whether it is dashed
-    bars: list[tuple[str, float, float]] = field(default_factory=list)  # a name, its value, and its length in percent
+    colour: str
+    style: str
+    path: str
 
 
-def line_chart(
-    title: str,
-    x: ArrayLike,
-    lines: Mapping[str, ArrayLike],
-    *,
-    x_label: str = "",
-    y_label: str = "",
-    caption: str = "",
-    dashed: Collection[str] = (),
-    log_x: bool = False,
-    log_y: bool = False,
-    y_range: tuple[float, float] | None = None,
-) -> Chart:
-    """NaN and None leave a gap. The axes' labels are the product's words, never a user's."""
-    from matplotlib.ticker import LogFormatter
-
-    chart = Chart(title, caption)
-    with _axes(chart, x_label, y_label) as axes:
-        for (name, values), colour in zip(lines.items(), cycle(COLOURS)):
-            axes.plot(x, np.array(values, float), color=colour, linestyle="--" if name in dashed else "-", lw=1.4)
-            chart.legend.append((name, colour, name in dashed))
-        axes.set(xscale="log" if log_x else "linear", yscale="log" if log_y else "linear")
-        for axis in [axes.xaxis] * log_x + [axes.yaxis] * log_y:  # The usual labels are set as mathematics.
-            axis.set_major_formatter(LogFormatter())
-            axis.set_minor_formatter(LogFormatter(minor_thresholds=(1.5, 0.4)))
-        if y_range:
-            axes.set_ylim(*y_range)
-    return chart
+class Chart(NamedTuple):
+    title: str
+    caption: str
+    marks: list[Mark]
+    x_label: str
+    x_ticks: Ticks
+    y_ticks: Ticks
+    breaks: list[float]
 
 
-def share_chart(
-    title: str, x: ArrayLike, shares: Mapping[str, ArrayLike], *, x_label: str = "", caption: str = ""
-) -> Chart:
-    """Stacked shares of a whole, such as weights. Those past the number of colours are drawn as one."""
-    chart = Chart(title, caption)
-    layers = {name: np.nan_to_num(np.array(values, float)) for name, values in shares.items()}
-    largest = sorted(layers, key=lambda name: -layers[name].sum())[: len(COLOURS)]
-    shown, rest = [(name, layers.pop(name)) for name in shares if name in largest], list(layers.items())
-    if rest:
-        shown.append((f"{len(rest)} more", np.sum([values for _, values in rest], axis=0)))
-    chart.legend = [(name, colour, False) for (name, _), colour in zip(shown, (*COLOURS, GREY), strict=False)]
-    with _axes(chart, x_label, "share") as axes:
-        if shown:
-            axes.stackplot(x, [values for _, values in shown], colors=[*COLOURS, GREY], lw=0)
-        axes.set_ylim(0, 1)
-    return chart
+def line_chart(title: str, axis: Axis, lines: Sequence[Line], caption: str = "", shares: bool = False) -> Chart:
+    """With ``shares``, the values are shown as percentages."""
+    values = np.concatenate([np.asarray(line.y, float) for line in lines])
+    levels = _levels(values[np.isfinite(values)])
+    across, x_ticks = _across(axis, np.concatenate([np.asarray(line.x, float) for line in lines]))
+
+    def down(y: ArrayLike) -> Words:
+        return 100 * (levels[-1] - np.asarray(y, float)) / (levels[-1] - levels[0])
+
+    names = shortened(line.name for line in lines)
+    marks = [
+        Mark(names[it.name], it.name, it.colour, "line" + " dashed" * it.dashed, _path(across(it.x), down(it.y)))
+        for it in lines
+    ]
+    texts = [f"{text}%" for text in _apart(100 * levels)] if shares else _apart(levels)
+    y_ticks = list(zip(down(levels).round(2).tolist(), texts, strict=True))
+    return Chart(title, caption, marks, axis.label, x_ticks, y_ticks, across(axis.breaks).tolist())
 
 
-def bar_chart(title: str, values: Mapping[str, float], *, caption: str = "") -> Chart:
-    """Horizontal bars for values of 0 or more."""
-    largest = max(values.values(), default=0) or 1
-    return Chart(title, caption, bars=[(name, value, 100 * value / largest) for name, value in values.items()])
+def share_chart(title: str, axis: Axis, layers: Sequence[Line], caption: str = "") -> Chart:
+    """Stacked shares of a whole, such as weights. The layers have the same ``x``."""
+    across, x_ticks = _across(axis, np.asarray(layers[0].x, float))
+    x, names, marks = across(layers[0].x), shortened(layer.name for layer in layers), []
+    floor = np.full(len(x), 100.0)
+    for it in layers:
+        top = floor - 100 * np.nan_to_num(np.asarray(it.y, float))
+        marks.append(
+            Mark(names[it.name], it.name, it.colour, "band", _path(np.r_[x, x[::-1]], np.r_[top, floor[::-1]]))
+        )
+        floor = top
+    y_ticks = [(100 - 100 * share, percent(share)) for share in (0, 0.25, 0.5, 0.75, 1)]
+    return Chart(title, caption, marks, axis.label, x_ticks, y_ticks, across(axis.breaks).tolist())
 
 
-@contextmanager
-def _axes(chart: Chart, x_label: str, y_label: str) -> Iterator[Any]:
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
+def _path(x: Words, y: Words) -> str:
+    """
+    >>> _path(np.arange(4.0), np.array([5, 6, np.nan, 8]))
+    'M0 5h0L1 6M3 8h0'
+    """
+    steps, joined = [], False
+    for across, down, known in zip(x.round(2), y.round(2), np.isfinite(x + y), strict=True):
+        if known:
+            steps.append(f"L{across:g} {down:g}" if joined else f"M{across:g} {down:g}h0")
+        joined = known
+    return "".join(steps)
 
-    with rc_context(_STYLE):
-        figure = Figure(figsize=(9, 3), layout="tight")
-        yield figure.add_subplot(xlabel=x_label, ylabel=y_label)
-        text = io.StringIO()
-        figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-    chart.svg = "<svg" + text.getvalue().split("<svg", 1)[1]
+
+def _levels(values: Words) -> Words:
+    """Round values that enclose these."""
+    from matplotlib.ticker import MaxNLocator
+
+    low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 1.0)
+    if high - low <= 1e-9 * abs(high):
+        low, high = min(low, 0.0), max(high, 0.0) or float(low == 0)
+    size = 10.0 ** np.floor(np.log10(high - low))  # The locator takes a very small range for none.
+    return np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low / size, high / size)).round(9) * size
+
+
+def _apart(values: Words) -> list[str]:
+    """With as many digits as tell them apart."""
+    found = ([number(value, digits) for value in values.tolist()] for digits in range(3, 18))
+    return next(texts for texts in found if len(set(texts)) == len(texts))
+
+
+def _across(axis: Axis, values: Words) -> tuple[Callable[[ArrayLike], Words], Ticks]:
+    """What turns values into places, and the ticks."""
+    values = np.r_[values[np.isfinite(values)], axis.breaks]
+    scale = np.log if axis.kind == "log" else np.positive
+    low, high = 0.0 if axis.kind == "counts" else float(values.min()), float(values.max())
+
+    def across(x: ArrayLike) -> Words:
+        return (100 * (scale(np.asarray(x, float)) - scale(low)) / ((scale(high) - scale(low)) or 1)).round(2)
+
+    if axis.kind == "dates":
+        ticks = _date_ticks(low, max(high, low + 1000))
+    else:
+        at = np.unique(values) if axis.kind == "log" else _levels(np.array([low, high]))
+        ticks = [(it, count(it) if it < 1e6 else number(it)) for it in at.tolist() if it % 1 == 0]
+    ticks = [(across(at).item(), text) for at, text in ticks if low <= at <= high]
+    return across, ticks[:: -(-len(ticks) // X_TICKS) or 1]
+
+
+def _date_ticks(first: float, last: float) -> Ticks:
+    from matplotlib.dates import AutoDateLocator, num2date
+
+    locator, days = AutoDateLocator(UTC, minticks=3, maxticks=8), (last - first) / _DAY
+    at = locator.tick_values(*(num2date(time / _DAY, UTC) for time in (first, last)))
+    dates = [num2date(day, UTC) for day in at]
+    if all(date.hour == date.minute == date.second == 0 for date in dates):
+        form = "%d %b" if any(it.day > 1 for it in dates) else "%b %Y" if any(it.month > 1 for it in dates) else "%Y"
+    else:
+        form = "%d %b %Hh" if days > 1 else "%H:%M:%S" if any(date.second for date in dates) else "%H:%M"
+    texts = [date.strftime(form).removeprefix("0" if form.startswith("%d") else "") for date in dates]
+    return [(round(day * _DAY), text) for day, text in zip(at, texts, strict=True)]

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow.jit import Ints, Words, inner, record, span
+from hedgerow.model.scoring import VALUES
 
 (
     ASK,  # a question
@@ -79,6 +80,7 @@ TALLY = record(
     points=int,  # of tenants' curves, in the buffer at ``point_buffer``
     point_buffer=int,
     sampler=int,  # the address of ``history.sampling.take_if_due``, or 0
+    traced_rounds=int,  # in all
     needs=int,
     need=int,  # words of room, or the block to load, or the place of the row to upgrade
     origins=int,  # the last number given to an early label's origin
@@ -87,7 +89,7 @@ TALLY = record(
     **dict.fromkeys(("turn", "run", "spent", "last"), int),  # See ``join.turns``. With a turn of 0, none is kept.
 )
 MOST_POINTS = 512
-TRACE_HEAD = 5  # words before a traced round's advice: the tenant's code, the columns, label, weight and prediction
+TRACE_HEAD = 2 + VALUES  # words of a trace's entry before those of its experts; see ``steps.trace``
 
 
 class Workspace(NamedTuple):

@@ -120,4 +120,5 @@ class Runner:
             tenant = self._tenants.by_code(trace.view(np.int64).item(own[0]))
             assert tenant and tenant.model
             table = kernels.trace_rows(trace, own, ops.TRACE_HEAD - 2 + tenant["traced"])
-            self.learned.append(Learned(tenant.name, tenant.model.names, table))
+            experts = tenant.model.names[: tenant["traced"]]
+            self.learned.append(Learned(tenant.name, experts, table, tenant.model.plan, tenant["epoch"]))

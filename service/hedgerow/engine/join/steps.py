@@ -6,9 +6,10 @@ from hedgerow.engine.head import plan_of, state_of
 from hedgerow.engine.join.operations import FAILED, TALLY, TRACE_HEAD, Workspace
 from hedgerow.engine.storage import journal
 from hedgerow.engine.storage.rows import CURSOR, LABEL_WORDS, RowSet, row_at, ticket_at, ticket_start
-from hedgerow.jit import Words, fields, inner, rows, span
+from hedgerow.jit import Words, call, fields, inner, rows, span
 from hedgerow.model import steps
-from hedgerow.model.layout import INT, OUTCOME, TICKET
+from hedgerow.model.layout import INT, LEDGER, TICKET
+from hedgerow.model.scoring import ORDER, OWN, TIME
 
 
 @inner
@@ -30,30 +31,31 @@ def tell(work: Workspace, rowset: RowSet, head: Any, place: int, outcome: Words)
     """Learn the outcome of a row's question. Returns a fault, or 0."""
     tally, ticket, key = fields(work.tally, TALLY), ticket_at(rowset, place), row_at(rowset, place).key[0]
     at_once, tally.asked = tally.asked == place, 0
+    loss_before = fields(state_of(head), LEDGER).loss
     try:
         fault = steps.tell(plan_of(head), state_of(head), ticket, outcome, work.scratch, head.code, key, at_once)
     except Exception:
         fault = FAILED
     if not fault:
         journal.append(work.journal, head, key, 0.0, ticket, outcome)
-        if head.traced:
-            trace(work, head, ticket, outcome)
+        if head.scorer:
+            trace(work, head, row_at(rowset, place), ticket, outcome, loss_before)
     elif fault == FAILED:
         note_failure(work, head)
     return fault
 
 
 @inner
-def trace(work: Workspace, head: Any, ticket: Words, outcome: Words) -> None:
-    """``head.traced`` is the number of the tenant's columns."""
-    tally = fields(work.tally, TALLY)
+def trace(work: Workspace, head: Any, row: Any, ticket: Words, outcome: Words, loss_before: float) -> None:
+    """Add an entry: the tenant's code, the number of its experts, and the round as ``model.scoring`` lays it out."""
+    tally, state = fields(work.tally, TALLY), state_of(head)
     entry = span(work.trace, tally.traced, TRACE_HEAD + head.traced)
-    advice = span(entry, TRACE_HEAD, head.traced)
-    advice[:] = float("nan")
-    rows(entry, INT)[0], rows(entry, INT)[1] = head.code, head.traced
-    entry[2], entry[4] = fields(outcome, OUTCOME).value, fields(ticket, TICKET).mean
-    entry[3] = steps.read_advice(plan_of(head), state_of(head), ticket, advice)
+    rows(entry, INT)[0], rows(entry, INT)[1], scores = head.code, head.traced, span(entry, 2, len(entry) - 2)
+    scores[ORDER], scores[TIME] = tally.traced_rounds, row.target if row.target else row.time
+    scores[OWN] = fields(state, LEDGER).loss - loss_before
+    call(head.scorer, (plan_of(head), state, ticket, outcome, work.scratch, scores))
     tally.traced += len(entry)
+    tally.traced_rounds += 1
 
 
 @inner

@@ -23,6 +23,7 @@ from hedgerow.jit import Words
 from hedgerow.learners.draws import tenant_code
 from hedgerow.model.model import Model
 from hedgerow.model.plan import Plan
+from hedgerow.model.scoring import scorer_for
 
 log = logging.getLogger(__name__)
 
@@ -202,9 +203,9 @@ class Tenants:
 
     def _start_trace(self, tenant: Tenant) -> None:
         if self._trace:
-            model = tenant.model
-            traced = model and model.plan.plain and not model.by_features and self._trace(tenant.name)
-            tenant["traced"] = len(model.names) if model and traced else 0
+            model = tenant.model if self._trace(tenant.name) else None
+            tenant["scorer"] = scorer_for(model.plan) if model else 0
+            tenant["traced"] = len(model.names) if model and not model.by_features else 0
 
     def _admit(self, tenant: Tenant) -> Tenant:
         self.resident[tenant.name] = self._by_code[tenant.code] = tenant

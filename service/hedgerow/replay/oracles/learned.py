@@ -8,6 +8,7 @@ import numpy as np
 
 from hedgerow.events.batches import Learned
 from hedgerow.jit import Words
+from hedgerow.model.scoring import LABEL
 from hedgerow.replay.oracles.mixes import ADVICE, Oracles, find_oracles
 
 IN_MEMORY = 2**24  # bytes
@@ -22,15 +23,14 @@ class LearnedRounds:
         self._pieces: dict[str, list[tuple[int, int, int]]] = {tenant: [] for tenant in named}  # start, rows, width
         self._experts: dict[str, Sequence[str]] = {}
 
-    @property
-    def tenants(self) -> list[str]:
-        return list(self._pieces)
-
     def close(self) -> None:
         self._file.close()
 
     def add(self, learned: Iterable[Learned]) -> None:
-        for tenant, experts, rounds in learned:
+        for tenant, experts, scored, plan, _ in learned:
+            if not (experts and plan.plain and self._follows(tenant)):
+                continue
+            rounds = scored[:, LABEL:]
             names, block = list(dict.fromkeys([*self._experts.get(tenant, ()), *experts])), rounds
             if names != list(experts):  # Some have retired or moved.
                 places = {name: place for place, name in enumerate(names, ADVICE)}
@@ -47,7 +47,7 @@ class LearnedRounds:
         whole = np.concatenate(list(self._blocks(tenant)))
         return find_oracles(experts, lambda: [whole], loss, quantile)
 
-    def follows(self, tenant: str) -> bool:
+    def _follows(self, tenant: str) -> bool:
         if len(self._pieces) < self._most:
             self._pieces.setdefault(tenant, [])
         return tenant in self._pieces

@@ -21,7 +21,7 @@ STEPS = 60
 TRACE = 1e-100  # The weight of an expert with none, which counts only when all the others sleep.
 
 Blocks = Callable[[], Iterable[Words]]
-"""Gives the history from its start. A row is a round, laid out as in ``events.batches.Learned``."""
+"""Gives the history from its start. A row is a round, laid out as in ``model.scoring``, from its label on."""
 LABEL, WEIGHT, ADVICE = 0, 1, 3  # places in a row; a sleeper's advice is NaN
 
 

@@ -1,0 +1,92 @@
+"""How a backtest was run: its data, when labels landed, and each learner's settings."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import msgspec
+
+from hedgerow.display.measures import TASKS
+from hedgerow.display.numbers import counted, duration
+from hedgerow.events.settings import TenantSettings
+from hedgerow.model.plan import Plan
+from hedgerow.replay.backtest import Backtest
+from hedgerow.replay.clock import FOREVER
+from hedgerow.replay.outcomes import Finding
+from hedgerow.replay.table_source import TableSource
+from hedgerow.replay.trial import Trial
+from hedgerow.replay.verdicts.words import loss_title
+from hedgerow.reports import Facts
+
+WAITS = ("label_timeout", "label_hold", "advice_wait")
+LONGEST = 80  # characters of a setting's value
+SHOWN = 3  # sets of settings for each learner
+
+
+def conditions(backtest: Backtest, findings: list[Finding], data: str) -> Facts:
+    """``findings`` are those that the report opens with, and ``data`` counts the tenants and their questions."""
+    first, verdicts, rejected = backtest.trials[0], [it.verdict for it in findings], backtest.rejections.reasons.total()
+    facts = {"Data": data + f", {counted(rejected, 'rejected line')}" * bool(rejected)}
+    stretches = first.scores.overall.values()
+    if dated := any(it.has_dates for it in verdicts):
+        times = [time for it in stretches for time in it.periods.times.ravel().tolist() if time]
+        facts["Dates"] = _dates(min(times), max(times))
+    if verdicts:
+        tasks = (f"{TASKS[it.scoring.task].capitalize()}, scored by {loss_title(it)}" for it in verdicts)
+        facts |= {"Task": "; ".join(dict.fromkeys(tasks)), "Delay": _delay(backtest, dated)}
+    if warm := sum(map(bool, first.starts.values())):
+        whose = f" for {counted(warm, 'tenant')}" * (len(first.starts) > 1)
+        facts["Start"] = f"An exported state{whose}. The losses and the charts cover only this file"
+    for trial in backtest.trials:
+        if settings := _settings(trial, backtest.source.paced_delay is not None):
+            facts[f"Settings of {trial.contender.name}" if backtest.trials[1:] else "Settings"] = settings
+    return Facts(facts)
+
+
+def _dates(first: int, last: int) -> str:
+    """
+    >>> _dates(0, 10**10), _dates(0, 3_600_000)
+    ('1970-01-01 to 1970-04-26', '1970-01-01 00:00 to 1970-01-01 01:00 UTC')
+    """
+    start, end = (datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=time) for time in (first, last))
+    if end - start >= timedelta(days=7):
+        return f"{start:%Y-%m-%d} to {end:%Y-%m-%d}"
+    return f"{start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M} UTC"
+
+
+def _delay(backtest: Backtest, dated: bool) -> str:
+    source, seconds = backtest.source, backtest.mean_delay()
+    usually = f", on average {duration(seconds)} after its question" if seconds >= 1 and dated else ""
+    if source.delay:
+        return f"Each label lands {counted(source.delay, 'question')} after its own (--delay {source.delay}){usually}"
+    if {"target_time", "horizon"} & set(source.echoed):
+        return f"Each truth lands when it would have been known{usually}"
+    if not isinstance(source, TableSource) or (seconds and source.paced_delay is None):
+        return f"Each label lands where the file has it{usually}"
+    return "None: each label lands right after its question. If yours come later, give --delay or `label_time`"
+
+
+def _settings(trial: Trial, paced: bool) -> str:
+    """Those that differ from the defaults, for each group of tenants."""
+    plans = dict.fromkeys(it.plan for stretches in trial.scores.by_tenant.values() for it in stretches[-1:])
+    texts = list(dict.fromkeys(_described(plan, paced) for plan in plans))
+    return "; or ".join(texts[:SHOWN]) + f"; and {len(texts) - SHOWN:,} more" * (len(texts) > SHOWN)
+
+
+def _described(plan: Plan, paced: bool) -> str:
+    """The waits that a backtest sets for itself are left out."""
+    usual, settings = TenantSettings().model_dump(mode="json"), plan.settings.model_dump(mode="json")
+    shown = {"learner": plan.settings.learner} | ({"loss": plan.loss} if plan.task in ("number", "classes") else {})
+    shown |= {name: value for name, value in settings.items() if name != "loss" and value != usual.get(name)}
+    shown |= plan.setup.parameters.model_dump(mode="json", exclude_none=True)
+    if plan.settings.default_label is not None:
+        shown["label_timeout"] = plan.settings.label_timeout
+    for name in (*WAITS, "dedupe_window"):
+        if name in shown:
+            seconds = shown.pop(name)
+            shown |= {name: duration(seconds)} if 0 < seconds < FOREVER and not paced else {}
+    return ", ".join(f"{name}={_written(value)}" for name, value in shown.items())
+
+
+def _written(value: Any) -> str:
+    text = value if isinstance(value, str) else msgspec.json.encode(value).decode().removesuffix(".0")
+    return text if len(text) <= LONGEST else f"{text[:LONGEST]}…"

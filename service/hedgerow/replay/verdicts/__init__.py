@@ -1,0 +1,1 @@
+"""What to deploy: the losses of a backtest summed by period, the comparisons made from them, and their words."""

@@ -1,0 +1,94 @@
+"""One learner's losses in a backtest: for each tenant, and over all the tenants that have the same loss."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from hedgerow.events.batches import Learned
+from hedgerow.learners.losses import CODES
+from hedgerow.model.plan import Plan
+from hedgerow.model.report import loss_name
+from hedgerow.replay.verdicts.periods import Periods
+
+BUDGET = 2**27  # bytes, for the periods of tenants. Those that come after it is spent have only their totals.
+FREE_ROUNDS = 3  # A tenant that has no more takes nothing from the budget.
+EARLIER = 20  # stretches that a tenant keeps, before its last
+# These change neither the loss nor the learner. Events turn on the last three.
+_NO_BREAK = {"label_timeout", "dedupe_window", "window", "label_hold", "advice_wait", "context", "panel", "bandit"}
+
+
+class Scoring(NamedTuple):
+    """Losses can be compared, or added up, only if this is the same."""
+
+    task: str
+    loss: str
+    levels: tuple[float, ...]  # of the pinball loss
+
+
+@dataclass(slots=True)
+class Stretch:
+    """A tenant's rounds from one break to the next. A break is a change of its settings, a reset or an import."""
+
+    plan: Plan
+    epoch: int
+    periods: Periods
+    before: int = 0  # the tenant's rounds in the file before these
+
+    @property
+    def scoring(self) -> Scoring:
+        return scoring_of(self.plan)
+
+
+class Scores:
+    """The ``named`` tenants have periods whatever the budget."""
+
+    def __init__(self, named: Collection[str] = ()) -> None:
+        self.by_tenant: dict[str, list[Stretch]] = {}
+        self.overall: dict[Scoring, Stretch] = {}
+        self.learners: dict[Scoring, set[str]] = {}  # those that ``overall`` adds up
+        self._named, self._left = set(named), BUDGET
+        self._shared: set[Scoring] = set()  # The others' ``overall`` is still the one stretch that has them.
+
+    def add(self, learned: Iterable[Learned]) -> None:
+        for it in learned:
+            stretch, plan = self._stretch_for(it), it.plan
+            periods, scoring = stretch.periods, scoring_of(plan)
+            if periods.traced <= FREE_ROUNDS < periods.traced + len(it.rounds) and it.tenant not in self._named:
+                first = len(self.by_tenant[it.tenant]) == 1
+                self._left -= periods.most_bytes * first
+                if self._left < 0 and (scoring in self._shared or not first):
+                    periods.limit = 1 if first else self.by_tenant[it.tenant][-2].periods.limit
+            arguments = it.experts, it.rounds, CODES[plan.loss], plan.settings.quantile
+            periods.add(*arguments)
+            if scoring in self._shared:
+                self.overall[scoring].periods.add(*arguments)
+
+    def _stretch_for(self, learned: Learned) -> Stretch:
+        stretches, plan = self.by_tenant.setdefault(learned.tenant, []), learned.plan
+        last = stretches[-1] if stretches else None
+        if last and last.epoch == learned.epoch and (last.plan is plan or _learning(last.plan) == _learning(plan)):
+            last.plan = plan
+            return last
+        stretch = Stretch(
+            plan, learned.epoch, Periods(learned.experts), last.before + last.periods.traced if last else 0
+        )
+        stretches[:], scoring = [*stretches[-EARLIER:], stretch], scoring_of(plan)
+        self.learners.setdefault(scoring, set()).add(plan.settings.learner)
+        first = self.overall.setdefault(scoring, stretch)
+        if first is not stretch and scoring not in self._shared:
+            self.overall[scoring] = Stretch(first.plan, 0, first.periods.copy())
+            self._shared.add(scoring)
+        return stretch
+
+
+@lru_cache(maxsize=256)
+def scoring_of(plan: Plan) -> Scoring:
+    settings = plan.settings
+    levels = settings.quantiles if plan.quantile_advice else [settings.quantile] * (plan.loss == "pinball")
+    return Scoring(plan.task, loss_name(plan), tuple(levels or ()))
+
+
+@lru_cache(maxsize=256)
+def _learning(plan: Plan) -> dict[str, Any]:
+    return plan.settings.model_dump(exclude=_NO_BREAK) | {"task": plan.task, "loss": plan.loss}

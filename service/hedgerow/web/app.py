@@ -41,7 +41,7 @@ def build_app(backend: Backend, settings: HttpSettings, limits: Limits) -> web.A
         app.add_routes([web.route(route.method, route.path.replace("}", ":[^/]+}"), getattr(api, route.handler))])
     app.add_routes([web.get("/metrics", Metrics(backend, settings.metric_tenants).handle)])
     app.add_routes([web.get("/openapi.json", _describe)])
-    app.add_routes(web.get(route.path, public(route.handler)) for route in dashboard.ROUTES)
+    app.add_routes(dashboard.routes(backend))
     return app
 
 

@@ -1,4 +1,4 @@
-// Reads the HTTP API. Paths are relative, so the dashboard also works behind a proxy, under any path.
+// Asks the service for a screen. Paths are relative, so the dashboard also works behind a proxy, under any path.
 
 const STORED = "hedgerow-key";
 
@@ -15,15 +15,12 @@ export class Refusal extends Error {
   }
 }
 
-export async function get(path, parameters) {
-  const response = await fetch(`v1/${path}?${new URLSearchParams(parameters)}`, {
+export async function screenAt(place, signal) {
+  const response = await fetch(`view/${place.tenant ? "tenant" : "overview"}?${new URLSearchParams(place)}`, {
     headers: key.get() ? { Authorization: `Bearer ${key.get()}` } : {},
-    signal: AbortSignal.timeout(30_000),
+    signal: AbortSignal.any([signal, AbortSignal.timeout(30_000)]),
   });
   if (response.ok) return response.json();
   const body = await response.json().catch(() => ({}));
   throw new Refusal(response.status, body.detail ?? `status ${response.status}`);
 }
-
-/** The name goes in the query, as a browser would drop the names "." and ".." from a path. */
-export const getOf = (tenant, part, parameters) => get(`tenants/-${part}`, { tenant, ...parameters });

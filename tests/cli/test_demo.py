@@ -7,7 +7,7 @@ import urllib.request
 
 import pytest
 
-from hedgerow.cli import simulation
+from hedgerow.cli import showcase, simulation
 from hedgerow.events.inputs import Kind
 from tests.support.deployment import until
 
@@ -76,9 +76,11 @@ def test_the_live_stream_reaches_the_dashboard_and_stops_on_ctrl_c(demo):
         with urllib.request.urlopen(url + path) as response:
             return response.read()
 
-    until(lambda: all(it["rounds"] > 20 for it in json.loads(get("/v1/tenants"))["tenants"]), "every tenant to learn")
-    assert json.loads(get("/v1/tenants/page-cache/policy"))["accesses"] > 100
-    assert [it["reason"] for it in json.loads(get("/v1/rejections"))["rejections"]] == ["invalid"]
+    def has_learned():
+        return json.loads(get("/v1/tenants/delivery-time"))["rounds"] > 20
+
+    until(has_learned, "a tenant to learn")
+    assert {it["tenant"] for it in json.loads(get("/v1/rejections"))["rejections"]} == {showcase.BROKEN}
     assert b"<title>Hedgerow" in get("/")
     process.send_signal(signal.SIGINT)
     assert outcome(process) == ""

@@ -6,7 +6,7 @@ import socket
 import sys
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import AbstractContextManager, asynccontextmanager, suppress
-from itertools import count, groupby, islice
+from itertools import groupby, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -14,18 +14,16 @@ from typing import TYPE_CHECKING, Any
 import click
 import msgspec
 
-from hedgerow.cli import simulation
+from hedgerow.cli import showcase, simulation
 from hedgerow.cli.output import json_option, print_json, print_table, progress
 from hedgerow.cli.simulation import STORIES, Event
 from hedgerow.errors import HedgerowError
-from hedgerow.events.inputs import Kind
 
 if TYPE_CHECKING:
     from hedgerow.runtime.backend import Backend
 
 BURST = 5  # steps that are sent together
 LIVE_PAUSE, LIVE_ERA = 0.125, 1000  # seconds between bursts, and steps between drifts
-CACHE = "page-cache"
 
 
 @click.command()
@@ -54,14 +52,7 @@ async def _service(data: Path, live: bool) -> AsyncIterator["Backend"]:
     from hedgerow.runtime.embedded import Embedded
 
     settings: dict[str, dict[str, Any]] = {tenant: {"loss": story.loss} for tenant, story in STORIES.items()}
-    if live:  # Lost labels expire while one watches, and nothing piles up.
-        settings = {tenant: it | {"label_timeout": 20, "dedupe_window": 20} for tenant, it in settings.items()}
-        settings[CACHE] = {"task": "paging", "cache_size": simulation.CACHE_PAGES}
-    setup: list[Event] = [
-        (Kind.CONTROL, {"tenant": tenant, "action": "configure", "settings": it}) for tenant, it in settings.items()
-    ]
-    if live:
-        setup.append((Kind.ACCESSES, {"tenant": CACHE, "id": "warm-up", "pages": [1]}))
+    setup = [showcase.configure(tenant, **it, **showcase.TIMEOUTS if live else {}) for tenant, it in settings.items()]
     with _notice_of_compiling():
         async with Embedded(data) as backend:
             await _send(backend, setup)
@@ -88,9 +79,9 @@ def _notice_of_compiling() -> AbstractContextManager[object]:
 
 async def _send(backend: "Backend", events: Iterable[Event]) -> None:
     for kind, run in groupby(events, key=lambda event: event[0]):
-        replies = await backend.submit(kind, [(event["tenant"], msgspec.json.encode(event)) for _, event in run])
-        for status, body in replies:
-            if status == "rejected":
+        sent = [(event["tenant"], msgspec.json.encode(event)) for _, event in run]
+        for (tenant, _), (status, body) in zip(sent, await backend.submit(kind, sent), strict=True):
+            if status == "rejected" and tenant != showcase.BROKEN:
                 raise HedgerowError(f"the service refused an event of the demo: {msgspec.json.decode(body)['detail']}")
 
 
@@ -184,13 +175,18 @@ async def _serve(data: Path, port: int | None, seed: int, as_json: bool) -> None
                 print_json({"url": url})
             else:
                 click.echo(f"Open {url} to watch. The best experts change about every half minute. Ctrl+C stops it.")
-            bursts = _bursts(simulation.steps(seed, LIVE_ERA))
-            batches = simulation.accesses(seed, LIVE_ERA // BURST, CACHE)
-            for turn in count():
-                await _send(backend, [*next(bursts), next(batches)])
-                if turn % (LIVE_ERA // BURST) == 0:
-                    faulty = simulation.faulty_question(turn)
-                    await backend.submit(Kind.QUESTION, [(faulty["tenant"], msgspec.json.encode(faulty))])
-                if (await asyncio.wait([stopped], timeout=LIVE_PAUSE))[0]:
-                    break
+            streams = [simulation.steps(seed, LIVE_ERA), *showcase.streams(seed, LIVE_ERA)]
+            await asyncio.gather(*(_stream(backend, steps, stopped) for steps in streams))
             await stopped
+
+
+async def _stream(backend: "Backend", steps: Iterator[list[Event]], stopped: asyncio.Future[Any]) -> None:
+    """Each stream goes at its own pace, so one whose kernels are still being compiled holds up no other."""
+    for burst in _bursts(steps):
+        sending = asyncio.ensure_future(_send(backend, burst))
+        await asyncio.wait([sending, stopped], return_when=asyncio.FIRST_COMPLETED)
+        if stopped.done():
+            sending.cancel()
+            return
+        await sending
+        await asyncio.wait([stopped], timeout=LIVE_PAUSE)

@@ -11,7 +11,6 @@ from hedgerow.events.inputs import Kind
 
 LONGEST_DELAY = 30  # in questions
 LOST_LABELS = 0.02
-CACHE_PAGES = 500
 
 Event = tuple[Kind, dict[str, Any]]
 Round = tuple[dict[str, float], float]  # The advice and the label.
@@ -87,20 +86,3 @@ def steps(seed: int, era: int, questions: int | None = None) -> Iterator[list[Ev
             if random.random() >= LOST_LABELS:
                 due[step + random.randint(1, LONGEST_DELAY)].append((Kind.LABEL, address | {"label": label}))
         yield events + due.pop(step, [])
-
-
-def accesses(seed: int, era: int, tenant: str, batch: int = 200) -> Iterator[Event]:
-    """A database's page reads: a few hot pages, and in every other era a report that loops over too large a table."""
-    random, row = Random(seed), count()
-    for step in count():
-        scanning = 0.7 * (step // era % 2)
-        pages = [
-            -1 - next(row) % (3 * CACHE_PAGES // 2) if random.random() < scanning else int(20_000 ** random.random())
-            for _ in range(batch)
-        ]
-        yield Kind.ACCESSES, {"tenant": tenant, "id": f"b{step}", "pages": pages}
-
-
-def faulty_question(number: int) -> dict[str, Any]:
-    """What a broken model might send, to show a rejection."""
-    return {"tenant": "delivery-time", "id": f"faulty{number}", "advice": "timeout"}

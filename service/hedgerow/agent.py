@@ -28,7 +28,7 @@ def declare(app: faust.App, topics: Topics) -> None:
             async with step:  # If anything here fails, the shard starts over from its last commit.
                 state, engine, transaction = table.partition(step.shard), step.engine, step.transaction
 
-                # 1. Decode the questions and labels.
+                # 1. Decode the questions and labels. Those of foreign topics were mapped as they were fetched.
                 events = decode_batch(step.inputs, engine.config.limits)
 
                 # 2. Predict, join labels to questions, learn, and apply deadlines. The engine reads `state.store`,
@@ -37,7 +37,7 @@ def declare(app: faust.App, topics: Topics) -> None:
 
                 # 3. Gather the outputs, and the events that belong to other shards.
                 step.forward(result)
-                transaction.send("predictions", result.predictions)
+                transaction.send("predictions", step.predictions(result))
                 transaction.send("regret", result.regret)
                 transaction.send("policies", result.policies)
                 transaction.send("rejected", result.rejected)

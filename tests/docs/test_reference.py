@@ -10,6 +10,8 @@ from hedgerow.events.config import Limits
 from hedgerow.events.outputs import Regret
 from hedgerow.events.settings import TenantSettings
 from hedgerow.learners import registry
+from hedgerow.runtime.kafka.foreign.settings import InputSettings
+from hedgerow.runtime.kafka.formats.settings import OutputSettings, RegistrySettings
 from hedgerow.web.replies import STATUSES
 from hedgerow.web.routes import ROUTES
 from hedgerow.web.settings import HttpSettings
@@ -25,6 +27,7 @@ def test_the_settings_files_are_valid():
     assert config.settings_for(config.pattern_for("fraud-eu")).given() == {"label_timeout": 21600, "loss": "log"}
     keys = ServiceConfig.model_validate(tomllib.loads(blocks("docs/security.md", "toml")[0].text)).http.keys
     assert [key.name for key in keys] == ["shops", "prometheus"]  # tests/kafka/test_security.py runs the later files.
+    assert [len(it.kafka.inputs) for it in settings_in("docs/topics.md")[:2]] == [3, 2]
     assert [key.name for key in settings_in("docs/metrics.md")[0].http.keys] == ["prometheus"]
 
 
@@ -33,6 +36,7 @@ def test_the_settings_files_are_valid():
     [
         ("settings", [*TenantSettings.model_fields, *Limits.model_fields]),
         ("events", list(Regret.model_fields)),
+        ("topics", [name for it in (InputSettings, OutputSettings, RegistrySettings) for name in it.model_fields]),
         ("learners", registry.names()),
         ("http", [*(f"{route.method} {route.path}" for route in ROUTES), *STATUSES, *HttpSettings.model_fields]),
     ],

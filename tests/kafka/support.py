@@ -1,10 +1,15 @@
 """What the tests of the worker have in common."""
 
+import json
 import threading
 import time
 from collections import Counter
 from contextlib import contextmanager
 
+from hedgerow.events.refused import as_refused
+from hedgerow.runtime.kafka.foreign.reader import TopicReader
+from hedgerow.runtime.kafka.foreign.settings import InputSettings
+from hedgerow.runtime.kafka.internals.records import Chunk
 from tests.support.deployment import until
 
 ADVICE = {"a": 0, "b": 1}
@@ -70,3 +75,20 @@ def steady_questions(site, pause=0.02):
     finally:
         done.set()
         thread.join()
+
+
+async def translated(inputs, values, keys=None, headers=None, registry=None):
+    """The chunk that one or more tables of `[[kafka.inputs]]` make of some records of the topic "in"."""
+    tables = inputs if isinstance(inputs, list) else [inputs]
+    reader = TopicReader([InputSettings(**{"topic": "in", "kind": "questions"} | it) for it in tables], registry)
+    values = [value if value is None or isinstance(value, bytes) else json.dumps(value).encode() for value in values]
+    count = len(values)
+    chunk = Chunk(0, count, count, count, 0, list(range(count)), [0] * count, keys or [b""] * count, values)
+    chunk.headers |= headers or {}
+    await reader.translate(chunk)
+    return chunk
+
+
+def as_event(value):
+    """An event as a dict, or the text with which a record is refused."""
+    return refused.detail if (refused := as_refused(value)) else json.loads(value)

@@ -92,6 +92,18 @@ def test_forwarded_records_keep_time_and_origin_and_come_before_the_report_that_
     assert merge.watermark == NOW - 5
 
 
+def test_a_batch_says_from_when_the_records_of_two_other_shards_are_out_of_order():
+    sent = []
+    for partition, times in ((1, [THEN, THEN + 9000]), (2, [THEN + 5, THEN + 9005])):
+        feed(stray := source(Kind.QUESTION, partition), times)
+        batch = Merge([stray], {}).take(9)
+        assert batch.ordered_until > NOW
+        sent += batch.forward([0, 1])
+    keys, values = map(list, zip(*sent, strict=True))
+    feed(forwarded := source(FORWARDED), [NOW] * 4, keys=keys, values=values)
+    assert Merge([forwarded], {}).take(9).ordered_until == THEN + 5
+
+
 def test_forwarded_records_of_another_format_are_refused():
     with pytest.raises(StateError, match="did not write"):
         feed(source(FORWARDED), [NOW], keys=[b"\x02" * 48])
@@ -154,3 +166,30 @@ def test_a_batch_of_large_records_is_cut_by_its_bytes():
     merge = Merge([questions], {})
     batches = [merge.take(100, most_bytes) for most_bytes in (4000, 10, 8000)]
     assert [(len(batch.values), batch.was_cut) for batch in batches] == [(4, True), (1, True), (4, False)]
+
+
+def test_headers_follow_their_questions_through_a_merge_and_to_another_shard():
+    def traced(kind, partition=0):
+        return Source(TopicPartition(f"topic-{kind}", partition), kind, 0, 0, passed=["trace", "more"])
+
+    def headers(**named):
+        return {TOKEN_HEADER: {}, KIND_HEADER: {}, "trace": {}, "more": {}} | named
+
+    first, second, labels = traced(Kind.QUESTION), traced(Kind.QUESTION, 1), traced(Kind.LABEL)
+    feed(first, [THEN + 1, THEN + 4], headers=headers(trace={0: b"a", 1: b"c"}, more={0: bytes(9000), 1: b"m"}))
+    feed(second, [THEN, THEN + 3], headers=headers(trace={1: b"b"}))
+    feed(labels, [THEN + 2], headers=headers(trace={0: b"of a label"}))
+    merge = Merge([first, second, labels], {})
+    assert merge.take(2).headers == {1: (("trace", b"a"),)}
+    sent = [tuple(theirs) for _, _, *theirs in merge.take(9).forward([0, 1, 2])]
+    assert sent == [(), (("trace", b"b"),), (("trace", b"c"), ("more", b"m"))]
+
+
+def test_a_source_that_stands_aside_delays_expiry_but_no_answer():
+    questions, waiting = source(Kind.QUESTION), source(Kind.LABEL)
+    merge = Merge([questions, waiting], {})
+    feed(waiting, [], at=THEN)
+    feed(questions, [NOW])
+    assert not merge.take(9).values
+    waiting.stand_aside()
+    assert (len(merge.take(9).values), merge.watermark) == (1, THEN)

@@ -15,13 +15,13 @@ FOLDER = Path(__file__).parents[2] / "schemas"
 
 
 def test_the_files_are_up_to_date():
-    stored = {file.name: file.read_text() for file in FOLDER.glob("*.json")}
+    stored = {file.name: file.read_text() for file in FOLDER.iterdir()}
     stale = {name for name, _ in stored.items() ^ contents().items()}
     assert not stale, "run `python -m hedgerow.web.schemas`"
 
 
 def test_the_documents_are_valid():
-    documents = {name: json.loads(text) for name, text in contents().items()}
+    documents = {name: json.loads(text) for name, text in contents().items() if name.endswith(".json")}
     openapi_spec_validator.validate(documents.pop("openapi.json"))
     channels = documents.pop("asyncapi.json")["channels"]
     assert {f"{stream}.schema.json" for stream in channels} <= documents.keys()

@@ -13,6 +13,7 @@ COMMANDS = {
     "demo": "Run the embedded service on a simulated stream and print the outcome.",
     "serve": "Run the service, embedded or as a Kafka worker.",
     "recover": "Make a damaged data folder usable again.",
+    "preview": "Show how the latest records of a Kafka topic would be read.",
     "send": "Feed a file to a running service.",
     "replay": "Backtest a file.",
     "paging": "Run the page-replacement selector on a trace.",

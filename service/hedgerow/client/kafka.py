@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from contextlib import asynccontextmanager, closing, suppress
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from aiokafka import AIOKafkaConsumer
 from aiokafka.errors import KafkaError, TopicAuthorizationFailedError, UnknownTopicOrPartitionError
@@ -18,6 +18,8 @@ from hedgerow.events.inputs import TOPICS
 from hedgerow.events.outputs import Prediction, Regret, Rejection
 from hedgerow.events.paging import PolicyRecord
 from hedgerow.runtime.backend import UnavailableError
+from hedgerow.runtime.kafka.formats.predictions import read_prediction
+from hedgerow.runtime.kafka.formats.registry import Registry
 from hedgerow.runtime.kafka.internals.cluster import Cluster
 from hedgerow.runtime.kafka.internals.errors import RefusedError
 from hedgerow.runtime.kafka.internals.records import KIND_HEADER
@@ -86,7 +88,12 @@ class AsyncKafkaClient(EventWriter):
     async def _read(
         self, stream: str, model: type[Record], new: bool, idle: float | None
     ) -> AsyncGenerator[Record, None]:
-        topic = self._topic(stream)
+        topic, settings = self._topic(stream), self._settings
+        registry = Registry(settings.registry) if settings.registry else None
+
+        async def parse(value: bytes) -> Any:
+            return await read_prediction(value, registry) if model is Prediction else model.model_validate_json(value)
+
         consumer = AIOKafkaConsumer(
             isolation_level="read_committed",
             auto_offset_reset="latest" if new else "earliest",
@@ -103,13 +110,13 @@ class AsyncKafkaClient(EventWriter):
                     for records in batches.values():
                         for record in records:
                             if record.value is not None:
-                                yield model.model_validate_json(record.value)
+                                yield await parse(record.value)
                 await self._check_access(topic)  # The silence may be that of a broker which has gone.
         finally:
             await consumer.stop()
 
     def _topic(self, stream: str) -> str:
-        return f"{self._settings.prefix}.{stream}"
+        return self._settings.topic(stream)
 
     @asynccontextmanager
     async def _explained(self, topic: str, operation: str) -> AsyncIterator[None]:

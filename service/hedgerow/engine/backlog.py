@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from hedgerow.engine.storage.store import StateStore
-from hedgerow.events.batches import Origin
+from hedgerow.events.batches import Headers, Origin
 
 CHUNK_EVENTS, CHUNK_BYTES = 256, 64_000  # in one stored value
 TAKEN_EVENTS, TAKEN_BYTES = 2000, 2_000_000  # worked off at a time
@@ -29,6 +29,7 @@ class Deferred(msgspec.Struct, omit_defaults=True, gc=False):
     origin: Origin
     parts: list[int] = []  # if it is a merged question: the digests of its records
     caller: int = 0  # stands for the token of whoever waits for it, as long as this engine lives
+    headers: Headers = ()
 
 
 _decode = msgspec.msgpack.Decoder(list[Deferred]).decode
@@ -117,7 +118,7 @@ class Backlog:
 
 
 def _size(event: Deferred) -> int:
-    return _OVERHEAD + len(event.value or b"")
+    return _OVERHEAD + len(event.value or b"") + sum(len(value) for _, value in event.headers)
 
 
 def _key(code: int, number: int) -> bytes:

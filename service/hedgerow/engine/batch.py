@@ -35,6 +35,7 @@ class Batch:
     def __init__(self, events: Events, resumed: Sequence[Deferred] | None = None) -> None:
         self.events, self.resumed = events, resumed
         self.ids, self.echoes = list(events.ids), dict(events.echoes)  # by source
+        self.headers = dict(events.inputs.headers)  # by source
         self.errors: dict[int, InputError] = {}
         self.merged: dict[int, tuple[str, Gathered]] = {}  # by source: the tenant's name, and the question
         self.targets: dict[int, bytes] = {}  # by source: the key of a question's target; see ``engine.truths``
@@ -74,9 +75,10 @@ class Batch:
             value = gathered.as_json(name)
             if is_event and (ignored := self.events.groups[self.events.group[source]][2]):  # They are yet to be noted.
                 value = b"%b,%b" % (value[:-1], msgspec.json.encode(dict.fromkeys(ignored))[1:])
-            return Deferred(int(Kind.QUESTION), value, time, clock, origin, gathered.parts)
+            return Deferred(int(Kind.QUESTION), value, time, clock, origin, gathered.parts, headers=gathered.headers)
         parts = self.resumed[source].parts if self.resumed else []
-        return Deferred(int(inputs.kinds[source]), inputs.values[source], time, clock, inputs.origin(source), parts)
+        kind, headers = int(inputs.kinds[source]), self.headers.get(source, ())
+        return Deferred(kind, inputs.values[source], time, clock, inputs.origin(source), parts, headers=headers)
 
 
 @kernel

@@ -223,7 +223,8 @@ class Engine:
         taken = backlog.take()
         if events := [event for own in taken.values() for event in own]:
             kinds, values, times = ([getattr(event, name) for event in events] for name in ("kind", "value", "time"))
-            inputs = Inputs(kinds, values, times, lambda position: events[position].origin, backlog.tokens(events))
+            headers = {position: event.headers for position, event in enumerate(events) if event.headers}
+            inputs = Inputs(kinds, values, times, lambda at: events[at].origin, backlog.tokens(events), headers)
             intake, pipeline = self._intake(Batch(decode_batch(inputs, self.config.limits), events), outbox, self.clock)
             intake.take_all()
             for code in taken:

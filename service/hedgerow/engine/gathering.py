@@ -12,7 +12,7 @@ import msgspec
 from hedgerow.engine.storage.rows import NEVER
 from hedgerow.engine.storage.store import StateStore
 from hedgerow.engine.tenant import Tenant
-from hedgerow.events.batches import Origin
+from hedgerow.events.batches import Headers, Origin
 from hedgerow.model.merging import Merged
 
 
@@ -26,6 +26,7 @@ class Gathered(Merged):
     size: int = 0  # bytes of its records
     parts: list[int] = msgspec.field(default_factory=list)  # their digests
     target: int = 0
+    headers: Headers = ()
 
     def add(self, question: Any, digest: int, size: int, target: int, echo: dict[str, Any]) -> bool:
         """Merge a record in, or return False if it adds nothing. If it is refused, nothing has changed."""

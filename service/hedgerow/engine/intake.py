@@ -23,6 +23,7 @@ from hedgerow.engine.spreading import Spreader
 from hedgerow.engine.storage.rows import EARLY
 from hedgerow.engine.tenant import Tenant
 from hedgerow.errors import CompilingError, HedgerowError, InputError
+from hedgerow.events.batches import join_headers
 from hedgerow.events.columns import NUMERIC_LABEL
 from hedgerow.events.inputs import Control, Kind
 from hedgerow.learners.draws import question_key, tenant_code
@@ -209,6 +210,8 @@ class Intake:
         if op["weight"] != 1 and position not in self._events.objects:  # a row of a table
             gathered.weight = float(op["weight"])
         added = gathered.add(question, int(op["digest"]), size, int(op["target"]), self._batch.echoes.get(position, {}))
+        if position in self._batch.headers:
+            gathered.headers = join_headers(gathered.headers, self._batch.headers[position])
         if gathered.has_heard(tenant.settings.experts):
             gatherings.end(tenant.code, key)
             self._ask_merged(op, tenant, key, gathered, position)
@@ -219,6 +222,8 @@ class Intake:
     def _ask_merged(self, op: Any, tenant: Tenant, key: bytes, gathered: Gathered, position: int) -> None:
         source, model = int(op["source"]), tenant.model
         self._batch.merged[source], self._batch.echoes[source] = (tenant.name, gathered), gathered.echoed()
+        if gathered.headers:
+            self._batch.headers[source] = gathered.headers
         self._merged.add(key)
         op["digest"], op["target"] = sum(gathered.parts) % 2**32, gathered.target
         op["weight"] = 1.0 if gathered.weight is None else gathered.weight

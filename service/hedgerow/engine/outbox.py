@@ -16,11 +16,11 @@ from hedgerow.engine.tenant import Tenant
 from hedgerow.errors import DamagedStateError, InputError
 from hedgerow.events.batches import Origin, Reply, Result, Status
 from hedgerow.events.decoding import address_of
+from hedgerow.events.refused import ORIGINAL_BYTES, as_refused
 from hedgerow.model.layout import FAULTS
 from hedgerow.model.model import Model
 from hedgerow.model.packing import read_answer
 
-ORIGINAL_BYTES = 600_000  # In base64 it still fits the default size of a Kafka record.
 FRAME_BYTES = 16_000  # the most that an output takes besides its options or its original
 LONG_ANSWER, REPEATED_BYTES = 4000, 32_000_000
 encode = msgspec.json.Encoder().encode
@@ -187,6 +187,9 @@ class Outbox:
                 places.tolist(), sources, tenants, values, counts, plains, strict=True
             )
         ]
+        if headers := batch.headers:
+            numbered = enumerate(sources, len(self.result.predictions))
+            self.result.headers |= {place: headers[source] for place, source in numbered if source in headers}
         self.result.predictions += published
         if replies := batch.events.inputs.replies:
             for source, (_, body) in zip(sources, published, strict=True):
@@ -257,6 +260,7 @@ class Outbox:
         tenant, id = address_of(value) if value else (tenant, None)
         record = {"reason": reason, "detail": detail[:1000], "tenant": tenant, "id": id, "time": time}
         record |= {"topic": topic, "partition": partition, "offset": offset}
+        value = refused.original if (refused := as_refused(value)) else value
         most = min(ORIGINAL_BYTES, max(self._partition.record_bytes - FRAME_BYTES, 0) * 3 // 4)
         original = {"original": value and value[:most], "truncated": len(value or b"") > most}
         self.result.rejected.append((tenant.encode() if tenant else None, encode(record | original)))

@@ -14,6 +14,22 @@ UNREAD = b"\0unread batch"
 
 Status = Literal["answered", "applied", "held", "waiting", "duplicate", "rejected"]
 Keyed = tuple[bytes, bytes]
+Headers = tuple[tuple[str, bytes], ...]
+"""Those of a question's record that pass to its prediction."""
+HEADER_BYTES = 8192
+
+
+def join_headers(first: Headers, later: Headers) -> Headers:
+    """Of each name the first stands. One that would take them past ``HEADER_BYTES`` is left out.
+
+    >>> join_headers((("a", b"1"),), (("a", b"2"), ("long", bytes(9000)), ("b", b"3")))
+    (('a', b'1'), ('b', b'3'))
+    """
+    joined, room = dict[str, bytes](), HEADER_BYTES
+    for name, value in first + later:
+        if name not in joined and (size := len(name) + len(value)) <= room:
+            joined[name], room = value, room - size
+    return tuple(joined.items())
 
 
 class Inputs(NamedTuple):
@@ -24,6 +40,7 @@ class Inputs(NamedTuple):
     times: Sequence[int] = ()  # milliseconds since 1970
     origin: Callable[[int], Origin] = lambda position: ("input", 0, position)
     replies: Mapping[int, Any] = {}  # by position: the token of a caller who waits for the outcome
+    headers: Mapping[int, Headers] = {}  # by position
 
 
 class Reply(NamedTuple):
@@ -51,6 +68,7 @@ class Result:
     """The outputs are (key, value) pairs. All of them and ``changes`` must be committed together."""
 
     predictions: list[Keyed] = field(default_factory=list)
+    headers: dict[int, Headers] = field(default_factory=dict)  # by place in ``predictions``
     regret: list[tuple[bytes, bytes | None]] = field(default_factory=list)
     policies: list[tuple[bytes, bytes | None]] = field(default_factory=list)
     rejected: list[tuple[bytes | None, bytes]] = field(default_factory=list)

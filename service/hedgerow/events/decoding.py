@@ -17,6 +17,7 @@ from hedgerow.events.batches import UNPACKED_BYTES, UNREAD
 from hedgerow.events.config import Limits
 from hedgerow.events.inputs import META_BYTES, MODELS, Kind
 from hedgerow.events.paging import QUICK_ACCESSES
+from hedgerow.events.refused import as_refused
 
 _Name = Annotated[str, msgspec.Meta(min_length=1, max_length=NAME_LENGTH)]
 _Number = Annotated[float, msgspec.Meta(ge=-LARGEST, le=LARGEST)]
@@ -99,6 +100,8 @@ def decode(kind: int, value: bytes | None, limits: Limits) -> tuple[Any, bool]:
     if value == UNREAD:
         detail = f"the compressed batch that ends here unpacks to over {UNPACKED_BYTES} bytes, so none of it was read"
         raise InputError(detail, "limit")
+    if refused := as_refused(value):
+        raise InputError(refused.detail, refused.reason)
     limit = "control_bytes" if kind == Kind.CONTROL else "event_bytes"
     if len(value) > getattr(limits, limit):
         raise InputError(f"the event has {len(value)} bytes, and limits.{limit} is {getattr(limits, limit)}", "limit")
@@ -147,6 +150,8 @@ def address_of(value: bytes | None) -> tuple[str | None, str | None]:
     try:
         found = _decode_address(value or b"")
     except DECLINED:
+        if refused := as_refused(value):
+            return refused.tenant, refused.id
         try:  # pydantic also reads NaN and Infinity, which Python's json module writes.
             return Event.model_validate_json(value if value and len(value) < 2**20 else b"").tenant, None
         except ValidationError:

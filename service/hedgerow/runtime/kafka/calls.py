@@ -123,7 +123,7 @@ class Calls:
             try:
                 if offset is None:
                     offset, self.following = (await self._cluster.log_range(partition)).stop, True
-                chunk = (await self._cluster.fetch({partition: offset}, 5.0, partition.topic))[partition]
+                chunk = (await self._cluster.fetch({partition: offset}, 5.0, [partition.topic]))[partition]
             except RETRIABLE:
                 await asyncio.sleep(0.25)
                 continue

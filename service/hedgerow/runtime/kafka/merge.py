@@ -12,15 +12,17 @@ everywhere, and delays no prediction but its own.
 """
 
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
+from typing import TypeVar
 
 import numpy as np
 from aiokafka.structs import TopicPartition
 
 from hedgerow.errors import StateError
-from hedgerow.events.inputs import TOPICS
+from hedgerow.events.batches import HEADER_BYTES, Headers, join_headers
+from hedgerow.events.inputs import TOPICS, Kind
 from hedgerow.jit import Ints
 from hedgerow.runtime.kafka.clocks import CLOSE, TOLERANCE, arrival_times
 from hedgerow.runtime.kafka.internals.records import KIND_HEADER, TOKEN_HEADER, Chunk, Record
@@ -28,8 +30,8 @@ from hedgerow.runtime.kafka.internals.records import KIND_HEADER, TOKEN_HEADER, 
 FRESH = 2000  # For this many milliseconds after a partition was seen to be empty, it is taken to be empty still.
 LOOKAHEAD = 64  # Records that must follow a producer's stamp before it is judged, unless the log ends first.
 
-# A buffered record's columns. TOPIC (as a kind), PARTITION and OFFSET tell where its producer put it, and POSITION
-# where it was read. Those before POSITION are also its key on the topic of forwarded records.
+# A buffered record's columns. TOPIC (see `Topics.named`), PARTITION and OFFSET tell where its producer put it, and
+# POSITION where it was read. Those before POSITION are also its key on the topic of forwarded records.
 FORMAT, KIND, TIME, TOPIC, PARTITION, OFFSET, POSITION, ORDER = range(_COLUMNS := 8)
 _KEY = np.dtype((">i8", POSITION))
 _KINDS = {name.encode(): kind for kind, name in TOPICS.items()}
@@ -38,6 +40,7 @@ FORWARDED = 4  # As the kind of a source: it holds records of every kind. As the
 _TOKEN_BYTES = 16
 _SMALL = 1 << 20  # After a chunk of fewer bytes, the next is fetched even if none of its few records is taken.
 _RANKS = 8  # ORDER is time * _RANKS + the source's kind.
+T = TypeVar("T")
 
 
 @dataclass(slots=True)
@@ -50,15 +53,25 @@ class Batch:
     """By index: the reply tokens of records for which a worker waits."""
     was_cut: bool = False
     """Whether more records were ready than it could hold."""
+    headers: dict[int, Headers] = field(default_factory=dict)
+    """By index: those that pass from a question to its prediction."""
+
+    @property
+    def ordered_until(self) -> int:
+        """The time up to which its records are in order. Those that several shards forward come as they were sent."""
+        times = self.rows[:, TIME]
+        return int(times[times < np.maximum.accumulate(times)].min(initial=2**62))
 
     def forward(self, indices: list[int]) -> list[Record]:
         """Some of the records, as they are written to another shard."""
         keys = self.rows[indices, :POSITION].astype(_KEY.base).view(f"V{_KEY.itemsize}").ravel().tolist()
         values = [self.values[index] for index in indices]
-        if not self.tokens:
+        if not (self.tokens or self.headers):
             return list(zip(keys, values, strict=True))
-        headers = [[(TOKEN_HEADER, self.tokens[index])] if index in self.tokens else [] for index in indices]
-        return [(key, value, *theirs) for key, value, theirs in zip(keys, values, headers, strict=True)]
+        headers = self.headers | {
+            index: (*self.headers.get(index, ()), (TOKEN_HEADER, token)) for index, token in self.tokens.items()
+        }
+        return [(key, value, *headers.get(at, ())) for key, value, at in zip(keys, values, indices, strict=True)]
 
 
 def report(shard: int, time: int) -> Record:
@@ -67,11 +80,24 @@ def report(shard: int, time: int) -> Record:
 
 
 class Source:
-    """The records of one partition that are fetched and not yet taken."""
+    """The records of one partition that are fetched and not yet taken.
 
-    def __init__(self, partition: TopicPartition, kind: int, offset: int, time: int) -> None:
+    `topic` is the number that stands for a foreign topic, and `passed` names the headers that pass to predictions.
+    """
+
+    def __init__(
+        self,
+        partition: TopicPartition,
+        kind: int,
+        offset: int,
+        time: int,
+        topic: int | None = None,
+        passed: Sequence[str] = (),
+    ) -> None:
         self.partition = partition
         self.kind = kind
+        self._topic, self._passed = kind if topic is None else topic, passed
+        self._headers: dict[int, Headers] = {}  # by offset
         self.end = offset
         """Where the next fetch starts."""
         self.stable_end = offset
@@ -109,8 +135,9 @@ class Source:
         if chunk.values:
             forwarded = self.kind == FORWARDED
             rows, values = self._unwrap(chunk, answered) if forwarded else self._tabulate(chunk, answered, skew)
-            tokens = chunk.headers[TOKEN_HEADER].items()
+            tokens = chunk.headers[TOKEN_HEADER].items() if chunk.kinds is None else ()
             self.tokens += ((offset, it) for offset, it in tokens if offset < self.end and len(it) == _TOKEN_BYTES)
+            self._keep_headers(chunk, rows)
             if values:
                 times = np.maximum.accumulate(rows[:, TIME]).clip(self._floor)
                 rows[:, ORDER] = times * _RANKS + self.kind
@@ -124,6 +151,19 @@ class Source:
             self.horizon = max(self.horizon, (asked + FRESH) * _RANKS)
         if self.end >= chunk.log_end and self.kind != FORWARDED:
             self._floor = max(self._floor, asked)
+
+    def stand_aside(self) -> None:
+        """Until the next chunk, let other sources go ahead. The watermark still waits, so nothing expires."""
+        self.horizon = 2**62
+
+    def _keep_headers(self, chunk: Chunk, rows: Ints) -> None:
+        kept = self._headers
+        for name in self._passed:
+            if given := chunk.headers[name]:
+                for offset in given.keys() & rows[rows[:, KIND] == int(Kind.QUESTION), POSITION].tolist():
+                    own = ((name, given[offset]),)
+                    is_simple = offset not in kept and len(name) + len(given[offset]) <= HEADER_BYTES
+                    kept[offset] = own if is_simple else join_headers(kept.get(offset, ()), own)
 
     def _tabulate(self, chunk: Chunk, answered: int, skew: int) -> tuple[Ints, list[bytes | None]]:
         count = len(chunk.values)
@@ -139,10 +179,12 @@ class Source:
                 count -= min(LOOKAHEAD, count // 2)
                 self.end = chunk.offsets[count]
         rows = np.empty((count, _COLUMNS), np.int64)
-        rows[:] = _FORMAT, self.kind, 0, self.kind, self.partition.partition, 0, 0, 0
+        rows[:] = _FORMAT, self.kind, 0, self._topic, self.partition.partition, 0, 0, 0
         rows[:, TIME] = times[:count]
         rows[:, OFFSET] = rows[:, POSITION] = np.fromiter(chunk.offsets, np.int64, count)
-        if named := chunk.headers[KIND_HEADER]:
+        if chunk.kinds is not None:  # Only the settings say what a foreign topic holds.
+            rows[:, KIND] = np.fromiter(chunk.kinds, np.int64, count)
+        elif named := chunk.headers[KIND_HEADER]:
             rows[:, KIND] = [_KINDS.get(named.get(offset, b""), self.kind) for offset in chunk.offsets[:count]]
         return rows, chunk.values[:count]
 
@@ -170,6 +212,9 @@ class Source:
         while self.tokens and self.tokens[0][0] < self.position:
             offset, token = self.tokens.popleft()
             batch.tokens[int(batch.rows[:, POSITION].searchsorted(offset))] = token
+        if kept := self._headers:
+            offsets = enumerate(batch.rows[:, POSITION].tolist())
+            batch.headers = {index: kept.pop(offset) for index, offset in offsets if offset in kept}
         return batch
 
 
@@ -238,14 +283,17 @@ class Merge:
 def _interleave(parts: list[Batch]) -> Batch:
     rows = np.concatenate([part.rows for part in parts])
     values: list[bytes | None] = []
-    tokens: dict[int, bytes] = {}
+    tokens, headers = dict[int, bytes](), dict[int, Headers]()
     for part in parts:
+        headers |= {len(values) + index: theirs for index, theirs in part.headers.items()}
         tokens |= {len(values) + index: token for index, token in part.tokens.items()}
         values += part.values
     order = rows[:, ORDER].argsort(kind="stable")
-    if tokens:
-        tokens = dict(zip(order.argsort()[list(tokens)].tolist(), tokens.values(), strict=True))
-    return Batch(rows.take(order, axis=0), _pick(values, order), tokens)
+    return Batch(rows.take(order, axis=0), _pick(values, order), _moved(tokens, order), headers=_moved(headers, order))
+
+
+def _moved(by_index: dict[int, T], order: Ints) -> dict[int, T]:
+    return by_index and dict(zip(order.argsort()[list(by_index)].tolist(), by_index.values(), strict=True))
 
 
 def _pick(values: list[bytes | None], indices: Ints) -> list[bytes | None]:

@@ -23,7 +23,7 @@ _ExtensionName = Annotated[str, Field(pattern=r"^[A-Za-z]+$")]
 _ExtensionValue = Annotated[str, Field(pattern=r"^[ -~]+$")]
 
 
-def _secret(variable: str, meaning: str) -> Any:
+def secret_field(variable: str, meaning: str) -> Any:
     """A field whose default is an environment variable. A secret made from a file often ends in a line break."""
 
     def from_environment() -> SecretStr | None:
@@ -40,7 +40,7 @@ class OAuthSettings(Settings):
 
     token_url: str | None = Field(None, description="The token server's endpoint.")
     client_id: str | None = Field(None, description="For the token server.")
-    client_secret: SecretStr | None = _secret(CLIENT_SECRET_VARIABLE, "For the token server.")
+    client_secret: SecretStr | None = secret_field(CLIENT_SECRET_VARIABLE, "For the token server.")
     scope: str | None = Field(None, description="The scopes to ask for, with spaces between them.")
     ca_file: Path | None = Field(
         None, description="Authorities to trust for the token server. By default the system's."
@@ -73,10 +73,37 @@ class OAuthSettings(Settings):
         return url.scheme == "http" and url.hostname not in _LOOPBACK
 
 
-class KafkaSecurity(Settings):
-    """TLS and SASL."""
+class Certificates(Settings):
+    """What a client of TLS needs."""
 
     model_config = ConfigDict(hide_input_in_errors=True)
+
+    ca_file: Path | None = Field(None, description="Authorities to trust, in PEM. By default the system's.")
+    cert_file: Path | None = Field(None, description="The worker's own certificate in PEM, for mutual TLS.")
+    key_file: Path | None = Field(None, description="Its private key, unless `cert_file` holds that too.")
+    key_password: SecretStr | None = secret_field(KEY_PASSWORD_VARIABLE, "For a private key that is encrypted.")
+
+    def tls(self, peer: str) -> ssl.SSLContext:
+        def key_password() -> str:  # OpenSSL asks only for an encrypted key. By itself it would prompt on the terminal.
+            if not self.key_password:
+                raise InputError(f"{self.key_file or self.cert_file} is encrypted: set ${KEY_PASSWORD_VARIABLE}")
+            return self.key_password.get_secret_value()
+
+        try:
+            context = ssl.create_default_context(cafile=self.ca_file)
+            if self.cert_file:
+                context.load_cert_chain(self.cert_file, self.key_file, key_password)
+        except OSError as error:
+            files = ", ".join(str(file) for file in (self.ca_file, self.cert_file, self.key_file) if file)
+            raise InputError(
+                f"cannot load the certificates for {peer} ({files}): {error}. They must be in PEM, and a private key "
+                "must go with its certificate and its password."
+            ) from None
+        return context
+
+
+class KafkaSecurity(Certificates):
+    """TLS and SASL."""
 
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = Field(
         "PLAINTEXT", description="As the broker's listener requires."
@@ -85,12 +112,8 @@ class KafkaSecurity(Settings):
         "PLAIN", description="For SASL."
     )
     sasl_username: str | None = Field(None, description="For PLAIN and SCRAM.")
-    sasl_password: SecretStr | None = _secret(PASSWORD_VARIABLE, "For PLAIN and SCRAM.")
+    sasl_password: SecretStr | None = secret_field(PASSWORD_VARIABLE, "For PLAIN and SCRAM.")
     oauth: OAuthSettings | None = Field(None, description="For OAUTHBEARER.")
-    ca_file: Path | None = Field(None, description="Authorities to trust, in PEM. By default the system's.")
-    cert_file: Path | None = Field(None, description="The worker's own certificate in PEM, for mutual TLS.")
-    key_file: Path | None = Field(None, description="Its private key, unless `cert_file` holds that too.")
-    key_password: SecretStr | None = _secret(KEY_PASSWORD_VARIABLE, "For a private key that is encrypted.")
 
     @model_validator(mode="after")
     def _is_as_secure_as_it_looks(self) -> Self:
@@ -125,27 +148,9 @@ class KafkaSecurity(Settings):
 
         return {
             "security_protocol": self.security_protocol,
-            "ssl_context": self._tls() if "SSL" in self.security_protocol else None,
+            "ssl_context": self.tls("Kafka") if "SSL" in self.security_protocol else None,
             "sasl_mechanism": self.sasl_mechanism if "SASL" in self.security_protocol else "PLAIN",
             "sasl_plain_username": self.sasl_username,
             "sasl_plain_password": self.sasl_password.get_secret_value() if self.sasl_password else None,
             "sasl_oauth_token_provider": TokenProvider(self.oauth) if self.oauth else None,
         }
-
-    def _tls(self) -> ssl.SSLContext:
-        def key_password() -> str:  # OpenSSL asks only for an encrypted key. By itself it would prompt on the terminal.
-            if not self.key_password:
-                raise InputError(f"{self.key_file or self.cert_file} is encrypted: set ${KEY_PASSWORD_VARIABLE}")
-            return self.key_password.get_secret_value()
-
-        try:
-            context = ssl.create_default_context(cafile=self.ca_file)
-            if self.cert_file:
-                context.load_cert_chain(self.cert_file, self.key_file, key_password)
-        except OSError as error:
-            files = ", ".join(str(file) for file in (self.ca_file, self.cert_file, self.key_file) if file)
-            raise InputError(
-                f"cannot load the certificates for Kafka ({files}): {error}. They must be in PEM, and a private key "
-                "must go with its certificate and its password."
-            ) from None
-        return context

@@ -19,11 +19,13 @@ from hedgerow.runtime.backend import PUBLISH_EVERY, Observer, Stats, publishing_
 from hedgerow.runtime.kafka.batching import MOST_INPUT_BYTES, BatchLimit
 from hedgerow.runtime.kafka.clocks import TOLERANCE
 from hedgerow.runtime.kafka.fetcher import LONG_WAIT, Fetcher
+from hedgerow.runtime.kafka.formats.registry import RegistryAway
 from hedgerow.runtime.kafka.internals.errors import RETRIABLE, StartOver, describe
 from hedgerow.runtime.kafka.merge import FORWARDED, Batch, Merge, Source, report
+from hedgerow.runtime.kafka.settings import OUTPUTS
 from hedgerow.runtime.kafka.step import Step
 from hedgerow.runtime.kafka.table import TablePartition
-from hedgerow.runtime.kafka.topics import OUTPUTS, Topics, shard_of
+from hedgerow.runtime.kafka.topics import Topics, number_of, shard_of
 from hedgerow.runtime.kafka.transaction import Transaction
 from hedgerow.runtime.queries import Query, Reader
 
@@ -113,7 +115,7 @@ class Shard:
             damaged, pause = False, 0.0
             try:
                 await self._serve()
-            except RETRIABLE as error:
+            except (*RETRIABLE, RegistryAway) as error:
                 self._last_failure, code = describe(error), getattr(error, "name", None)
                 if self._fetcher or time.monotonic() > quiet_until:  # An outage is not news each time.
                     log.warning("shard %d starts over from its last commit: %s", self.number, self._last_failure)
@@ -149,6 +151,7 @@ class Shard:
         shared, topics, began = self._shared, self._topics, time.monotonic()
         await topics.cluster.refresh(since=began - RETRY_AFTER)
         self._check_topics()
+        await topics.predictions.register()
         await self._state.open(lambda left: shared.stats.restoring.update({self.number: left}))
         shared.stats.restoring.pop(self.number, None)
         position = self._state.position
@@ -205,7 +208,10 @@ class Shard:
         if publish:
             self._find_sources()
         transaction, written = self._begin(batch, publish), producer.bytes_written
-        times, may_hold = (self._watermark(), self._present()), began < self._offsets_at + _HOLD_OFFSETS
+        # The engine applies deadlines between events, so a later event must not end a wait for one that is behind it.
+        until = batch.ordered_until
+        times = min(self._watermark(), until), min(self._present(), until)
+        may_hold = began < self._offsets_at + _HOLD_OFFSETS
         step = Step(self.number, self._engine, *times, publish, transaction, batch, self._topics, may_hold)
         async with self._committing:
             try:
@@ -234,7 +240,8 @@ class Shard:
     def _begin(self, batch: Batch, publish: bool) -> Transaction:
         """A transaction with the shard's own part: how far it has read, and now and then a report of its progress."""
         merge, position, transaction = self._merge, self._state.position, self._state.begin()
-        position.sources = [(topic, number, it.position, it.time) for (topic, number), it in merge.sources.items()]
+        position.sources = [it for it in position.sources if it[:2] not in merge.sources]  # of inputs that have gone
+        position.sources += [(topic, number, it.position, it.time) for (topic, number), it in merge.sources.items()]
         position.peers = dict(merge.peers)
         transaction.needed = bool(batch.values) or (publish and self._offsets_owed)
         if publish:
@@ -250,10 +257,13 @@ class Shard:
         return min(self._merge.watermark, self._sources_known_at)
 
     def _present(self) -> int:
-        """The watermark is seconds old. While all shards keep up, waiting for advice goes by this one's own inputs."""
+        """The watermark is seconds old. While all shards keep up, waiting for advice goes by this one's own inputs.
+
+        That will not do for foreign topics: as a rule their advice comes by way of other shards, which may lag.
+        """
         merge, watermark = self._merge, self._watermark()
         keeping_up = self._clock.now() - watermark < 1000 * (_KEEPING_UP + self._report_every)
-        if not keeping_up or merge.held or merge.unfetched:
+        if not keeping_up or (merge.peers and self._topics.has_foreign_questions) or merge.held or merge.unfetched:
             return watermark
         return max(watermark, min(merge.progress, self._clock.now()) - _FORWARDING)
 
@@ -271,6 +281,8 @@ class Shard:
         if self._damage:
             raise self._damage
         self._check_topics()
+        if gone := self._topics.missing_inputs.intersection(topic for topic, _ in self._merge.sources):
+            raise StartOver(f"{min(gone)} was deleted")
         if self._merge.latest > self._clock.now() + 2 * TOLERANCE:
             raise StartOver("the time has gone back")
 
@@ -303,7 +315,9 @@ class Shard:
         saved = {TopicPartition(topic, number): rest for topic, number, *rest in self._state.position.sources}
         kinds = topics.inputs(self.number) | {topics.partition("forwarded", self.number): FORWARDED}
         for partition in sorted(kinds.keys() - sources.keys()):
-            sources[partition] = Source(partition, kinds[partition], *saved.get(partition, (0, 0)))
+            offset, at = saved.get(partition, (0, 0))
+            topic = number_of(partition.topic) if partition.topic in topics.foreign else None
+            sources[partition] = Source(partition, kinds[partition], offset, at, topic, topics.passed_headers)
         self._sources_known_at = self._clock.at(topics.cluster.refreshed)
 
     def _route(self, tenant: str) -> int | None:

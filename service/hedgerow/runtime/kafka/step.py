@@ -4,6 +4,7 @@ import asyncio
 import base64
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -11,10 +12,10 @@ from typing import Any
 import msgspec
 
 from hedgerow.engine.core import Engine
-from hedgerow.events.batches import Inputs, Origin, Reply, Result
+from hedgerow.events.batches import HEADER_BYTES, Inputs, Origin, Reply, Result
 from hedgerow.events.decoding import address_of
-from hedgerow.events.inputs import TOPICS
 from hedgerow.events.outputs import Rejection
+from hedgerow.runtime.kafka.internals.records import Record
 from hedgerow.runtime.kafka.merge import KIND, OFFSET, PARTITION, TIME, TOPIC, Batch
 from hedgerow.runtime.kafka.topics import Topics
 from hedgerow.runtime.kafka.transaction import Transaction
@@ -47,20 +48,27 @@ class Step:
     def __post_init__(self) -> None:
         rows = self.batch.rows
         origin = partial(_origin, self.topics, self.batch)  # A method would make a cycle, and keep large results alive.
-        self.inputs = Inputs(
-            rows[:, KIND].tolist(), self.batch.values, rows[:, TIME].tolist(), origin, self.batch.tokens
-        )
+        kinds, times = rows[:, KIND].tolist(), rows[:, TIME].tolist()
+        self.inputs = Inputs(kinds, self.batch.values, times, origin, self.batch.tokens, self.batch.headers)
 
     def forward(self, result: Result) -> None:
         """Send the events of other shards' tenants on to them. One that is too large joins the rejections."""
         by_shard, values, limit = defaultdict(list), self.batch.values, self.topics.value_bytes("forwarded")
+        headers = self.batch.headers
         for index, _, shard in result.forwards:
-            if len(values[index] or b"") <= limit:
+            if len(values[index] or b"") <= (limit - HEADER_BYTES if index in headers else limit):
                 by_shard[shard].append(index)
             else:
                 self._reject_unforwarded(index, limit, result)
         for shard, indices in by_shard.items():
             self.transaction.send("forwarded", self.batch.forward(indices), shard)
+
+    def predictions(self, result: Result) -> Sequence[Record]:
+        """The predictions in their topic's format, each with the headers of its question."""
+        records, headers = self.topics.predictions.write(result.predictions), result.headers
+        if not headers:
+            return records
+        return [(key, value, *headers.get(place, ())) for place, (key, value) in enumerate(records)]
 
     async def commit(self) -> None:
         self.cpu_seconds = time.thread_time() - self._cpu_at_start
@@ -115,4 +123,4 @@ class Step:
 
 def _origin(topics: Topics, batch: Batch, index: int) -> Origin:
     row = batch.rows[index].tolist()
-    return topics.name(TOPICS[row[TOPIC]]), row[PARTITION], row[OFFSET]
+    return topics.named(row[TOPIC]), row[PARTITION], row[OFFSET]

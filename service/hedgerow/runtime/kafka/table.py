@@ -19,6 +19,7 @@ from hedgerow.engine.storage.store import FORMAT_KEY, check_format
 from hedgerow.errors import DamagedStateError, StateError
 from hedgerow.events.batches import UNREAD
 from hedgerow.runtime.kafka.clocks import TOLERANCE
+from hedgerow.runtime.kafka.foreign.starts import take_up_inputs
 from hedgerow.runtime.kafka.internals.records import Chunk
 from hedgerow.runtime.kafka.internals.transactions import TransactionalProducer
 from hedgerow.runtime.kafka.merge import report
@@ -48,6 +49,8 @@ class Position(msgspec.Struct):
     """The last progress report of each other shard."""
     topic_ids: dict[str, bytes] = {}
     """Of the topics to which the offsets belong."""
+    inputs: dict[str, int] = {}
+    """The foreign topics that it has met: 0 for each that it reads, and for another when that left the settings."""
 
 
 class _Checkpoint(msgspec.Struct):
@@ -144,6 +147,7 @@ class TablePartition:
         if self.from_scratch and 1000 * (time.monotonic() - began) > tombstones_last:
             await self._drop_deleted(offsets, progress)
         self._resume(latest or Position(os.urandom(16), self._topics.shards))
+        await take_up_inputs(self.position, self._topics, self._shard, is_new=latest is None)
         transaction = await self._first_commit()
         age = self._cluster.clock.now() - checkpoint.time  # Only now are the brokers' clocks known.
         if not self.from_scratch and not -TOLERANCE <= age <= tombstones_last:
@@ -173,7 +177,7 @@ class TablePartition:
         partition, offset = self._changelog, offsets.start
         while offset < offsets.stop:
             progress(offsets.stop - offset)
-            chunk = (await self._cluster.fetch({partition: offset}, 0.1, partition.topic))[partition]
+            chunk = (await self._cluster.fetch({partition: offset}, 0.1, [partition.topic]))[partition]
             if chunk is None:
                 raise _Unusable("the changelog was cut short while it was read")
             if UNREAD in chunk.values:
@@ -212,7 +216,7 @@ class TablePartition:
         position.sources = [
             (name, p, 0 if name in recreated else offset, at) for name, p, offset, at in position.sources
         ]
-        position.topic_ids, self.position = ids, position
+        position.topic_ids, self.position = position.topic_ids | ids, position
         self._cluster.clock.recall(max((at for *_, at in position.sources), default=0))
 
     async def _first_commit(self) -> Transaction:

@@ -10,26 +10,28 @@ from functools import lru_cache
 from aiokafka.errors import UnknownTopicOrPartitionError
 from aiokafka.partitioner import murmur2
 from aiokafka.structs import TopicPartition
+from xxhash import xxh3_64_intdigest
 
 from hedgerow.errors import HedgerowError
 from hedgerow.events.config import Limits
 from hedgerow.events.inputs import TOPICS
 from hedgerow.runtime.kafka.admin import Admin
+from hedgerow.runtime.kafka.foreign.reader import TopicReader
+from hedgerow.runtime.kafka.formats.predictions import PredictionWriter
+from hedgerow.runtime.kafka.formats.registry import Registry
 from hedgerow.runtime.kafka.internals.cluster import Cluster
 from hedgerow.runtime.kafka.internals.errors import RETRIABLE, RefusedError, describe
 from hedgerow.runtime.kafka.internals.records import BATCH_BYTES
-from hedgerow.runtime.kafka.settings import KafkaSettings
+from hedgerow.runtime.kafka.settings import OUTPUTS, STREAMS, KafkaSettings
 
 log = logging.getLogger(__name__)
 
 DEFAULT_PARTITIONS = 4
-OUTPUTS = ("predictions", "regret", "policies", "rejected")
 RECREATE_AFTER = 3.0  # Seconds. Whoever deleted a topic may be about to create it again, with settings of their own.
 _HOUR = 3_600_000
 _MANAGED_BYTES = (8 << 20, 2 << 20)  # What managed services commonly allow for max.message.bytes.
 _ENVELOPE = 2048  # Room beside a record's value, for its key, its headers and the batch's own header.
 _COMPACTED = ("regret", "policies", "changelog")
-_STREAMS = ("changelog", *TOPICS.values(), *OUTPUTS, "forwarded", "calls")
 # Only closed segments are compacted or deleted. These bound the time to restore, and how long a deleted tenant lingers.
 _TUNING: dict[str, dict[str, int]] = {
     **{
@@ -50,17 +52,31 @@ def shard_of(tenant: str, shards: int) -> int:
     return (murmur2(tenant.encode()) & 0x7FFFFFFF) % shards
 
 
+def number_of(topic: str) -> int:
+    """What stands for a foreign topic's name in a record's origin. It is the same on every worker, and is no kind."""
+    return xxh3_64_intdigest(topic.encode()) >> 2 | 1 << 62
+
+
 def _cleanup_policy(stream: str) -> str:
     return "compact" if stream in _COMPACTED else "delete"
 
 
 class Topics:
-    """One service's topics. Shard p owns partition p of the changelog, and input partitions p, p + shards, ..."""
+    """One service's topics. Shard p owns partition p of the changelog, and input partitions p, p + shards, ...
+
+    A *stream* is one of its own topics. A *foreign* topic is only read: it is never created, checked or changed.
+    """
 
     def __init__(self, bootstrap: str, settings: KafkaSettings, limits: Limits) -> None:
         self.prefix, self._settings = settings.prefix, settings
         self._largest_event = max(limits.control_bytes, limits.event_bytes)
-        self.cluster = Cluster(bootstrap, settings.connection(), [self.name(stream) for stream in _STREAMS])
+        registry = Registry(settings.registry) if settings.registry else None
+        self.foreign = {topic: TopicReader(inputs, registry) for topic, inputs in settings.inputs_by_topic().items()}
+        self.predictions = PredictionWriter(settings.outputs.predictions_format, self.name("predictions"), registry)
+        self.passed_headers = settings.headers
+        self.has_foreign_questions = any(it.kind == "questions" for it in settings.inputs)
+        self._names = {kind: self.name(it) for kind, it in TOPICS.items()} | {number_of(it): it for it in self.foreign}
+        self.cluster = Cluster(bootstrap, settings.connection(), [*map(self.name, STREAMS), *self.foreign])
         self.admin = Admin(self.cluster)
         self.shards = 0
         self.tombstone_life: float = 24 * _HOUR
@@ -74,7 +90,16 @@ class Topics:
         self._complete_at = time.monotonic()
 
     def name(self, stream: str) -> str:
-        return f"{self.prefix}.{stream}"
+        return self._settings.topic(stream)
+
+    def named(self, number: int) -> str:
+        """The input topic for which a number stands: a kind of event, or `number_of` a foreign topic."""
+        return self._names.get(number, "an input that this worker's settings lack")
+
+    @property
+    def missing_inputs(self) -> set[str]:
+        """The foreign topics that do not exist. They are taken to be empty."""
+        return self.cluster.missing & self.foreign.keys()
 
     def count(self, stream: str) -> int:
         """A topic's number of partitions, or 0 if it has never been seen."""
@@ -87,15 +112,18 @@ class Topics:
 
     def inputs(self, shard: int) -> dict[TopicPartition, int]:
         """The partitions that a shard reads, each with the kind of its events."""
+        kinds = {self.name(stream): kind for kind, stream in TOPICS.items()}
+        kinds |= {name: it.settings.event_kind for name, it in self.foreign.items() if name not in self.cluster.missing}
         return {
-            TopicPartition(self.name(stream), partition): kind
-            for kind, stream in TOPICS.items()
-            for partition in range(shard, self.count(stream), self.shards)
+            TopicPartition(name, partition): kind
+            for name, kind in kinds.items()
+            for partition in range(shard, len(self.cluster.topics[name].leaders), self.shards)
         }
 
     def ids(self) -> dict[str, bytes]:
         """The id of each topic in which a shard has a position, as far as the brokers give ids."""
-        names = map(self.name, (*TOPICS.values(), "forwarded", "changelog"))
+        names = [*map(self.name, (*TOPICS.values(), "forwarded", "changelog"))]
+        names += self.foreign.keys() & self.cluster.topics.keys()
         return {name: id for name in names if (id := self.cluster.topics[name].id)}
 
     def value_bytes(self, *streams: str) -> int:
@@ -119,7 +147,7 @@ class Topics:
 
     async def maintain(self) -> None:
         """Create again the topics that were deleted, and read the configuration of those that may have changed."""
-        missing = self.cluster.missing
+        missing = self.cluster.missing - self.missing_inputs
         if not missing:
             self._complete_at, self.absence = time.monotonic(), None
             if self.faults or self._inspected != [topic.id for topic in self.cluster.topics.values()]:
@@ -150,7 +178,7 @@ class Topics:
             await self._require("changelog")
         self.shards = min(self.count("changelog"), settings.partitions or self.count("changelog"))
         await self._create_missing()
-        await self._require(*_STREAMS)
+        await self._require(*STREAMS)
         # Partitions can be added to a topic, but tenants stay where they are: workers note the count with offsets.
         noted = await self.admin.group_offset(self.prefix, TopicPartition(self.name("forwarded"), 0))
         if noted and noted.metadata.isdigit():
@@ -170,7 +198,7 @@ class Topics:
             raise UnknownTopicOrPartitionError(f"{', '.join(sorted(unseen))} has not appeared")
 
     async def _create_missing(self) -> None:
-        for stream in _STREAMS:
+        for stream in STREAMS:
             if self.name(stream) in self.cluster.missing:
                 await self._create(stream, 1 if stream == "calls" else self.count(stream) or self.shards)
 
@@ -202,8 +230,8 @@ class Topics:
 
     async def _inspect(self) -> None:
         ids = [topic.id for topic in self.cluster.topics.values()]
-        by_name = await self.admin.topic_configs(map(self.name, _STREAMS))
-        configs = {stream: by_name[self.name(stream)] for stream in _STREAMS}
+        by_name = await self.admin.topic_configs(map(self.name, STREAMS))
+        configs = {stream: by_name[self.name(stream)] for stream in STREAMS}
         self._message_bytes = {name: int(it.get("max.message.bytes", BATCH_BYTES)) for name, it in configs.items()}
         life = int(configs["changelog"].get("delete.retention.ms", 24 * _HOUR))
         self.tombstone_life = math.inf if life < 0 else life  # Redpanda's way of saying that it keeps them.

@@ -66,6 +66,8 @@ class KafkaWorker:
             return "the worker is stopping" if self._closing else "the worker has not joined its consumer group yet"
         if self._topics.absence:
             return self._topics.absence
+        if missing := self._topics.missing_inputs:
+            return f"{', '.join(sorted(missing))} does not exist: create it, or remove it from kafka.inputs"
         if stalled := self._stalled(STALLED_AFTER):
             more = f" ({len(stalled) - 1} more shards are held up too)" if len(stalled) > 1 else ""
             quota = (

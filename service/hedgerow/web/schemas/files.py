@@ -6,6 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from hedgerow.events.settings import Snapshot, TenantSettings
+from hedgerow.runtime.kafka.formats import definitions
 from hedgerow.web.schemas import asyncapi, openapi
 from hedgerow.web.schemas.models import standalone
 
@@ -14,7 +15,10 @@ def contents() -> dict[str, str]:
     models: dict[str, type[BaseModel]] = {**asyncapi.STREAMS, "settings": TenantSettings, "snapshot": Snapshot}
     documents = {f"{name}.schema.json": standalone(model) for name, model in models.items()}
     documents |= {"asyncapi.json": asyncapi.document(), "openapi.json": openapi.document()}
-    return {name: json.dumps(document, indent=2) + "\n" for name, document in documents.items()}
+    texts = {name: json.dumps(document, indent=2) + "\n" for name, document in documents.items()}
+    for stream in definitions.MODELS:
+        texts |= {f"{stream}.avsc": definitions.avro(stream), f"{stream}.proto": definitions.protobuf(stream)}
+    return texts
 
 
 def write(folder: Path) -> None:

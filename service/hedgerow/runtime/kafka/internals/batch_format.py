@@ -5,7 +5,7 @@ header's name, which brokers do not. So batches are unpacked here, and odd ones 
 """
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from io import BytesIO
 from typing import Any, NamedTuple
 
@@ -84,8 +84,11 @@ def split_batches(data: bytes) -> Iterator[tuple[Header, bytes]]:
         yield header, batch
 
 
-def unpack(header: Header, batch: bytes) -> tuple[list[Any], int]:
-    """A batch's records, and their size in bytes. One that is too large or ill-formed raises any kind of error."""
+def unpack(header: Header, batch: bytes, names: Container[str]) -> tuple[list[Any], int]:
+    """A batch's records with at least the headers of these names, and their size in bytes.
+
+    One that is too large or ill-formed raises any kind of error.
+    """
     if not 0 <= header.record_count <= min(header.last_offset_delta + 1, _MOST_RECORDS):
         raise ValueError("too many records")
     plain = memoryview(batch)[_HEADER.size :]
@@ -100,7 +103,8 @@ def unpack(header: Header, batch: bytes) -> tuple[list[Any], int]:
         except UnicodeDecodeError:
             pass
     data = BytesIO(plain)
-    return [_parse_record(header, BytesIO(_bytes(data) or b"")) for _ in range(header.record_count)], len(plain)
+    records = [_parse_record(header, BytesIO(_bytes(data) or b""), names) for _ in range(header.record_count)]
+    return records, len(plain)
 
 
 def _decompress(codec: int, packed: memoryview) -> memoryview:
@@ -125,13 +129,13 @@ def _snappy_blocks(packed: memoryview) -> Iterator[memoryview]:
         start = end
 
 
-def _parse_record(header: Header, data: BytesIO) -> _Record:
+def _parse_record(header: Header, data: BytesIO, wanted: Container[str]) -> _Record:
     data.read(1)  # attributes
     timestamp, offset = header.first_timestamp + _number(data), header.base_offset + _number(data)
     key, value, count = _bytes(data), _bytes(data), _number(data)
     names = range(count if count <= _MOST_HEADERS else 0)
     headers = [((_bytes(data) or b"").decode(errors="replace"), _bytes(data)) for _ in names]
-    ours = [(name, text) for name, text in headers if name.startswith("hedgerow-")]
+    ours = [(name, text) for name, text in headers if name in wanted]
     return _Record(offset, timestamp if 0 < timestamp < 2**62 else 0, key, value, ours)
 
 

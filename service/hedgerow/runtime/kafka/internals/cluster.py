@@ -6,7 +6,7 @@ import math
 import re
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any, TypeVar
 
 from aiokafka import errors
@@ -149,11 +149,12 @@ class Cluster:
         return range(*ends)
 
     async def fetch(
-        self, starts: Mapping[TopicPartition, int], wait: float, keyed: str = ""
+        self, starts: Mapping[TopicPartition, int], wait: float, keyed: Container[str] = (), headers: Iterable[str] = ()
     ) -> dict[TopicPartition, Chunk | None]:
         """Read committed records of partitions that have one leader, waiting up to `wait` seconds for any.
 
-        Keys are read for the topic `keyed` only. None stands for an offset that is outside the log.
+        Keys are read for the topics in `keyed` only, and of the headers only Hedgerow's own and those named. None
+        stands for an offset that is outside the log.
         """
         topics = by_topic((it.topic, (it.partition, start, FETCH_BYTES)) for it, start in starts.items())
         request = FetchRequest(int(wait * 1000), 1, 8 * FETCH_BYTES, _READ_COMMITTED, topics)
@@ -170,7 +171,7 @@ class Cluster:
                     chunks[partition] = None
                     continue
                 check(code, f"a fetch from partition {number} of {topic}", topic=f"Read on the topic {topic}")
-                chunk = read_chunk(data or b"", starts[partition], aborted or (), keys=topic == keyed)
+                chunk = read_chunk(data or b"", starts[partition], aborted or (), keys=topic in keyed, headers=headers)
                 chunk.stable_end, chunk.log_end, chunks[partition] = stable_end, log_end, chunk
         return chunks
 

@@ -38,14 +38,19 @@ class Chunk:
     keys: list[bytes] = field(default_factory=list)
     values: list[bytes | None] = field(default_factory=list)
     headers: dict[str, dict[int, bytes]] = field(default_factory=lambda: {TOKEN_HEADER: {}, KIND_HEADER: {}})
-    """The values of Hedgerow's own headers, by offset."""
+    """The values of Hedgerow's own headers, and of any others that were asked for, by offset."""
     client_clock: bool = False
     """Whether some of the times are the producer's rather than the broker's."""
+    kinds: list[int] | None = None
+    """The kind of each value, once a foreign topic's records have been turned into events."""
 
 
-def read_chunk(data: bytes, start: int, aborted: Iterable[tuple[int, int]], *, keys: bool) -> Chunk:
+def read_chunk(
+    data: bytes, start: int, aborted: Iterable[tuple[int, int]], *, keys: bool, headers: Iterable[str] = ()
+) -> Chunk:
     """Decode a fetched partition. `aborted` lists the producer and first offset of each aborted transaction in it."""
     chunk = Chunk(start, start)
+    chunk.headers |= {name: {} for name in headers}
     coming = sorted(aborted, key=lambda transaction: -transaction[1])
     aborting: set[int] = set()
     for header, batch in split_batches(data):
@@ -68,7 +73,7 @@ def read_chunk(data: bytes, start: int, aborted: Iterable[tuple[int, int]], *, k
 def _read(chunk: Chunk, header: Header, batch: bytes) -> list[Any] | None:
     """None if the batch is too large or ill-formed. Its checksum is right, so fetching it again would not help."""
     try:
-        records, size = unpack(header, batch)
+        records, size = unpack(header, batch, chunk.headers)
     except Exception:
         return None
     chunk.size += size + _RECORD_BYTES * len(records)

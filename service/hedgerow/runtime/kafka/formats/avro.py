@@ -1,0 +1,44 @@
+"""Records in Avro. Each is read with the schema that wrote it, so a field is found by its name in any version."""
+
+import json
+from collections.abc import Mapping, Sequence
+from io import BytesIO
+from typing import Any
+
+from fastavro import parse_schema, schemaless_reader, schemaless_writer
+
+from hedgerow.errors import InputError
+from hedgerow.runtime.kafka.formats.columns import Columns, Selection, walk
+
+
+class Avro:
+    """`references` are the schemas that this one names, by name, each after those that it names in turn."""
+
+    def __init__(self, schema: str, references: Mapping[str, str]) -> None:
+        named: dict[str, Any] = {}
+        for text in references.values():
+            parse_schema(json.loads(text), named)
+        self._schema = parse_schema(json.loads(schema), named)
+        # fastavro keeps the definitions with a record only, so any other type is read as a record's one field.
+        self._is_record = isinstance(self._schema, dict) and self._schema["type"] == "record"
+        if not self._is_record:
+            fields = [{"name": "value", "type": json.loads(schema)}]
+            self._schema = parse_schema({"type": "record", "name": "hedgerow.Whole", "fields": fields}, named)
+
+    def read(self, payloads: Sequence[bytes], selection: Selection) -> Columns:
+        records = list(map(self._decode, payloads))
+        return walk(records if self._is_record else walk(records, [("value",)])["value",], selection.paths)
+
+    def write(self, record: dict[str, Any]) -> bytes:
+        schemaless_writer(data := BytesIO(), self._schema, record)
+        return data.getvalue()
+
+    def _decode(self, payload: bytes) -> Any:
+        data = BytesIO(payload)
+        try:
+            record = schemaless_reader(data, self._schema)
+        except Exception as error:  # fastavro raises whatever a wrong byte leads to.
+            return InputError(f"it does not fit its Avro schema ({type(error).__name__})", "malformed")
+        if data.tell() < len(payload):
+            return InputError("it is longer than its Avro schema allows, so its schema id is wrong", "malformed")
+        return record

@@ -2,14 +2,13 @@
 
 import ssl
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
-from datetime import date
 from typing import Any, Self
 
 import msgspec
 
 from hedgerow.client.blocking import Blocking, iterates, waits
 from hedgerow.client.transport import Transport
-from hedgerow.client.writing import AnyEvent, Id, encode, event, names, new_id, repeatable
+from hedgerow.client.writing import AnyEvent, Id, StreamClient, encode, event, names, new_id, repeatable
 from hedgerow.errors import InputError
 from hedgerow.events.decoding import DECLINED
 from hedgerow.events.inputs import TOPICS, Kind
@@ -40,7 +39,7 @@ class ConflictError(InputError):
         self.prediction = prediction
 
 
-class AsyncClient:
+class AsyncClient(StreamClient[Prediction | Receipt, Receipt, PolicyRecord]):
     """Every call is safe to repeat, and is repeated for ``patience`` seconds while the service is away or busy.
 
     After that it raises ``UnavailableError``. A refusal raises ``InputError``, whose ``reason`` is a stable code.
@@ -66,63 +65,6 @@ class AsyncClient:
 
     async def close(self) -> None:
         await self._transport.close()
-
-    async def ask(
-        self,
-        tenant: str,
-        id: Id | None = None,
-        advice: Mapping[str, Any] | None = None,
-        *,
-        features: Mapping[str, float | str] | None = None,
-        instance: str | float | None = None,
-        weight: float | None = None,
-        meta: Any = None,
-        series: Id | None = None,
-        horizon: int | None = None,
-        target_time: date | str | float | None = None,
-    ) -> Prediction | Receipt:
-        """Answer a question. A repeat gets its first answer, and one with other advice raises ``ConflictError``.
-
-        Only a tenant with the setting ``experts`` gives a ``Receipt``: the question waits for other experts' advice.
-        """
-        given = {"features": features, "instance": instance, "weight": weight, "meta": meta}
-        given |= {"series": series, "horizon": horizon, "target_time": target_time}
-        return _answer(await self._call("POST", "v1/questions", event(tenant=tenant, id=id, advice=advice, **given)))
-
-    async def label(
-        self,
-        tenant: str,
-        id: Id | None = None,
-        label: float | str | None = None,
-        *,
-        losses: Mapping[str, float] | None = None,
-        loss: float | None = None,
-        reward: float | None = None,
-        action: str | int | None = None,
-        propensity: float | None = None,
-        revision: int | None = None,
-        series: Id | None = None,
-        target_time: date | str | float | None = None,
-    ) -> Receipt:
-        """Tell the truth about a question, or about all those with this ``series`` and ``target_time``."""
-        about = {"id": id, "series": series, "target_time": target_time}
-        chosen = {"loss": loss, "reward": reward, "action": action, "propensity": propensity}
-        told = event(tenant=tenant, **about, label=label, losses=losses, revision=revision, **chosen)
-        return Receipt.model_validate(await self._call("POST", "v1/labels", told))
-
-    async def access(
-        self,
-        tenant: str,
-        pages: Iterable[int | str],
-        id: Id | None = None,
-        *,
-        sizes: Iterable[int] | None = None,
-        access_time: float | str | None = None,
-    ) -> PolicyRecord:
-        """Report page accesses, and get the replacement policy to use now."""
-        id = new_id() if id is None else id
-        batch = event(tenant=tenant, id=id, pages=pages, sizes=sizes, access_time=access_time)
-        return PolicyRecord.model_validate(await self._call("POST", "v1/accesses", batch))
 
     async def ask_many(self, questions: Iterable[AnyEvent]) -> list[Prediction | Receipt | Refusal]:
         """One result for each question, in order."""
@@ -232,6 +174,12 @@ class AsyncClient:
 
     async def delete(self, tenant: str) -> None:
         await self._control("DELETE", tenant)
+
+    async def _write(self, kind: Kind, **fields: Any) -> Any:
+        reply = await self._call("POST", f"v1/{TOPICS[kind]}", event(**fields))
+        if kind == Kind.QUESTION:
+            return _answer(reply)
+        return (Receipt if kind == Kind.LABEL else PolicyRecord).model_validate(reply)
 
     async def _call(self, method: str, path: str, body: bytes | None = None, **query: str | int) -> Any:
         return _accepted(*await self._transport.call(method, path, body, query))

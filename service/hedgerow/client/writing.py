@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from datetime import date
-from typing import Any
+from typing import Any, Generic, TypeVar
 from uuid import uuid4
 
 import msgspec
@@ -17,6 +17,9 @@ from hedgerow.events.settings import Snapshot
 
 AnyEvent = bytes | Mapping[str, Any] | BaseModel
 Id = str | int
+Answered = TypeVar("Answered")
+Labelled = TypeVar("Labelled")
+Accessed = TypeVar("Accessed")
 
 
 def encode(value: Any) -> bytes:
@@ -74,12 +77,12 @@ def repeatable(kind: int, given: AnyEvent) -> bytes:
     return value if bytes(fields.get("id", b"null")) != b"null" else msgspec.json.encode(fields | {"id": new_id()})
 
 
-class EventWriter(ABC):
-    """A method for each kind of event, for writers that get no reply. The results come on the output topics."""
+class StreamClient(ABC, Generic[Answered, Labelled, Accessed]):
+    """The questions, labels and accesses of every client. The type's parameters are what these three return."""
 
     @abstractmethod
-    async def send(self, kind: int, events: Iterable[AnyEvent]) -> None:
-        """Write any number of events of one ``Kind``. Each tenant's stay in order."""
+    async def _write(self, kind: Kind, **fields: Any) -> Any:
+        """Send one event."""
 
     async def ask(
         self,
@@ -94,11 +97,15 @@ class EventWriter(ABC):
         series: Id | None = None,
         horizon: int | None = None,
         target_time: date | str | float | None = None,
-    ) -> None:
-        """Write a question. Its answer comes in ``predictions``."""
+    ) -> Answered:
+        """Ask a question. Over Kafka, its answer comes in ``predictions``.
+
+        Over HTTP, a repeat gets its first answer, and one with other advice raises ``ConflictError``. Only a tenant
+        with the setting ``experts`` gives a ``Receipt``: the question waits for other experts' advice.
+        """
         given = {"features": features, "instance": instance, "weight": weight, "meta": meta}
         given |= {"series": series, "horizon": horizon, "target_time": target_time}
-        await self._write(Kind.QUESTION, tenant=tenant, id=id, advice=advice, **given)
+        return await self._write(Kind.QUESTION, tenant=tenant, id=id, advice=advice, **given)
 
     async def label(
         self,
@@ -114,11 +121,13 @@ class EventWriter(ABC):
         revision: int | None = None,
         series: Id | None = None,
         target_time: date | str | float | None = None,
-    ) -> None:
+    ) -> Labelled:
         """Tell the truth about a question, or about all those with this ``series`` and ``target_time``."""
         about = {"id": id, "series": series, "target_time": target_time}
         chosen = {"loss": loss, "reward": reward, "action": action, "propensity": propensity}
-        await self._write(Kind.LABEL, tenant=tenant, **about, label=label, losses=losses, revision=revision, **chosen)
+        return await self._write(
+            Kind.LABEL, tenant=tenant, **about, label=label, losses=losses, revision=revision, **chosen
+        )
 
     async def access(
         self,
@@ -128,10 +137,18 @@ class EventWriter(ABC):
         *,
         sizes: Iterable[int] | None = None,
         access_time: float | str | None = None,
-    ) -> None:
-        """Report page accesses. The replacement policy to use comes in ``policies``."""
+    ) -> Accessed:
+        """Report page accesses. The replacement policy to use is returned over HTTP, and is in Kafka's ``policies``."""
         id = new_id() if id is None else id
-        await self._write(Kind.ACCESSES, tenant=tenant, id=id, pages=pages, sizes=sizes, access_time=access_time)
+        return await self._write(Kind.ACCESSES, tenant=tenant, id=id, pages=pages, sizes=sizes, access_time=access_time)
+
+
+class EventWriter(StreamClient[None, None, None]):
+    """A method for each kind of event, for writers that get no reply. The results come on the output topics."""
+
+    @abstractmethod
+    async def send(self, kind: int, events: Iterable[AnyEvent]) -> None:
+        """Write any number of events of one ``Kind``. Each tenant's stay in order."""
 
     async def configure(self, tenant: str, /, *, force: bool = False, **settings: Any) -> None:
         """Create a tenant or change these of its settings. A change that discards something needs ``force``."""

@@ -26,11 +26,11 @@ class World:
     def stamp(self, ahead):
         return int(1000 * (self.start + time.monotonic() + ahead))
 
-    def hear(self, *brokers):
+    def take_reading(self, *brokers):
         """How wrong the clock is after a write to brokers with these errors."""
         for node, ahead in enumerate(brokers):
             sent = time.monotonic()
-            self.clock.hear(node, self.stamp(ahead), sent)
+            self.clock.take_reading(node, self.stamp(ahead), sent)
         self.clock.adjust()
         return round((self.clock.now() - self.stamp(0)) / 1000)
 
@@ -38,29 +38,33 @@ class World:
 @pytest.mark.parametrize("error", [DAY, 20, -20, -DAY])
 def test_no_one_clock_moves_the_time(monkeypatch, error):
     one, three = World(monkeypatch), World(monkeypatch)
-    assert [one.hear(0), one.hear(error), one.hear(0)] == [0, 0, 0]
-    assert [three.hear(error, 0, 0), three.hear(0, error, 0), three.hear(error, error, 0)] == [0, 0, 0]
+    assert [one.take_reading(0), one.take_reading(error), one.take_reading(0)] == [0, 0, 0]
+    assert [three.take_reading(error, 0, 0), three.take_reading(0, error, 0), three.take_reading(error, error, 0)] == [
+        0,
+        0,
+        0,
+    ]
     assert three.clock.skew(0) == pytest.approx(1000 * error, abs=500) and three.clock.skew(2) == 0
     three.host = error
-    assert three.hear(0, 0, 0) == 0
+    assert three.take_reading(0, 0, 0) == 0
 
 
 def test_brokers_alone_cannot_move_the_time_forward_but_all_clocks_together_can(monkeypatch):
     world = World(monkeypatch)
-    assert [world.hear(0, 0, 0), world.hear(DAY, DAY, DAY)] == [0, 0]
+    assert [world.take_reading(0, 0, 0), world.take_reading(DAY, DAY, DAY)] == [0, 0]
     world.host = DAY  # The machine was suspended, and its monotonic clock stood still.
-    assert world.hear(DAY, DAY, DAY) == DAY
+    assert world.take_reading(DAY, DAY, DAY) == DAY
 
 
 def test_a_new_service_believes_its_only_broker_and_returns_with_it(monkeypatch):
-    assert World(monkeypatch, host=-DAY).hear(0) == World(monkeypatch, host=DAY).hear(0) == 0
+    assert World(monkeypatch, host=-DAY).take_reading(0) == World(monkeypatch, host=DAY).take_reading(0) == 0
     world = World(monkeypatch)
-    assert [world.hear(DAY), world.hear(0)] == [DAY, 0]
+    assert [world.take_reading(DAY), world.take_reading(0)] == [DAY, 0]
 
 
 @pytest.mark.parametrize(("host", "broker"), [(0, DAY), (0, -DAY), (DAY, 0), (-DAY, 0)])
 def test_stored_state_decides_between_a_host_and_its_only_broker(monkeypatch, host, broker):
-    assert World(monkeypatch, host=host, stored=-60).hear(broker) == 0
+    assert World(monkeypatch, host=host, stored=-60).take_reading(broker) == 0
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from hedgerow.cli import main
 from hedgerow.errors import DamagedStateError
-from hedgerow.runtime.rocks import WATERMARK, RocksStore
+from hedgerow.runtime.rocks import SYNC_MARK, RocksStore
 from tests.support.server import Server
 from tests.support.services import question
 
@@ -83,8 +83,8 @@ def test_a_missing_file_is_refused(path, pattern):
     assert "Put back a copy" in refusal(path)
 
 
-def test_a_folder_with_no_watermark_is_checked_too(path):
-    (path / WATERMARK).unlink()
+def test_a_folder_with_no_sync_mark_is_checked_too(path):
+    (path / SYNC_MARK).unlink()
     whole = log_of(path).read_bytes()
     log_of(path).write_bytes(flip(whole, 8000))
     assert "hedgerow recover" in refusal(path)

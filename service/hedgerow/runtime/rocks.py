@@ -1,7 +1,7 @@
 """RocksDB as the engine's store.
 
 RocksDB replays its write-ahead log up to the first damage, and silently drops the rest. So a file beside the log, the
-*watermark*, holds the sequence numbers that the last two synced writes reached. A store that falls short is refused.
+*sync mark*, holds the sequence numbers that the last two synced writes reached. A store that falls short is refused.
 """
 
 import fcntl
@@ -30,11 +30,11 @@ from rocksdict import (
 
 from hedgerow.engine.storage.store import BLOCK_PREFIX, TENANT_PREFIX
 from hedgerow.errors import DamagedStateError, HedgerowError
-from hedgerow.runtime.scrubbing import OWED, Scrubber
+from hedgerow.runtime.scrubbing import SCRUB_KEY, Scrubber
 
 MB = 2**20
 SHRINK_BLOCKS = 2000  # about 16 MB
-WATERMARK = "WATERMARK"
+SYNC_MARK = "SYNC_MARK"
 _SEQUENCES = struct.Struct("<QQ")
 _LOG_BLOCK, _LOG_HEADER, _RECYCLED_TYPES = 32768, struct.Struct("<4xHB"), {5, 6, 7, 8, 11}
 
@@ -113,13 +113,13 @@ def _false_header(log: Path) -> int | None:
 
 def _is_whole(path: Path) -> bool:
     """Whether the store holds every synced write. Only the last one may be cut short, as by a loss of power."""
-    watermark = (path / WATERMARK).read_bytes() if (path / WATERMARK).exists() else b""
-    if not watermark and not any(path.glob("*.log")) and not any(path.glob("*.sst")):
+    sync_mark = (path / SYNC_MARK).read_bytes() if (path / SYNC_MARK).exists() else b""
+    if not sync_mark and not any(path.glob("*.log")) and not any(path.glob("*.sst")):
         return True
     with _Translation(path, _RESTORE):
         if any(_false_header(log) is not None for log in path.glob("*.log")):
             return False
-    previous, last = _SEQUENCES.unpack(watermark) if len(watermark) == _SEQUENCES.size else (0, math.inf)
+    previous, last = _SEQUENCES.unpack(sync_mark) if len(sync_mark) == _SEQUENCES.size else (0, math.inf)
     if _readable(path, DBRecoveryMode.point_in_time()) >= last:
         return True
     try:
@@ -164,7 +164,7 @@ class RocksStore:
             self.db = Rdict(str(path), options())
             if log:
                 self._synced = self.db.latest_sequence_number()
-                self._move_watermark(sync=True)  # It may have moved down, which must not be undone.
+                self._move_sync_mark(sync=True)  # It may have moved down, which must not be undone.
             self._scrubber = Scrubber(self.db)
 
     def get(self, key: bytes) -> bytes | None:
@@ -197,13 +197,13 @@ class RocksStore:
         self._shrunk = max(0, self._shrunk + 2 * sum(blocks) - len(blocks))
         how.sync, how.disable_wal = sync, not self._log  # type: ignore[method-assign, assignment]
         if erased:
-            batch.put(OWED, b"")
+            batch.put(SCRUB_KEY, b"")
         with self._translated, self._scrubber.lock:
             self.db.write(batch, how)
             if sync and self._log:
-                self._move_watermark()
+                self._move_sync_mark()
             if erased:
-                self._scrubber.owe()
+                self._scrubber.request()
             # Deletions take no room in the memtable, so without a flush their space would never be given back.
             if self._shrunk > SHRINK_BLOCKS:
                 self.db.flush(wait=False)
@@ -214,10 +214,10 @@ class RocksStore:
         with self._translated:
             self.db.close()
 
-    def _move_watermark(self, sync: bool = False) -> None:
+    def _move_sync_mark(self, sync: bool = False) -> None:
         """It follows the log, so if a crash loses its latest value, it only promises less."""
         previous, self._synced = self._synced, self.db.latest_sequence_number()
-        file = os.open(self.path / WATERMARK, os.O_WRONLY | os.O_CREAT, 0o600)
+        file = os.open(self.path / SYNC_MARK, os.O_WRONLY | os.O_CREAT, 0o600)
         try:
             os.write(file, _SEQUENCES.pack(previous, self._synced))
             if sync:

@@ -8,29 +8,29 @@ from rocksdict import BottommostLevelCompaction, CompactOptions, Rdict
 
 log = logging.getLogger(__name__)
 
-OWED = b"!"  # This key is written with a deletion, so that a restart does not lose the debt.
+SCRUB_KEY = b"!"  # This key is written with a deletion, so that a restart still scrubs.
 SHARE = 0.1  # Scrubbing rewrites every file, so it may take only this much of the time.
 GATHER = 1.0  # seconds to wait for further deletions
 
 
 class Scrubber:
-    """Hold ``lock`` while writing ``OWED`` and calling ``owe``."""
+    """Hold ``lock`` while writing ``SCRUB_KEY`` and calling ``request``."""
 
     def __init__(self, db: Rdict) -> None:
         self.lock = threading.Lock()
-        self._db, self._owed, self._closing = db, False, threading.Event()
+        self._db, self._requested, self._closing = db, False, threading.Event()
         self._thread: threading.Thread | None = None
-        if db.get(OWED) is not None:
-            self.owe()
+        if db.get(SCRUB_KEY) is not None:
+            self.request()
 
-    def owe(self) -> None:
-        self._owed = True
+    def request(self) -> None:
+        self._requested = True
         if self._thread is None:
             self._thread = threading.Thread(target=self._run, name="scrubber", daemon=True)
             self._thread.start()
 
     def finish(self) -> None:
-        """Scrub at once if that is owed, and wait for it."""
+        """Scrub at once if that was requested, and wait for it."""
         self._closing.set()
         if thread := self._thread:
             thread.join()
@@ -42,11 +42,11 @@ class Scrubber:
             while True:
                 self._closing.wait(pause)
                 with self.lock:
-                    if not self._owed:
-                        self._db.delete(OWED)
+                    if not self._requested:
+                        self._db.delete(SCRUB_KEY)
                         self._thread = None
                         return
-                    self._owed, began = False, time.monotonic()
+                    self._requested, began = False, time.monotonic()
                 self._db.flush()
                 self._db.compact_range(None, None, everything)
                 pause = max(GATHER, (time.monotonic() - began) / SHARE)

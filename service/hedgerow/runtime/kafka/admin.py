@@ -52,7 +52,7 @@ class Admin:
         """These calls are rare, and a new client has neither old metadata nor a SASL session that has ended."""
         async with self._lock:
             options = {"client_id": "hedgerow", "request_timeout_ms": 10_000, **self._cluster.security}
-            client = AIOKafkaAdminClient(bootstrap_servers=str(self._cluster.informant), **options)
+            client = AIOKafkaAdminClient(bootstrap_servers=str(self._cluster.metadata_broker), **options)
             try:
                 await client.start()
                 yield client

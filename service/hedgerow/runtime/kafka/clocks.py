@@ -51,7 +51,7 @@ class Clock:
         """Learn from stored state of a time that the service has reached before."""
         self._reached = max(self._reached, reached)
 
-    def hear(self, broker: int, stamp: int, sent: float) -> None:
+    def take_reading(self, broker: int, stamp: int, sent: float) -> None:
         """Take the append time of a write that left at `sent` on the monotonic clock, and has just returned."""
         heard = time.monotonic()
         least, most = stamp - heard * 1000, stamp - sent * 1000

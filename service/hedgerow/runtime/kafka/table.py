@@ -26,7 +26,7 @@ from hedgerow.runtime.kafka.merge import report
 from hedgerow.runtime.kafka.topics import Topics
 from hedgerow.runtime.kafka.transaction import Transaction
 from hedgerow.runtime.rocks import RocksStore, StorageError
-from hedgerow.runtime.scrubbing import OWED
+from hedgerow.runtime.scrubbing import SCRUB_KEY
 
 log = logging.getLogger(__name__)
 
@@ -198,7 +198,7 @@ class TablePartition:
 
     async def _drop_deleted(self, offsets: range, progress: Callable[[int], None]) -> None:
         """Compaction may have removed a tombstone after its key was restored. A second reading lacks such a key."""
-        keys = {CHECKPOINT_KEY, OWED}
+        keys = {CHECKPOINT_KEY, SCRUB_KEY}
         async for chunk in self._read_changelog(offsets, progress):
             keys.update(chunk.keys)
         self.store.write({key: None for key, _ in self.store.scan(b"") if key not in keys})

@@ -122,7 +122,7 @@ class KafkaWorker:
         """For events that come over HTTP, and messages to other workers."""
         cluster, limits = self._topics.cluster, self._config.limits
         producer = AIOKafkaProducer(
-            bootstrap_servers=str(cluster.informant),
+            bootstrap_servers=str(cluster.metadata_broker),
             client_id="hedgerow",
             acks="all",
             max_batch_size=BATCH_BYTES // 2,
@@ -203,7 +203,7 @@ class KafkaWorker:
             if not stalled or now > well_at + 15:
                 well_at = now
                 if stalled:
-                    cluster.change_informant()
+                    cluster.change_metadata_broker()
             with suppress(*RETRIABLE):
                 await cluster.refresh(since=now - (0.2 if stalled else 0.9))
 

@@ -60,7 +60,7 @@ class Cluster:
         self.missing = set(names)
         self.refreshed = -math.inf
         """When the metadata was asked for, on the monotonic clock."""
-        self.informant = self._bootstrap[0]
+        self.metadata_broker = self._bootstrap[0]
         """The broker that is asked first for metadata. Keeping to one means that the view never goes back in time."""
         self.on_new_brokers: list[Callable[[dict[int, BrokerMetadata]], None]] = []
         self._refreshing = asyncio.Lock()
@@ -100,7 +100,7 @@ class Cluster:
             asked = time.monotonic()
             brokers, topics = read_metadata(await self._ask_any(MetadataRequest(self._names)))
             if not brokers:
-                raise errors.KafkaConnectionError(f"{self.informant} knows of no live broker")
+                raise errors.KafkaConnectionError(f"{self.metadata_broker} knows of no live broker")
             self.topics |= topics
             self.missing, self.refreshed = set(self._names) - topics.keys(), asked
             before, self.brokers = self.brokers, brokers
@@ -112,9 +112,9 @@ class Cluster:
             for listener in self.on_new_brokers if brokers != before else ():
                 listener(brokers)
 
-    def change_informant(self) -> None:
+    def change_metadata_broker(self) -> None:
         """A broker that is cut off from the controller goes on giving old metadata."""
-        self.informant = next((it for it in self.addresses if it > self.informant), self.addresses[0])
+        self.metadata_broker = next((it for it in self.addresses if it > self.metadata_broker), self.addresses[0])
 
     def address(self, node: int) -> Address:
         if node not in self.brokers:
@@ -176,8 +176,8 @@ class Cluster:
         return chunks
 
     async def _ask_any(self, request: Any) -> Any:
-        """Try the informant, the other brokers, and the bootstrap addresses, behind which there may be new ones."""
-        addresses = list(dict.fromkeys([self.informant, *self.addresses, *self._bootstrap]))
+        """Try the metadata broker, the others, and the bootstrap addresses, behind which there may be new ones."""
+        addresses = list(dict.fromkeys([self.metadata_broker, *self.addresses, *self._bootstrap]))
         failures = []
         for patience in _PATIENCE:
             for address in addresses:
@@ -186,7 +186,7 @@ class Cluster:
                 except RETRIABLE as error:
                     failures.append(error)
                 else:
-                    self.informant = address
+                    self.metadata_broker = address
                     return response
             if refusal := next((it for it in failures if isinstance(it, LoginError)), None):
                 raise refusal

@@ -170,7 +170,7 @@ class Group:
             settings.prefix,
             loop=asyncio.get_running_loop(),
             env={},  # Faust would let variables such as APP_VERSION and BROKER_URL overrule what is given here.
-            broker=[f"kafka://{topics.cluster.informant}"],
+            broker=[f"kafka://{topics.cluster.metadata_broker}"],
             broker_client_id="hedgerow",
             broker_credentials=faust_credentials(topics.cluster.security),
             broker_session_timeout=settings.session_timeout,

@@ -31,7 +31,7 @@ _Queues = dict[TopicPartition, deque[tuple[bytes, int]]]
 class TransactionalProducer:
     def __init__(self, cluster: Cluster, transactional_id: str) -> None:
         self._cluster, self._id = cluster, transactional_id
-        self._coordinator = cluster.informant
+        self._coordinator = cluster.metadata_broker
         self._group_coordinator: Address | None = None
         self._producer = self._epoch = -1
         self._sequences: dict[TopicPartition, int] = defaultdict(int)
@@ -94,7 +94,7 @@ class TransactionalProducer:
                     last[partition] = offset + turn[partition][1] - 1
                     stamp = max(stamp, appended)
             if stamp > 0:
-                cluster.clock.hear(node, stamp, sent)
+                cluster.clock.take_reading(node, stamp, sent)
 
     async def add_offsets(self, group: str, offsets: Mapping[TopicPartition, int], note: str) -> None:
         """Commit a consumer group's offsets with the open transaction."""

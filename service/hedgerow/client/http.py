@@ -103,7 +103,9 @@ class AsyncClient(StreamClient[Prediction | Receipt, Receipt, PolicyRecord]):
         query = {name: value for name, value in given.items() if value}
         return TenantList(**await self._call("GET", "v1/tenants", None, sort=sort, limit=limit, **query))
 
-    async def tenants(self, prefix: str = "", *, sort: Sort = "name", **filters: Any) -> AsyncGenerator[Regret, None]:
+    async def tenants(
+        self, /, prefix: str = "", *, sort: Sort = "name", **filters: Any
+    ) -> AsyncGenerator[Regret, None]:
         """The regret records of all the tenants that ``overview`` finds, each once."""
         after: str | None = ""
         seen = set[str]()  # A tenant that changes meanwhile may move to a later part of the list.

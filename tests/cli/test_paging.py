@@ -94,7 +94,7 @@ def test_sizes_are_used_with_a_budget_and_noted_without_one(tmp_path, objective)
         (
             workloads.loop(900, 9),
             "LRU,ARC,FIFO",
-            "^It is a tie: use LRU.* No fixed policy is best: all 3 tie",
+            "^It is a tie: keep LRU.* No fixed policy is best: all 3 tie",
         ),
         (workloads.loop(9000, 60), "MRU,LRU", r"^Use MRU: .* does not pay .* policy is MRU. MRU has 8\d% fewer misses"),
         (PHASES, "MRU,FIFO", r"^Follow the selector.* is FIFO.* follower has [\d.]+% fewer misses than FIFO"),

@@ -162,4 +162,4 @@ def test_a_class_is_one_class_however_it_is_written(tmp_path, label):
 def test_an_expert_in_shadow_is_scored_and_is_in_no_oracle(tmp_path):
     table, shadow = write(tmp_path / "t.csv", "a,new,label\n3,1,0\n"), ["--set", 'shadow=["new"]']
     assert replay(table, *shadow, "--oracles").record["convex_weights"] == {"a": 1}
-    assert "new in shadow 1 1 too few labels" in " ".join(run("replay", table, *shadow).out.split())
+    assert "new in shadow 1 too few labels" in " ".join(run("replay", table, *shadow).out.split())

@@ -13,6 +13,8 @@ import msgspec
 if TYPE_CHECKING:
     from hedgerow.reports import Block, Section
 
+WIDE = 120  # columns, from which a cell's note is printed beside it
+
 json_option = click.option(
     "--json",
     "as_json",
@@ -40,27 +42,28 @@ def printable(value: Any) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(value))
 
 
-def print_table(
-    columns: Sequence[str], lines: Iterable[Sequence[Any]], title: str | None = None, edges: bool = True
-) -> None:
+def print_table(columns: Sequence[str], lines: Iterable[Sequence[Any]], title: str | None = None) -> None:
     """Print a table whose first column names the rows. Cells stay text: nothing in them is markup."""
+    _print_cells(columns, ([printable(cell) for cell in line] for line in lines), title, edges=True)
+
+
+def _print_cells(columns: Sequence[str], lines: Iterable[Sequence[str]], title: str | None, edges: bool) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-    table = Table(
-        title=Text(printable(title)) if title else None,
-        title_justify="left",
-        box=box.SIMPLE_HEAD,
-        show_edge=edges,
-        pad_edge=edges,
-    )
+    table = Table(title=Text(printable(title)) if title else None, title_justify="left", box=box.SIMPLE_HEAD)
+    table.show_edge = table.pad_edge = edges
     for place, column in enumerate(columns):
         table.add_column(Text(printable(column)), justify="right" if place else "left", overflow="fold")
     for line in lines:
-        table.add_row(*(Text(printable(cell)) for cell in line))
-    Console(width=None if sys.stdout.isatty() else 200).print(table)
+        table.add_row(*map(Text, line))
+    Console(width=_width()).print(table)
+
+
+def _width() -> int:
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else 200
 
 
 def print_sections(sections: "Iterable[Section]") -> None:
@@ -86,8 +89,10 @@ def _print_block(block: "Block") -> None:
         for name, value in block.by_name.items():
             click.echo(_wrapped(value, printable(name).ljust(width)))
     elif isinstance(block, Grid):
-        rows = [[f"{cell.text} {cell.note}".strip() for cell in map(as_cell, row)] for row in block.rows]
-        print_table(block.columns, rows, block.title, edges=False)
+        gap = " " if _width() >= WIDE else "\n"
+        cells = (map(as_cell, row) for row in block.rows)
+        rows = ([gap.join(map(printable, filter(None, (it.text, it.note)))) for it in row] for row in cells)
+        _print_cells(block.columns, rows, block.title, edges=False)
         if block.caption:
             click.echo(_wrapped(block.caption))
     elif isinstance(block, str):
@@ -98,7 +103,7 @@ def _wrapped(text: str, start: str = "") -> str:
     """On a terminal, lines break between words. For a program, each stays whole."""
     if not sys.stdout.isatty():
         return start + printable(text)
-    width = shutil.get_terminal_size().columns
+    width = _width()
     return textwrap.fill(
         printable(text), width, initial_indent=start, subsequent_indent=" " * min(len(start), width // 2)
     )

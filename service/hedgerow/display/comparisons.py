@@ -73,14 +73,12 @@ class Comparison(NamedTuple):
 
         >>> from hedgerow.display.measures import measure_for
         >>> Comparison(measure_for("number", "log"), "a", 99, 99, 49, 50, (-0.05, 0.01)).sentence("a")
-        '2% less log loss than a. That is a tie (95% interval: 5% less to 1% more).'
+        '2% less log loss than a, which may be chance (95% interval: 5% less to 1% more).'
         """
         said = f"{self.text} {self.link} {rival}"
         if self.interval is None or self.is_level:
             return f"{said}."
-        if self.outcome == "tie":
-            return f"{said}. That is a tie (95% interval: {self.range})."
-        return f"{said} (95% interval: {self.range})."
+        return f"{said}{', which may be chance' * (self.outcome == 'tie')} (95% interval: {self.range})."
 
     @property
     def range(self) -> str:

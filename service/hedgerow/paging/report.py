@@ -86,7 +86,7 @@ class Report:
             Line(name, colour, accesses, [it.policies["LRU"] - missed_in(it, name) for it in tallies], name == "LRU")
             for name, colour in shades.items()
         ]
-        caption = f"{unit.capitalize()} saved so far. Where a line rises, it does better than LRU."
+        caption = f"{unit.capitalize()} saved so far. Higher is better."
         return line_chart("Lead over LRU", Axis("accesses"), lines, caption)
 
     def _leaders(self, shades: dict[str, str]) -> Chart:

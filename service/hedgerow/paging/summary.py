@@ -10,6 +10,7 @@ from hedgerow.display.measures import measure_for
 from hedgerow.display.numbers import count, counted, listed, percent
 from hedgerow.paging.shadows import Tally
 from hedgerow.reports import Advice, Block, Cell, Facts, Grid, gain_cell
+from hedgerow.reports.charts import GREY
 from hedgerow.reports.intervals import excess_interval
 
 FOLLOWER = "Follower"
@@ -68,7 +69,8 @@ def verdict(result: Result, tallies: Sequence[Tally]) -> Advice:
     reasons = [f"{which}.", *(_sentence(name, it) for name, it in claims)]
     ahead, cautions = ties({name: missed[name] for name in (FOLLOWER, best[0])}, rate), []
     if len(ahead) == 2:
-        return Advice(f"It is a tie: use {fixed}, as following the selector does about as well.", reasons)
+        action = "keep LRU, as following the selector does no better" if fixed == "LRU" else ""
+        return Advice(f"It is a tie: {action or f'follow the selector, or use {fixed}'}.", reasons)
     if compare(result, FOLLOWER, best[0], tallies).outcome == "tie":
         cautions.append(f"The lead changes hands between the follower and {best[0]}, so a longer trace may differ.")
     if ahead == [FOLLOWER]:
@@ -107,7 +109,7 @@ def _table(result: Result, colours: dict[str, str]) -> Grid:
     ranked = sorted(scored, key=lambda name: (name == "Belady", scored[name]))
     rows = [
         [
-            Cell(name, "(knows the future)" * (name == "Belady"), colour=colours.get(name, "")),
+            Cell(name, "(knows the future)" * (name == "Belady"), colour=colours.get(name, GREY if colours else "")),
             misses[name],
             f"{misses[name] / result['requests']:.2%}",
             f"{missed_bytes[name] / result['bytes']:.2%}" if result.get("bytes") else "",
@@ -116,9 +118,9 @@ def _table(result: Result, colours: dict[str, str]) -> Grid:
         ]
         for name in ranked
     ]
-    caption = f"Gains are in {unit}."
+    caption = f"Gains are in {unit}." * (unit != "misses")
     if "Belady" not in result["policies"]:
         caption += " Belady's rule is left out of a trace with sizes or deletions, or a very long one."
     columns = "policy", "misses", "miss ratio", "bytes missed", "gain over LRU", "time in the lead"
     winners = ties({name: scored[name] for name in (FOLLOWER, *result["shares"])}, result["sample_rate"])
-    return Grid(columns, rows, caption, [ranked.index(name) for name in winners]).without_empty_columns()
+    return Grid(columns, rows, caption.strip(), [ranked.index(name) for name in winners]).without_empty_columns()

@@ -1,12 +1,13 @@
 """How a backtest was run: its data, when labels landed, and each learner's settings."""
 
+from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import msgspec
 
 from hedgerow.display.measures import TASKS
-from hedgerow.display.numbers import counted, duration
+from hedgerow.display.numbers import counted, duration, listed
 from hedgerow.events.settings import TenantSettings
 from hedgerow.model.plan import Plan
 from hedgerow.replay.backtest import Backtest
@@ -36,9 +37,11 @@ def conditions(backtest: Backtest, findings: list[Finding], data: str) -> Facts:
     if warm := sum(map(bool, first.starts.values())):
         whose = f" for {counted(warm, 'tenant')}" * (len(first.starts) > 1)
         facts["Start"] = f"An exported state{whose}. The losses and the charts cover only this file"
+    alike = defaultdict(list)
     for trial in backtest.trials:
-        if settings := _settings(trial, backtest.source.paced_delay is not None):
-            facts[f"Settings of {trial.contender.name}" if backtest.trials[1:] else "Settings"] = settings
+        alike[_settings(trial, backtest.source.paced_delay is not None)].append(trial.contender.name or "")
+    for settings, names in alike.items():
+        facts |= {f"Settings of {listed(names)}" if any(names) else "Settings": settings} if settings else {}
     return Facts(facts)
 
 
@@ -62,29 +65,31 @@ def _delay(backtest: Backtest, dated: bool) -> str:
         return f"Each truth lands when it would have been known{usually}"
     if not isinstance(source, TableSource) or (seconds and source.paced_delay is None):
         return f"Each label lands where the file has it{usually}"
-    return "None: each label lands right after its question. If yours come later, give --delay or `label_time`"
+    return "None: each label lands right after its question. If yours come later, give --delay or a label_time column"
 
 
 def _settings(trial: Trial, paced: bool) -> str:
     """Those that differ from the defaults, for each group of tenants."""
     plans = dict.fromkeys(it.plan for stretches in trial.scores.by_tenant.values() for it in stretches[-1:])
-    texts = list(dict.fromkeys(_described(plan, paced) for plan in plans))
+    texts = list(dict.fromkeys(_described(plan, trial.contender.given.get("learner"), paced) for plan in plans))
     return "; or ".join(texts[:SHOWN]) + f"; and {len(texts) - SHOWN:,} more" * (len(texts) > SHOWN)
 
 
-def _described(plan: Plan, paced: bool) -> str:
+def _described(plan: Plan, asked: str | None, paced: bool) -> str:
     """The waits that a backtest sets for itself are left out."""
     usual, settings = TenantSettings().model_dump(mode="json"), plan.settings.model_dump(mode="json")
     shown = {"learner": plan.settings.learner} | ({"loss": plan.loss} if plan.task in ("number", "classes") else {})
     shown |= {name: value for name, value in settings.items() if name != "loss" and value != usual.get(name)}
     shown |= plan.setup.parameters.model_dump(mode="json", exclude_none=True)
+    if shown["learner"] == asked:
+        del shown["learner"]
     if plan.settings.default_label is not None:
         shown["label_timeout"] = plan.settings.label_timeout
     for name in (*WAITS, "dedupe_window"):
         if name in shown:
             seconds = shown.pop(name)
             shown |= {name: duration(seconds)} if 0 < seconds < FOREVER and not paced else {}
-    return ", ".join(f"{name}={_written(value)}" for name, value in shown.items())
+    return ", ".join(f"{name}={_written(value)}" for name, value in shown.items()) or "the defaults"
 
 
 def _written(value: Any) -> str:

@@ -9,7 +9,7 @@ from hedgerow.replay.oracles.mixes import Oracles
 from hedgerow.replay.trial import Trial
 from hedgerow.replay.verdicts import words
 from hedgerow.replay.verdicts.judging import Verdict, judge
-from hedgerow.replay.verdicts.scores import Stretch
+from hedgerow.replay.verdicts.scores import Stretch, change_between
 from hedgerow.reports import Advice
 
 MISLEADING = ("one_sided_labels", "unmatched_labels")  # the health codes that put a verdict in doubt
@@ -136,8 +136,8 @@ def _has_rewards(trial: Trial, tenant: str) -> bool:
 def _cautions(run: Run, verdict: Verdict, verdicts: Sequence[Verdict]) -> list[str]:
     cautions = [f"This may be wrong. {it['detail']}" for it in run.record["health"] if it["code"] in MISLEADING]
     if len(run.stretches) > 1:
-        since = counted(verdict.rounds, "label")
-        cautions.append(f"The file changes or resets this tenant, so this covers only the {since} since it last did.")
+        change = change_between(*run.stretches[-2:])
+        cautions.append(f"This covers only the {counted(verdict.rounds, 'label')} after {change} in the file.")
     if any(it is not verdict and it.scoring == verdict.scoring for it in verdicts):
         cautions.append("Learners that learned from different labels cannot be compared, and are judged apart.")
     return cautions

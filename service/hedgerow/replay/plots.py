@@ -1,6 +1,7 @@
 """A tenant's charts. They cover the same rounds as its tables, and are drawn on the file's dates if it has any."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,13 +11,13 @@ from hedgerow.replay.curves import Point
 from hedgerow.replay.outcomes import Outcome, Run
 from hedgerow.replay.verdicts import periods as p
 from hedgerow.replay.verdicts.judging import LOGGER, Verdict
-from hedgerow.replay.verdicts.scores import Stretch
-from hedgerow.replay.verdicts.words import loss_title
+from hedgerow.replay.verdicts.scores import Stretch, change_between
 from hedgerow.reports import Axis, Chart, Line, Palette, line_chart, share_chart
 from hedgerow.reports.charts import GREY, INK
 
 STEPS = 24  # of a chart of mean losses
-STEP_ROUNDS = 10  # the least in each
+STEP_ROUNDS = 15  # the least in each
+_GAINED = {"mean reward": "Reward gained", "mean reciprocal rank": "Reciprocal rank gained", "mean cost": "Cost saved"}
 
 Measured = Callable[[Words, Words], tuple[Words, Words]]  # from the periods' places and a column's sums, to a line
 
@@ -51,8 +52,12 @@ class Plots:
     def _of_losses(self, verdict: Verdict) -> list[Chart | None]:
         measure, best, runs = verdict.measure, verdict.best_expert, [self._outcome.runs[it] for it in verdict.learners]
 
+        everything = sum(it.periods.traced for it in runs[0].stretches)
+
         def means(x: Words, sums: Words) -> tuple[Words, Words]:
-            steps = int(np.clip(verdict.rounds // STEP_ROUNDS, 1, min(STEPS, len(x))))
+            steps = max(
+                min(int(sums[:, p.ROUNDS].sum() / max(everything / STEPS, STEP_ROUNDS)), len(x)), 2 * (len(x) > 1), 1
+            )
             ends = np.linspace(0, len(x), steps + 1).round().astype(int)
             totals = np.add.reduceat(sums, ends[:-1])
             return x[ends[1:] - 1], measure.value(totals[:, p.LOSS] / totals[:, p.WEIGHT])
@@ -63,7 +68,7 @@ class Plots:
             return x, saved * (total[:, p.ROUNDS] if verdict.is_estimated else total[:, p.WEIGHT])
 
         def own(column: int | str, measured: Measured) -> list[Line]:
-            return [self._line(it.name, self._learners[it.name], it, verdict, column, measured) for it in runs]
+            return [self._line(_title(it), self._learners[it.name], it, verdict, column, measured) for it in runs]
 
         rivals: list[tuple[str, str, int | str]] = [(verdict.mean_name, GREY, p.MEAN)] * bool(verdict.against_mean())
         rivals = [(LOGGER, GREY, p.LOGGER)] if verdict.is_estimated else rivals
@@ -74,13 +79,10 @@ class Plots:
         title, axis = f"{measure.title[0].upper()}{measure.title[1:]}, period by period", self._axis(runs[0])
         caption = f"{'Lower' if measure.top is None else 'Higher'} is better."
         charts = [_drawn(title, axis, own(p.OWN, means) + lines, caption, measure.as_share)]
-        saved = "Reward gained" if measure.top == 0 else f"{loss_title(verdict).removeprefix('mean ')} saved"
-        saved = "Reciprocal rank gained" if verdict.scoring.task == "ranking" else saved[0].upper() + saved[1:]
+        saved = _GAINED.get(measure.noun) or f"{measure.noun[0].upper()}{measure.noun[1:]} saved"
         for name, _, column in rivals:
             who = f"the best expert, {name}" if isinstance(column, str) else name
-            caption = (
-                f"{saved} so far{', as estimated' * verdict.is_estimated}. Where a line rises, the learner does better."
-            )
+            caption = f"{saved} so far{', as estimated' * verdict.is_estimated}. Higher is better."
             charts.append(_drawn(f"Lead over {who}", axis, own(column, lead), caption))
         return charts
 
@@ -107,9 +109,11 @@ class Plots:
         return stretch.before + stretch.periods.sums[:, p.OWN, p.ROUNDS].cumsum()
 
     def _axis(self, run: Run) -> Axis:
-        breaks = [self._places(it)[-1] for it in run.stretches[:-1] if len(it.periods.sums)]
-        breaks = [place for place in breaks if np.isfinite(place)]
-        return Axis("", "dates", breaks) if self._dated else Axis("labels learned", "counts", breaks)
+        places = [self._places(it) for it in run.stretches]
+        ends = zip(places, pairwise(run.stretches), strict=False)
+        breaks = {at[-1]: change_between(*pair) for at, pair in ends if len(at) and np.isfinite(at[-1])}
+        covers = [place for place in np.concatenate([[], *places]).tolist() if np.isfinite(place)]
+        return Axis("", "dates", breaks, covers) if self._dated else Axis("labels learned", "counts", breaks, covers)
 
     def _curve(self, run: Run) -> dict[float, Point]:
         """The last point at each place."""
@@ -125,7 +129,7 @@ class Plots:
         if others := {name for it in weights for name in it} - self.experts.keys():
             rest = [sum(weight for name, weight in it.items() if name in others) for it in weights]
             layers.append(Line(f"{len(others):,} more", GREY, x, rest))
-        return share_chart(f"Whom {run.name} trusts", self._axis(run), layers, "Each expert's share of the weight.")
+        return share_chart(f"Whom {_title(run)} trusts", self._axis(run), layers, "Each expert's share of the weight.")
 
     def _of_regret(self, run: Run) -> Chart | None:
         if not run.is_whole or run.record["bound"] is None or run.record.get("estimated"):
@@ -136,6 +140,12 @@ class Plots:
         lines.append(Line("bound", "var(--bad)", list(curve), bound, dashed=True))
         caption = "The bound holds on any data, and includes the cost of late labels."
         return _drawn(f"Regret of {run.name} against its bound", self._axis(run), lines, caption)
+
+
+def _title(run: Run) -> str:
+    """A line that runs across a change of learner has the name of each."""
+    learners = list(dict.fromkeys(it.plan.settings.learner for it in run.stretches))
+    return " → ".join(learners) if len(learners) > 1 else run.name
 
 
 def _drawn(title: str, axis: Axis, lines: Sequence[Line], caption: str, shares: bool = False) -> Chart | None:

@@ -3,16 +3,17 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hedgerow.display.comparisons import ENOUGH_ROUNDS, against_best, against_experts
+from hedgerow.display.comparisons import ENOUGH_ROUNDS, Comparison, against_best, against_experts
 from hedgerow.display.measures import measure_of, total_weight
 from hedgerow.display.names import shortened
 from hedgerow.display.numbers import count, counted, number, percent
 from hedgerow.replay.backtest import Backtest
-from hedgerow.replay.outcomes import Finding, Outcome, outcome_of
+from hedgerow.replay.outcomes import Finding, Outcome, Run, outcome_of
 from hedgerow.replay.verdicts import periods as p
 from hedgerow.replay.verdicts.judging import Verdict
 from hedgerow.replay.verdicts.words import loss_title
 from hedgerow.reports import Advice, Block, Cell, Grid, gain_cell
+from hedgerow.reports.charts import GREY
 
 DIGITS = 4
 NAME_WIDTH = 36
@@ -39,39 +40,39 @@ def tables(outcome: Outcome, most: int, colours: Mapping[str, str] = {}) -> list
 
 def standings(verdict: Verdict, outcome: Outcome | None = None) -> Grid:
     """The learners from best to worst, and then what they are compared with."""
-    enough, best = verdict.rounds >= ENOUGH_ROUNDS, verdict.best_expert
-    rows, has_regret = [], False
-    for name in verdict.learners:
-        gains = verdict.against_mean(name), verdict.against_logger(name), verdict.against_best(name)
-        run = outcome and outcome.runs[name]
-        record = run.record if run and run.is_whole and not verdict.is_estimated else {}
-        rest = [*(gain_cell(it) if enough else None for it in gains), record.get("regret"), record.get("bound")]
-        rows.append([name, *_figures(verdict, p.OWN, name), *rest])
-        has_regret |= record.get("regret") is not None
-    others = [
-        (_bare(it.rival), at)
-        for at, it in ((p.MEAN, verdict.against_mean()), (p.LOGGER, verdict.against_logger()))
-        if it
-    ]
-    if best is not None:
-        others.append((f"best expert ({shortened(verdict.experts, NAME_WIDTH)[best]})", verdict.column_of(best) or 0))
-    rows += [[name, *_figures(verdict, column), *[""] * 5] for name, column in others]
-    notes = []
+    rows = [_learner_line(verdict, name, outcome and outcome.runs[name]) for name in verdict.learners]
+    notes = [f"On {counted(verdict.rounds, 'label')}."]
+    if verdict.decision != "undecided":
+        notes.append("A gain above 0 is in the learner's favour, and has its 95% interval.")
+    if any(row[-2] is not None for row in rows):
+        notes.append("Regret is the total loss less the best expert's.")
+    for column, rival in ((p.LOGGER, verdict.against_logger()), (p.MEAN, verdict.against_mean())):
+        rows += [[_bare(rival.rival), *_figures(verdict, column)]] if rival else []
     if mix := _best_mix(verdict, outcome):
-        rows.append(["best fixed mix", verdict.rounds, verdict.measure.figure(mix, DIGITS), *[""] * 6])
-    if best is not None:
+        rows.append(["best fixed mix", verdict.measure.figure(mix, DIGITS)])
+    if (best := verdict.best_expert) is not None:
+        name, against = f"best expert ({shortened(verdict.experts, NAME_WIDTH)[best]})", verdict.experts[best]
+        some = f"on {counted(against.rounds, 'label')}" * (against.rounds < verdict.rounds)
+        rows.append([Cell(name, some), *_figures(verdict, verdict.column_of(best) or 0)])
+        rows += [[Cell(verdict.leader, "on those labels"), _own_figure(against)]] * bool(some)
         notes.append(f"The best expert {'and the best fixed mix are' if mix else 'is'} chosen with hindsight.")
-        if verdict.experts[best].rounds < verdict.rounds:
-            notes.append("That expert missed some labels, and the gain over it is on those that it answered.")
-    notes += ["A gain above 0 is in the learner's favour, and has its 95% interval."] * (
-        verdict.decision != "undecided"
-    )
-    notes += ["Regret is the total loss less an expert's, at its largest."] * has_regret
-    over = (f"gain over {name}" for name in (_bare(verdict.mean_name), "logging policy", "best expert"))
-    columns = ["", "labels", verdict.measure.title, "accuracy", *over, "regret", "bound"]
-    bold = range(len(verdict.tied)) if verdict.decision == "learner" else ()
-    bold = [verdict.learners.index(verdict.tied[at]) for at in bold]
+    over = (f"gain over {name}" for name in ("logging policy", _bare(verdict.mean_name), "best expert"))
+    columns = ["", verdict.measure.title, "accuracy", *over, "regret", "bound"]
+    rows = [row + [""] * (len(columns) - len(row)) for row in rows]
+    bold = [verdict.learners.index(name) for name in verdict.tied if verdict.decision == "learner"]
     return Grid(columns, rows, " ".join(notes), bold).without_empty_columns()
+
+
+def _learner_line(verdict: Verdict, name: str, run: Run | None) -> list[Any]:
+    """The regret and its bound are shown only if they cover the verdict's rounds."""
+    gains = verdict.against_logger(name), verdict.against_mean(name), verdict.against_best(name)
+    record = run.record if run and run.is_whole and not verdict.is_estimated else {}
+    cells = [gain_cell(it) if verdict.rounds >= ENOUGH_ROUNDS else None for it in gains]
+    return [name, *_figures(verdict, p.OWN, name), *cells, record.get("regret"), record.get("bound")]
+
+
+def _own_figure(comparison: Comparison) -> str:
+    return comparison.measure.figure(comparison.own / comparison.weight, DIGITS)
 
 
 def _bare(name: str) -> str:
@@ -81,7 +82,7 @@ def _bare(name: str) -> str:
 def _figures(verdict: Verdict, column: int, learner: str | None = None) -> list[Any]:
     score = verdict.score(column, learner)
     accuracy = None if score.accuracy is None else f"{score.accuracy:.1%}"
-    return [score.rounds, verdict.measure.figure(score.mean_loss, DIGITS), accuracy]
+    return [verdict.measure.figure(score.mean_loss, DIGITS), accuracy]
 
 
 def _best_mix(verdict: Verdict, outcome: Outcome | None) -> float | None:
@@ -143,18 +144,20 @@ def _experts(outcome: Outcome, verdict: Verdict, most: int, colours: Mapping[str
     names = sorted(found, key=lambda it: (it != verdict.best_expert, -max(w.get(it, 0) for w in weights.values())))
     shadows = {name: it for name, it in against_experts(record).items() if name in record.get("shadow", ())}
     short, rows = shortened([*names, *shadows], NAME_WIDTH), []
-    for name in [*(it for it in names[:most] if it not in shadows), *list(shadows)[:most]]:
-        comparison = shadows.get(name) or found[name]
-        if name in shadows:
-            figures = [comparison.rounds, comparison.measure.figure(comparison.other / comparison.weight, DIGITS), None]
-        else:
-            figures = _figures(verdict, verdict.column_of(name) or 0)
-        cell = Cell(short[name], "in shadow" * (name in shadows), title=name, colour=colours.get(name, ""))
-        gain = gain_cell(comparison) if comparison.rounds >= ENOUGH_ROUNDS else Cell("", "too few labels")
-        rows.append([cell, *figures, gain, *(percent(it.get(name)) for it in weights.values())])
-    caption = "Each gain is on the labels that the expert answered. The weights are those at the end."
+    shown = {name: found[name] for name in names[:most]} | dict(list(shadows.items())[:most])
+    uneven = any(it.rounds != verdict.rounds for it in shown.values())
+    for name, it in shown.items():
+        colour = colours.get(name, GREY if colours else "")
+        cell = Cell(short[name], "in shadow" * (name in shadows), title=name, colour=colour)
+        right = None if name in shadows else _figures(verdict, verdict.column_of(name) or 0)[1]
+        figures = [it.measure.figure(it.other / it.weight, DIGITS), right, _own_figure(it) * uneven]
+        gain = gain_cell(it) if it.rounds >= ENOUGH_ROUNDS else Cell("", "too few labels")
+        shares = (percent(each[name]) if name in each else None for each in weights.values())
+        rows.append([cell, it.rounds if uneven else None, *figures, gain, *shares])
+    caption = "Each expert is compared on the labels that it answered. " * uneven + "The weights are those at the end."
     caption += f" {counted(len(names) - most, 'more expert has', 'more experts have')} less." * (len(names) > most)
-    columns = ["expert", "labels", verdict.measure.title, "accuracy", f"{verdict.leader}'s gain over it", *weights]
+    ours = [f"{verdict.leader} on those labels", f"{verdict.leader}'s gain"]
+    columns = ["expert", "labels", verdict.measure.title, "accuracy", *ours, *weights]
     title = "Experts" if len(outcome.findings) == 1 else f"Experts, by {loss_title(verdict)}"
     return Grid(columns, rows, caption, title=title).without_empty_columns()
 
@@ -181,10 +184,10 @@ def by_tenant(backtest: Backtest, shown: Sequence[str], total: int, links: Mappi
         if first is None:
             grids.append(Grid(["tenant", ""], rows, title="Tenants with no verdict"))
             continue
-        columns = ["tenant", "labels", "best learner", first.measure.title, f"gain over {_bare(first.mean_name)}"]
-        columns += ["gain over best expert", "best expert"]
-        if len(backtest.trials) == 1 and len({row[2] for row in rows}) == 1:
-            rows = [[*row[:2], None, *row[3:]] for row in rows]
+        columns = ["tenant", f"gain over {_bare(first.mean_name)}", "gain over best expert", "best expert"]
+        columns += [first.measure.title, "labels", "best learner"]
+        if len(backtest.trials) == 1 and len({row[-1] for row in rows}) == 1:
+            rows = [[*row[:-1], None] for row in rows]
         grids.append(Grid(columns, rows, title=f"Tenants, by {title}").without_empty_columns())
     if total > len(shown):
         more = f"{counted(total - len(shown), 'more tenant is', 'more tenants are')} not shown; --json prints them all."
@@ -195,10 +198,10 @@ def by_tenant(backtest: Backtest, shown: Sequence[str], total: int, links: Mappi
 def _tenant_line(verdict: Verdict) -> list[Any]:
     figure = verdict.measure.figure(verdict.score(p.OWN).mean_loss, DIGITS)
     if verdict.rounds < ENOUGH_ROUNDS:
-        return [verdict.rounds, verdict.leader if len(verdict.learners) == 1 else None, figure, None, None, None]
+        return [None, None, None, figure, verdict.rounds, verdict.leader if len(verdict.learners) == 1 else None]
     leader = verdict.leader if len(verdict.tied) == 1 else Cell(verdict.leader, "(a tie)")
     best = verdict.best_expert and Cell(shortened(verdict.experts)[verdict.best_expert], title=verdict.best_expert)
-    return [verdict.rounds, leader, figure, gain_cell(verdict.against_mean()), gain_cell(verdict.against_best()), best]
+    return [gain_cell(verdict.against_mean()), gain_cell(verdict.against_best()), best, figure, verdict.rounds, leader]
 
 
 def loose_ends(outcome: Outcome) -> str:

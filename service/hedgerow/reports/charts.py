@@ -1,6 +1,6 @@
 """Charts. Only the marks are SVG, stretched to any width. All text is HTML, so it keeps its size on a phone."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from datetime import UTC
 from typing import Literal, NamedTuple
 
@@ -35,7 +35,8 @@ class Axis(NamedTuple):
 
     label: str
     kind: Literal["counts", "dates", "log"] = "counts"
-    breaks: Sequence[float] = ()
+    breaks: Mapping[float, str] = {}  # where the lines start afresh, and why
+    covers: Sequence[float] = ()  # values that it shows in any case, so that neighbouring charts have one scale
 
 
 class Line(NamedTuple):
@@ -63,7 +64,7 @@ class Chart(NamedTuple):
     x_label: str
     x_ticks: Ticks
     y_ticks: Ticks
-    breaks: list[float]
+    breaks: dict[float, str]
 
 
 def line_chart(title: str, axis: Axis, lines: Sequence[Line], caption: str = "", shares: bool = False) -> Chart:
@@ -82,7 +83,7 @@ def line_chart(title: str, axis: Axis, lines: Sequence[Line], caption: str = "",
     ]
     texts = [f"{text}%" for text in _apart(100 * levels)] if shares else _apart(levels)
     y_ticks = list(zip(down(levels).round(2).tolist(), texts, strict=True))
-    return Chart(title, caption, marks, axis.label, x_ticks, y_ticks, across(axis.breaks).tolist())
+    return Chart(title, caption, marks, axis.label, x_ticks, y_ticks, _breaks(axis, across))
 
 
 def share_chart(title: str, axis: Axis, layers: Sequence[Line], caption: str = "") -> Chart:
@@ -97,7 +98,11 @@ def share_chart(title: str, axis: Axis, layers: Sequence[Line], caption: str = "
         )
         floor = top
     y_ticks = [(100 - 100 * share, percent(share)) for share in (0, 0.25, 0.5, 0.75, 1)]
-    return Chart(title, caption, marks, axis.label, x_ticks, y_ticks, across(axis.breaks).tolist())
+    return Chart(title, caption, marks, axis.label, x_ticks, y_ticks, _breaks(axis, across))
+
+
+def _breaks(axis: Axis, across: Callable[[ArrayLike], Words]) -> dict[float, str]:
+    return {across(at).item(): cause for at, cause in axis.breaks.items()}
 
 
 def _path(x: Words, y: Words) -> str:
@@ -132,7 +137,7 @@ def _apart(values: Words) -> list[str]:
 
 def _across(axis: Axis, values: Words) -> tuple[Callable[[ArrayLike], Words], Ticks]:
     """What turns values into places, and the ticks."""
-    values = np.r_[values[np.isfinite(values)], axis.breaks]
+    values = np.r_[values[np.isfinite(values)], list(axis.breaks), axis.covers]
     scale = np.log if axis.kind == "log" else np.positive
     low, high = 0.0 if axis.kind == "counts" else float(values.min()), float(values.max())
 

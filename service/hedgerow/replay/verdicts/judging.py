@@ -112,9 +112,9 @@ class Verdict:
     @cached_property
     def baselines(self) -> dict[Decision, Comparison]:
         found: dict[Decision, Comparison | None] = {
+            "logging_policy": self.against_logger(),
             "plain_mean": self.against_mean(),
             "best_expert": self.against_best(),
-            "logging_policy": self.against_logger(),
         }
         return {name: it for name, it in found.items() if it}
 

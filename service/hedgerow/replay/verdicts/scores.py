@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from hedgerow.display.numbers import listed
 from hedgerow.events.batches import Learned
 from hedgerow.learners.losses import CODES
 from hedgerow.model.plan import Plan
@@ -80,6 +81,13 @@ class Scores:
             self.overall[scoring] = Stretch(first.plan, 0, first.periods.copy())
             self._shared.add(scoring)
         return stretch
+
+
+def change_between(earlier: Stretch, later: Stretch) -> str:
+    """Such as "a change of learner"."""
+    old, new = _learning(earlier.plan), _learning(later.plan)
+    changed = [name for name in old | new if old.get(name) != new.get(name)]
+    return f"a change of {listed(changed)}" if changed else "a reset or import"
 
 
 @lru_cache(maxsize=256)

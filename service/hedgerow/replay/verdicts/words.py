@@ -59,19 +59,16 @@ def headline(verdict: Verdict) -> str:
     if decision == "undecided":
         return _why_undecided(verdict)
     if decision == "learner":
-        tied = verdict.tied
-        return f"Deploy {leader}." if len(tied) == 1 else f"It is a tie between {listed(tied)}: deploy {_any(tied)}."
+        return f"Deploy {leader}" + (
+            f", though it is a tie with {listed(tied)}." if (tied := verdict.tied[1:]) else "."
+        )
     if decision == "tie":
         usual = (verdict.baselines.get("logging_policy") or verdict.baselines["plain_mean"]).rival
-        who = f"{leader} is not" if len(verdict.learners) == 1 else "no learner is"
-        return f"It is a tie: {who} clearly better than {usual}."
+        who = f"{leader}, the best learner here," if verdict.learners[1:] else leader
+        return f"It is a tie: {who} is not clearly better than {usual}."
     if decision == "best_expert":
         return f"Deploy {_best(verdict)} alone if you expect it to stay the best, and otherwise {_fallback(verdict)}."
     return f"Keep {verdict.deploy}: it does better than {'every learner' if verdict.learners[1:] else leader}."
-
-
-def _any(names: Sequence[str]) -> str:
-    return "either" if len(names) == 2 else "any of them"
 
 
 def _best(verdict: Verdict) -> str:
@@ -81,7 +78,7 @@ def _best(verdict: Verdict) -> str:
 def _fallback(verdict: Verdict) -> str:
     """What to deploy without hindsight."""
     ahead = [it.rival for name, it in verdict.baselines.items() if name != "best_expert" and it.outcome == "worse"]
-    return ahead[-1] if ahead else verdict.leader
+    return ahead[0] if ahead else verdict.leader
 
 
 def _why_undecided(verdict: Verdict) -> str:
@@ -105,18 +102,22 @@ def _why_undecided(verdict: Verdict) -> str:
 def _sentence(verdict: Verdict, kind: str, comparison: Comparison) -> str:
     rival = comparison.rival
     if kind == "best_expert":
-        rival = f"{_best(verdict)}, the best single expert in hindsight"
+        rival = f"{_best(verdict)}, the best single expert {'over all tenants' if verdict.overall else 'in hindsight'}"
     if comparison.rounds < verdict.rounds:
-        rival += f", on the {counted(comparison.rounds, 'label')} that it answered"
+        answered = counted(comparison.rounds, "label")
+        return f"On the {answered} that {comparison.rival} answered, {verdict.leader} has {comparison.sentence(rival)}"
     return f"{verdict.leader} has {comparison.sentence(rival)}"
 
 
 def _by_tenant(verdict: Verdict, tenants: Tally) -> list[str]:
     lines = []
-    for counts, rival in ((tenants.against_mean, verdict.mean_name), (tenants.against_best, "its own best expert")):
+    for counts, rival in (
+        (tenants.against_mean, verdict.mean_name),
+        (tenants.against_best, "each one's own best expert"),
+    ):
         if counts.total() > counts[None]:
             parts = [f"{word} in {count(counts[key])}" for key, word in _OUTCOMES.items() if counts[key]]
-            lines.append(f"Against {rival}, tenant by tenant: {', '.join(parts)}.")
+            lines.append(f"Tenant by tenant, against {rival}: {', '.join(parts)}.")
     if (share := tenants.largest[1]) > DOMINANT and tenants.tenants > 2:
         lines.append(f"The tenant {tenants.largest[0]} has {percent(share)} of all the loss, so it decides the totals.")
     return lines

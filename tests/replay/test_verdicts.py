@@ -199,6 +199,15 @@ def test_a_log_is_judged_against_its_own_policy(tmp_path):
 
 
 @slow
+@pytest.mark.parametrize("propensity", [1, 0.1])
+def test_a_log_that_never_explored_or_has_wrong_propensities_gets_no_verdict(tmp_path, propensity):
+    rows = [["ab"[at % 2], propensity, at % 3] for at in range(2000)]
+    table = write(tmp_path / "t.csv", [["action", "propensity", "loss"], *rows])
+    verdict = replay(table, "--set", "task=choice", "--report", tmp_path / "r.html").record["verdict"]
+    assert (verdict["decision"], verdict["gains"]) == ("undecided", {}) and "could never take" in verdict["text"]
+
+
+@slow
 def test_hypotheses_and_features(tmp_path):
     random = np.random.default_rng(5)
     hypotheses = write(tmp_path / "h.csv", "instance,a,b,c\np,1,0,1\nq,0,1,1\nr,0,1,0\n")

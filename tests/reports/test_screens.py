@@ -131,7 +131,7 @@ def test_learners_with_different_losses_are_judged_apart(page, show):
     square, absolute = (cells(it) for it in page.locator("table").all()[:2])
     assert "mean square loss" in square["auto"] and "boa:loss=absolute" not in square
     assert "mean absolute loss" in absolute["boa:loss=absolute"] and "auto" not in absolute
-    legend = page.locator("figure", has_text="Mean absolute loss").locator("li").all_inner_texts()
+    legend = page.locator("figure", has_text="Mean absolute loss, period").locator("li").all_inner_texts()
     assert legend == ["boa:loss=absolute", "the plain mean", "a"]
 
 
@@ -165,7 +165,9 @@ def test_a_change_in_the_file_is_a_marked_break(page, show, control, cause):
         assert figure.locator("path.break").get_attribute("d") == "M75.0 0V100"
         assert figure.locator("li.break").inner_text() == cause
     for parts in lines(page):
-        assert (places := sum(parts, [])) == sorted(places) and all(it[-1] <= 75 or it[0] > 75 for it in parts)
+        assert (places := [place for part in parts for place in part]) == sorted(places) and all(
+            it[-1] <= 75 or it[0] > 75 for it in parts
+        )
 
 
 def test_classes_show_accuracy_beside_the_brier_score(page, show):

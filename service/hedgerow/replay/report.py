@@ -9,6 +9,7 @@ from hedgerow.replay.conditions import conditions
 from hedgerow.replay.outcomes import Outcome, outcome_of, overall_findings
 from hedgerow.replay.plots import Plots
 from hedgerow.replay.verdicts.judging import Verdict, judge
+from hedgerow.replay.verdicts.periods import OWN
 from hedgerow.reports import Block, Grid, Palette, Section
 
 LISTED, REPORTED = 40, 200  # tenants: in the terminal, and in a report
@@ -90,4 +91,4 @@ def _plots(backtest: Backtest, outcome: Outcome, palette: Palette) -> Plots:
         earlier = {it.scoring: it for it in run.stretches if it.scoring != run.stretches[-1].scoring}
         verdicts += judge((name, it) for it in earlier.values())
     verdicts += [it.verdict for it in outcome.findings]
-    return Plots(outcome, [it for it in verdicts if it.rounds], points, palette)
+    return Plots(outcome, [it for it in verdicts if it.score(OWN).mean_loss is not None], points, palette)

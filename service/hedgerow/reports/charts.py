@@ -118,15 +118,15 @@ def _path(x: Words, y: Words) -> str:
     return "".join(steps)
 
 
-def _levels(values: Words) -> Words:
-    """Round values that enclose these."""
+def _levels(values: Words, most: int = 5) -> Words:
+    """Round values that enclose these, with at ``most`` so many steps between them."""
     from matplotlib.ticker import MaxNLocator
 
     low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 1.0)
     if high - low <= 1e-9 * abs(high):
         low, high = min(low, 0.0), max(high, 0.0) or float(low == 0)
     size = 10.0 ** np.floor(np.log10(high - low))  # The locator takes a very small range for none.
-    return np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low / size, high / size)).round(9) * size
+    return np.asarray(MaxNLocator(most, steps=[1, 2, 2.5, 5, 10]).tick_values(low / size, high / size)).round(9) * size
 
 
 def _apart(values: Words) -> list[str]:
@@ -147,7 +147,7 @@ def _across(axis: Axis, values: Words) -> tuple[Callable[[ArrayLike], Words], Ti
     if axis.kind == "dates":
         ticks = _date_ticks(low, max(high, low + 1000))
     else:
-        at = np.unique(values) if axis.kind == "log" else _levels(np.array([low, high]))
+        at = np.unique(values) if axis.kind == "log" else _levels(np.array([low, high]), X_TICKS - 1)
         ticks = [(it, count(it) if it < 1e6 else number(it)) for it in at.tolist() if it % 1 == 0]
     ticks = [(across(at).item(), text) for at, text in ticks if low <= at <= high]
     return across, ticks[:: -(-len(ticks) // X_TICKS) or 1]

@@ -1,5 +1,6 @@
 """From the losses of learners on the same rounds to which of them should be deployed."""
 
+import math
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -50,7 +51,7 @@ class Verdict:
     def score(self, column: int, learner: str | None = None) -> Score:
         """Of a column of ``Periods``."""
         totals = self._totals[learner or self.leader][column]
-        if not (weight := totals[p.WEIGHT]):
+        if not (weight := totals[p.WEIGHT]) or not self._is_supported(column, learner or self.leader):
             return Score(int(totals[p.ROUNDS]), 0.0, None, None)
         signed = self.scoring.task == "classes" and self.scoring.loss != "zero-one"
         samples = round(weight**2 / totals[p.SQUARED_WEIGHT], 6) if totals[p.SQUARED_WEIGHT] else 0.0
@@ -152,9 +153,22 @@ class Verdict:
         rounds = np.add.reduceat(self.periods.sums[:, p.OWN, p.ROUNDS], starts)
         return starts if rounds.sum() ** 2 >= (LEAST_PERIODS - 0.5) * (rounds**2).sum() else None
 
+    def _is_supported(self, column: int, learner: str) -> bool:
+        """Whether a log can tell of this policy. If it can, the policy's importance ratios average 1.
+
+        They average less if the log could never take some of its actions, and may be anything if the propensities are
+        wrong.
+        """
+        totals, logger = self._totals[learner][column], self._totals[learner][p.LOGGER]
+        if not (logger[p.ROUNDS] and totals[p.ROUNDS]):
+            return True
+        expected = logger[p.WEIGHT] / logger[p.ROUNDS] * totals[p.ROUNDS]
+        noise = math.sqrt(max(totals[p.SQUARED_WEIGHT] - totals[p.WEIGHT] ** 2 / totals[p.ROUNDS], 0.0))
+        return abs(totals[p.WEIGHT] - expected) <= 0.02 * expected + 4 * noise
+
     def _plain(self, learner: str, column: int, name: str) -> Comparison | None:
         own, own_weight, other, weight, _, rounds, _ = self._totals[learner][column]
-        if not (own_weight and weight):
+        if not (own_weight and weight and self._is_supported(p.OWN, learner) and self._is_supported(column, learner)):
             return None
         return Comparison(self.measure, name, int(rounds), weight, own * (weight / own_weight), other)
 

@@ -89,6 +89,8 @@ def _why_undecided(verdict: Verdict) -> str:
         why = f"there is no expert or other learner to compare {verdict.leader} with"
     elif verdict.rounds < ENOUGH_ROUNDS:
         why = f"{counted(verdict.rounds, 'label')} {'is' if verdict.rounds == 1 else 'are'} too few"
+    elif own.mean_loss is None:
+        why = f"the log could never take some of {verdict.leader}'s choices, or its propensities are wrong"
     elif own.samples < ENOUGH_ROUNDS:
         cause = "the log seldom took its choices" if verdict.is_estimated else "a few have most of the weight"
         why = f"{count(verdict.rounds)} labels tell as much about {verdict.leader} as {count(own.samples)}, as {cause}"

@@ -159,11 +159,13 @@ def test_many_shards_are_served_under_a_low_soft_limit_of_files_and_refused_unde
     def limited(soft, hard):
         return lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
 
-    site.configure(HEDGE, partitions=24)
-    worker = site.worker().start(preexec_fn=limited(100, 1000)).ready()
+    site.configure(HEDGE, partitions=160)
+    # A broker is slow to make partitions, and only the two internal topics need one for each shard.
+    site.create("control", "questions", "labels", "accesses", "predictions", "regret", "policies", "rejected")
+    worker = site.worker().start(preexec_fn=limited(1024, 2048)).ready()
     play(site, range(100))
     site.drain()
     assert (total(site), worker.stop()) == (100, 0)
     before = stored(worker)
-    assert "24 shards need 340 open files, and the limit is 100" in refusal(worker, preexec_fn=limited(100, 100))
+    assert "160 shards need 1700 open files, and the limit is 1024" in refusal(worker, preexec_fn=limited(1024, 1024))
     assert stored(worker) == before

@@ -49,6 +49,7 @@ async def fenced(cluster, name):
 def test_nothing_else_reaches_inside_faust_or_aiokafka():
     documented = {"aiokafka", "aiokafka.errors", "aiokafka.partitioner", "aiokafka.structs", "aiokafka.admin"}
     documented |= {"aiokafka.admin.config_resource", "faust", "faust.exceptions", "faust.transport.drivers"}
+    documented |= {"aiokafka.abc", "faust.auth"}
     for path in Path(hedgerow.__file__).parent.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text("utf-8"))) if path.parent.name != "internals" else ():
             if isinstance(node, ast.Import | ast.ImportFrom):

@@ -9,10 +9,12 @@ import subprocess
 import sys
 import time
 import tomllib
-from contextlib import suppress
+from contextlib import closing, suppress
+from itertools import islice
 
 import pytest
 import trustme
+from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka import admin as kafka
 from cryptography.hazmat.primitives import serialization as pem
 from cryptography.hazmat.primitives.asymmetric import rsa
@@ -114,7 +116,7 @@ def allow(site, acls, user=None):
         return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", word).upper()
 
     def binding(resource, name, operation):
-        name = name.replace("hedgerow", site.prefix)
+        name = name.replace("hedgerow", site.prefix) if "hedgerow" in name else f"{name}-{site.prefix}"
         where = constant(resource), name.removesuffix("*"), "PREFIXED" if name.endswith("*") else "LITERAL"
         return kafka.AclBinding(*where, f"User:{user or site.prefix}", "*", constant(operation), "ALLOW")
 
@@ -123,6 +125,20 @@ def allow(site, acls, user=None):
         creation.result()
     everything = kafka.AclBindingFilter("ANY", None, "ANY", None, None, "ANY", "ANY")
     until(lambda: set(wanted) <= set(site.admin.describe_acls(everything).result()), "the ACLs")
+
+
+def teams_own_topics(site):
+    """Make the topics and the group that the page's ACLs name. Returns the settings that use them."""
+    scores, bridge, decisions = (f"{name}-{site.prefix}" for name in ("scores", "bridge", "decisions"))
+    for creation in site.admin.create_topics([kafka.NewTopic(name, 1) for name in (scores, decisions)]).values():
+        creation.result()
+    for id in ("bridged", "scored"):
+        site.producer().produce(scores, json.dumps({"tenant": "team", "id": id, "advice": {"a": 0.5}}))
+    site.flush()
+    with closing(Consumer(site.client | {"group.id": bridge})) as consumer:
+        consumer.commit(offsets=[TopicPartition(scores, 0, 1)], asynchronous=False)
+    inputs = [{"topic": scores, "kind": "questions", "start": {"group": bridge}}]
+    return {"inputs": inputs, "outputs": {"predictions": decisions}}
 
 
 def follow_page(site, node, holding, more=""):
@@ -149,11 +165,14 @@ def assert_serves(site, worker):
     assert site.latest()["acme"]["rounds"] == 1
 
 
+def run_command(site, *arguments, **environment):
+    command = [sys.executable, "-m", "hedgerow", *arguments, "--broker", site.broker, "--config", "settings.toml"]
+    return subprocess.check_output(command, cwd=site.folder, env=os.environ | environment, text=True)
+
+
 def send_table(site, **environment):
     (site.folder / "table.csv").write_text("a,b,label\n0,1,1\n1,0,0\n")
-    command = [sys.executable, "-m", "hedgerow", "send", "table.csv", "--tenant", "sent"]
-    command += ["--broker", site.broker, "--config", "settings.toml"]
-    return subprocess.run(command, cwd=site.folder, env=os.environ | environment, capture_output=True, text=True)
+    run_command(site, "send", "table.csv", "--tenant", "sent", **environment)
 
 
 async def run_worker(address, folder, settings):
@@ -172,23 +191,34 @@ async def run_worker(address, folder, settings):
 
 
 def test_a_worker_and_an_application_work_by_scram_with_the_least_acls(node, site):
-    follow_page(site, node, "SCRAM-SHA-512")
+    own = teams_own_topics(site)
+    [scores] = own["inputs"]
+    more = f'''outputs.predictions = "{own["outputs"]["predictions"]}"
+    [[kafka.inputs]]
+    topic = "{scores["topic"]}"
+    kind = "questions"
+    start.group = "{scores["start"]["group"]}"
+    '''
+    follow_page(site, node, "SCRAM-SHA-512", more)
+    allow(site, [("Topic", "scores", "Read")])
+    assert '"id":"scored"' in run_command(site, "preview", **{PASSWORD_VARIABLE: PASSWORD})
     allow(site, WORKER_ACLS)
     worker = start_worker(site, **{PASSWORD_VARIABLE: PASSWORD + "\n"})
     assert_serves(site, worker)
 
     login = {"security_protocol": "SASL_SSL", "sasl_username": USERNAME, "sasl_password": PASSWORD}
-    with KafkaClient(site.broker, KafkaSettings(prefix=site.prefix, ca_file=node.ca_file, **login)) as client:
-        with pytest.raises(HedgerowError, match=f"needs Read or Write on the topic {site.topic('questions')}"):
+    with KafkaClient(site.broker, KafkaSettings(prefix=site.prefix, ca_file=node.ca_file, **login, **own)) as client:
+        with pytest.raises(HedgerowError, match=f"needs Describe on the topic {site.topic('questions')}"):
             client.ask("shop", 2, ADVICE)
         allow(site, [("Topic", "hedgerow.questions", "Read"), ("Topic", "hedgerow.regret", "Write")], USERNAME)
         with pytest.raises(HedgerowError, match=f"needs Write on the topic {site.topic('questions')}"):
             client.ask("shop", 2, ADVICE)
         with pytest.raises(HedgerowError, match=f"needs Read on the topic {site.topic('regret')}"):
             next(client.records(idle=30))
-        allow(site, [("Topic", "hedgerow.labels", "Write"), ("Topic", "hedgerow.predictions", "Read")], USERNAME)
+        allow(site, [("Topic", "hedgerow.labels", "Write"), ("Topic", "decisions", "Read")], USERNAME)
         client.label("acme", 1, 1)
-        assert next(client.predictions(idle=30)).prediction == 0.25
+        answers = {answer.id: answer.prediction for answer in islice(client.predictions(idle=30), 2)}
+        assert answers == {"scored": 0.5, "1": 0.25}
     assert worker.stop() == 0
     assert PASSWORD not in worker.log.read_text()
 
@@ -196,9 +226,11 @@ def test_a_worker_and_an_application_work_by_scram_with_the_least_acls(node, sit
 @pytest.mark.parametrize("acl", WORKER_ACLS, ids=" ".join)
 async def test_a_worker_names_the_acl_that_it_lacks(node, site, acl):
     allow(site, [other for other in WORKER_ACLS if other != acl])
-    settings = KafkaSettings(prefix=site.prefix, partitions=1, sasl_username=site.prefix, ca_file=node.ca_file, **SCRAM)
-    resource = acl[0].replace("Id", " id").lower()
-    with pytest.raises(HedgerowError, match=f"This login needs {acl[2]} on the {resource} {site.prefix}"):
+    login = SCRAM | {"sasl_username": site.prefix, "ca_file": node.ca_file}
+    settings = KafkaSettings(prefix=site.prefix, partitions=1, **login, **teams_own_topics(site))
+    resource, name, operation = acl
+    place = f"on the {resource.replace('Id', ' id').lower()} {site.prefix if 'hedgerow' in name else name}"
+    with pytest.raises(HedgerowError, match=f"needs ({operation} {place}|Describe {place}.* comes with .*{operation})"):
         await run_worker(site.broker, site.folder, settings)
 
 
@@ -213,7 +245,7 @@ def test_a_worker_and_a_command_work_by_mutual_tls_with_an_encrypted_key(node, s
         KafkaClient(site.broker, KafkaSettings(**table)).label("acme", 1, 1)
     allow(site, WORKER_ACLS)
     worker = start_worker(site, **{KEY_PASSWORD_VARIABLE: PASSWORD})
-    assert send_table(site, **{KEY_PASSWORD_VARIABLE: PASSWORD}).returncode == 0
+    send_table(site, **{KEY_PASSWORD_VARIABLE: PASSWORD})
     assert_serves(site, worker)
     assert site.latest()["sent"]["rounds"] == 2
 
@@ -259,8 +291,9 @@ def test_a_signer_of_msks_form_logs_in_a_worker_a_command_and_a_faust_app(node, 
     table = follow_page(site, node, "MSKAuthTokenProvider")
     allow(site, [*WORKER_ACLS, ("Group", "hedgerow-app", "Read")])
     worker = start_worker(site, **path)
-    assert send_table(site, **path).returncode == 0
+    send_table(site, **path)
     assert_serves(site, worker)
+    assert site.latest()["sent"]["rounds"] == 2
     script, log = site.folder / "shop.py", site.folder / "shop.log"
     script.write_text(FAUST_APP)
     with log.open("w") as output:

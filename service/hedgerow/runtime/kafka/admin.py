@@ -41,7 +41,8 @@ class Admin:
             async with self._client() as client:
                 offsets = await client.list_consumer_group_offsets(group, partitions=[partition])
         except BrokerResponseError as error:
-            check(error.errno, f"a request for the offsets of group {group}", group=f"Read on the group {group}")
+            acl = f"Describe on the group {group}, which comes with Read"
+            check(error.errno, f"a request for the offsets of group {group}", group=acl)
             raise
         if partition not in offsets:  # aiokafka drops an error that concerns the whole group.
             raise CoordinatorNotAvailableError(f"the offsets of group {group} are not available yet")

@@ -99,7 +99,8 @@ def read_metadata(response: Any) -> tuple[dict[int, BrokerMetadata], dict[str, T
     topics = {}
     for code, topic, *rest in response.topics:
         if name_of(code) not in ("UNKNOWN_TOPIC_OR_PARTITION", "LEADER_NOT_AVAILABLE"):
-            check(code, f"a request to describe {topic}", topic=f"Read or Write on the topic {topic}")
+            acl = f"Describe on the topic {topic}, which comes with Read or Write"
+            check(code, f"a request to describe {topic}", topic=acl)
             id, partitions = (rest[0], rest[2]) if isinstance(response, _Response10) else (_NO_ID, rest[1])
             if leaders := {partition: leader for _, partition, leader, *_ in partitions}:
                 topics[topic] = TopicMetadata(None if id == _NO_ID else id, leaders)

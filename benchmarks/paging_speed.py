@@ -36,6 +36,7 @@ from tests.support.server import Server
 # It has no NRU and no MRU. Two of its cheapest policies stand in for them.
 PEERS = ("FIFO", "LRU", "Clock", "LFU", "TwoQ", "ARC", "LIRS", "Sieve", "S3FIFO", "WTinyLFU", "FIFO", "LRU")
 ONE_BY_ONE = 150_000  # Accesses timed where each is a Python call.
+CALLS, TURNS = 30_000, 9  # For mappings, which take turns.
 
 
 def sparse_trace(length, size):
@@ -66,34 +67,35 @@ def peers(pages, size):
     return run
 
 
-def calls(create, size):
-    """Nanoseconds for each kind of call on a mapping that holds `size` values, with the loop around it."""
-    held, new, trace = (
-        [f"held/{n}" for n in range(size)],
-        [f"new/{n}" for n in range(ONE_BY_ONE)],
-        sparse_trace(ONE_BY_ONE, size),
-    )
-    again = held * (ONE_BY_ONE // size + 1)
-
-    def full():
-        cache = create(size)
-        cache.update(zip(held, held, strict=True))
-        return cache
-
-    def timed(call, *arguments, make=full):
-        return 1e9 / rate(len(arguments[0]), lambda: partial(deque, map(call(make()), *arguments), 0))
-
-    return {
-        "cache[key]": timed(attrgetter("__getitem__"), again),
-        "get, a hit": timed(attrgetter("get"), again),
-        "get, a miss": timed(attrgetter("get"), new),
-        "key in cache": timed(attrgetter("__contains__"), again),
-        "store over a value": timed(attrgetter("__setitem__"), again, again),
-        "store with room": timed(attrgetter("__setitem__"), held, held, make=partial(create, size)),
-        "store and evict": timed(attrgetter("__setitem__"), new, new),
-        "del cache[key]": timed(attrgetter("__delitem__"), held),
-        "under cachetools.cached": timed(lambda cache: cachetools.cached(cache)(abs), trace.tolist()),
+def calls(size):
+    """For each kind of call on a mapping of `size` values: whether it starts full, the call, and its arguments."""
+    held, new = [f"held/{n}" for n in range(size)], [f"new/{n}" for n in range(CALLS)]
+    again = held * (CALLS // size + 1)
+    return held, {
+        "cache[key]": (True, attrgetter("__getitem__"), again),
+        "get, a hit": (True, attrgetter("get"), again),
+        "get, a miss": (True, attrgetter("get"), new),
+        "key in cache": (True, attrgetter("__contains__"), again),
+        "store over a value": (True, attrgetter("__setitem__"), again, again),
+        "store with room": (False, attrgetter("__setitem__"), held, held),
+        "store and evict": (True, attrgetter("__setitem__"), new, new),
+        "del cache[key]": (True, attrgetter("__delitem__"), held),
+        "under cachetools.cached": (
+            True,
+            lambda cache: cachetools.cached(cache)(abs),
+            sparse_trace(CALLS, size).tolist(),
+        ),
     }
+
+
+def nanoseconds(cache, held, is_full, call, *arguments):
+    """A call's time, with the loop around it. Reading `currsize` makes a FollowerCache do the work that it put off."""
+    cache.update(zip(held * is_full, held, strict=False))
+    assert cache.currsize == len(held) * is_full
+    results, began = map(call(cache), *arguments), time.process_time()
+    deque(results, 0)
+    assert cache.currsize <= len(held)
+    return 1e9 * (time.process_time() - began) / len(arguments[0])
 
 
 def mappings(size):
@@ -103,8 +105,11 @@ def mappings(size):
         "On LHD": partial(FollowerCache, policy="LHD"),
         "With its own shadows": FollowerCache,
     }
-    columns = [calls(create, size) for create in creators.values()]
-    rows = [[name, *(round(column[name]) for column in columns)] for name in columns[0]]
+    held, kinds = calls(size)
+    rows = []
+    for name, kind in kinds.items():
+        turns = [[nanoseconds(create(size), held, *kind) for create in creators.values()] for _ in range(TURNS)]
+        rows.append([name, *np.min(turns, axis=0).round().astype(int).tolist()])
     print_table(["", *creators], rows, f"Nanoseconds a call, with {size:,} values")
 
 

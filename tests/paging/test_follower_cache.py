@@ -1,6 +1,9 @@
 import asyncio
 import copy
+import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import cachetools
 import numpy as np
@@ -217,13 +220,15 @@ def test_faults_leave_it_as_it_was():
 
 @pytest.mark.parametrize("policy", [None, "GDSF"])
 def test_a_hit_that_another_thread_reports_late_does_no_harm(policy):
-    """The clock is read between finding a value and reporting its hit, so it stands in for the other thread."""
-    meanwhile = []
-    cache = FollowerCache(10, policy, getsizeof=len, ttl=9, timer=lambda: meanwhile.pop()() or 0 if meanwhile else 0)
+    """A profiler stands in for the other thread, between finding a value and reporting its hit."""
+    cache, meanwhile = FollowerCache(10, policy, getsizeof=len), []
     for change in (lambda: cache.discard("a"), lambda: cache.update(a="longer")):
         cache["a"] = "x"
         meanwhile.append(change)
-        assert cache["a"] == "x"
+        sys.setprofile(lambda frame, event, _: event == "c_return" and meanwhile and meanwhile.pop()())
+        found = cache.get("a")
+        sys.setprofile(None)
+        assert (found, meanwhile) == ("x", [])
         for key in range(30):
             cache[key] = "abc"
             assert cache[key] == "abc"
@@ -257,3 +262,115 @@ def test_a_store_comes_after_all_earlier_hits_however_many_wait(hits):
     cache.update(a=1, b=2)
     assert [cache[key] for key in "b" * (hits - 1) + "a"][-1] == 1
     assert (cache.put("c", 3), cache.hits, cache.misses) == (("b", 2), hits, 3)
+
+
+class Key:
+    """Its hash says little."""
+
+    def __init__(self, number):
+        self.number = number
+
+    def __hash__(self):
+        return self.number % 3
+
+    def __eq__(self, other):
+        return self.number == other.number
+
+
+def test_keys_that_share_hashes_are_evicted_as_any_others_are():
+    ours, theirs = FollowerCache(10, "LRU"), cachetools.LRUCache(10)
+    for turn, number in enumerate(workloads.skewed(2000, 40).tolist()):
+        for cache in (ours, theirs):
+            cache.pop(Key(number), None) if turn % 7 == 0 else cache.setdefault(Key(number), turn)
+        assert set(ours) == set(theirs)
+
+
+@pytest.mark.parametrize("options", [{}, {"ttl": 100}, {"getsizeof": bool}], ids=["plain", "ttl", "sized"])
+def test_it_lets_go_of_what_it_no_longer_holds(options):
+    cache, alive = FollowerCache(5, "ARC", **options), weakref.WeakValueDictionary()
+    for number in range(50):
+        alive["key", number] = key = Key(number)
+        alive["value", number] = cache[key] = Key(number)
+    del key
+    assert sorted(number for _, number in alive) == sorted(2 * [key.number for key in cache])
+    cache.clear()
+    assert not alive
+
+
+def test_a_deletion_that_fails_changes_nothing():
+    cache = FollowerCache(2, "LRU")
+    cache.update(a=1, b=2)
+    for key, error in [("c", KeyError), ([], TypeError)]:
+        with pytest.raises(error):
+            del cache[key]
+    assert (cache.put("c", 3), cache.hits, cache.misses) == (("a", 1), 0, 3)
+
+
+@pytest.mark.parametrize("policy", [None, "LRU"])
+@pytest.mark.parametrize("getsizeof", [None, bool])
+def test_the_finaliser_of_a_victim_may_use_the_cache(policy, getsizeof):
+    cache = FollowerCache(3, policy, getsizeof=getsizeof, policies=["LRU"])
+
+    class Successor:
+        def __del__(self):
+            cache["later"] = len(cache)
+
+    cache.update(a=Successor(), b=1, c=1, d=1)
+    assert (set(cache), cache.currsize) == ({"c", "d", "later"}, 3)
+
+
+def test_an_interrupt_leaves_it_within_its_size(monkeypatch):
+    cache, serve, interrupts = FollowerCache(10), Shadows.serve, [KeyboardInterrupt]
+
+    def interrupted(*arguments):
+        if interrupts:
+            raise interrupts.pop()
+        return serve(*arguments)
+
+    monkeypatch.setattr(Shadows, "serve", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        cache.update(dict.fromkeys(range(11)))
+    cache.update(dict.fromkeys(range(11, 30)))
+    assert len(cache) == 10
+
+
+@pytest.mark.parametrize("policy", [None, "LRU"])
+@pytest.mark.parametrize("calls", range(1, 8))
+def test_an_interrupt_inside_a_key_is_raised_and_loses_nothing(policy, calls):
+    """It comes at one of the calls of a key's methods that an eviction makes."""
+    cache, left = FollowerCache(2, policy, policies=["LRU"]), []
+
+    class Interrupted(Key):
+        def __getattribute__(self, name):
+            if left and not left.pop():
+                raise KeyboardInterrupt
+            return super().__getattribute__(name)
+
+    cache.update({Interrupted(0): 0, Interrupted(3): 3})
+    left += [False] + [True] * calls
+    with pytest.raises(KeyboardInterrupt):
+        cache.put(Interrupted(1), 1)
+    assert sorted(cache.values()) == [1, 3]
+
+
+@pytest.mark.parametrize("options", [{}, {"ttl": 100}, {"getsizeof": bool}], ids=["plain", "ttl", "sized"])
+def test_threads_that_store_and_delete_leave_no_value_beyond_eviction(options):
+    cache, interval = FollowerCache(8, "LRU", **options), sys.getswitchinterval()
+
+    def work(seed):
+        for number, action in np.random.default_rng(seed).integers([12, 4], size=(1500, 2)).tolist():
+            with suppress(KeyError):
+                assert (cache.__getitem__, cache.__delitem__, store, store)[action](Key(number)) in (None, number + 1)
+
+    def store(key):
+        cache[key] = key.number + 1
+
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(work, range(4)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert len(cache) <= 8
+    cache.update(dict.fromkeys(map(Key, range(100, 108)), 1))
+    assert {key.number for key in cache} == set(range(100, 108))

@@ -4,13 +4,15 @@ import inspect
 import math
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, ItemsView, Iterable, Iterator, MutableMapping, Sequence, ValuesView
+from collections.abc import Callable, Hashable, ItemsView, Iterable, Iterator, MutableMapping, ValuesView
 from functools import partial, wraps
 from threading import RLock
 from typing import Any, Generic, TypeVar
 
 from hedgerow.errors import InputError
-from hedgerow.paging.eviction import BATCH, NO_ID, Evictor
+from hedgerow.paging.eviction import BATCH, Evictor
+from hedgerow.paging.key_table import SIZED
+from hedgerow.paging.plan import plan_for
 
 Value = TypeVar("Value")
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -50,111 +52,97 @@ class FollowerCache(MutableMapping[Hashable, Value], Generic[Value]):
         self.size = self.maxsize = int(size or maxsize)
         self.ttl, self._timer, self._getsizeof = ttl, timer, getsizeof
         self._candidates, self._objective = None if policies is None else list(policies), objective
-        self._evictor = Evictor(self.size, policy, getsizeof is not None, objective, self._candidates)
-        self.misses = 0  # Keys admitted.
-        self._held = 0
-        self._entries: dict[Hashable, list[Any]] = {}  # The value, its access (id and size), and its expiry.
-        self._keys: dict[int, Hashable] = {}  # By id.
-        self._expiries: OrderedDict[int, float] = OrderedDict()  # By id, the soonest first.
-        # Accesses wait here until a value must be evicted. A hit adds its own without the lock, so another thread may
-        # have just removed its value. The policy then admits a page that has no key, and in time evicts it.
+        self._values: dict[Hashable, Value] = {}
+        self._expiries: OrderedDict[Hashable, float] = OrderedDict()  # The soonest first.
+        sized = getsizeof is not None
+        plan = plan_for(self.size, sized=sized, objective=objective, policies=self._candidates, with_curve=False)
+        self._evictor = Evictor(plan, policy, self._values, self._expiries if ttl else None)
+        # Accesses wait here until a value must be evicted. Hits take no lock, and neither do the other calls of a
+        # plain cache until then. Each adds its access after it stores and before it deletes, so the policy may come
+        # to hold a key that has no value, which it evicts in time, but it never lacks a key that has one.
         self._waiting = self._evictor.waiting
-        self._prepared, self._writes = 0, 0  # Accesses. A write is one that is no hit and no miss.
         self._plain = getsizeof is None and ttl is None
-        self._lock = RLock()
+        self._stores = 0
+        self._room = self.size  # Unless it is plain: at least so much can be stored before anything must be evicted.
+        self._lock, self._serving = RLock(), False
 
     @property
     def hits(self) -> int:
         with self._lock:
-            return self._evictor.served + len(self._waiting) - self.misses - self._writes
+            self._serve()
+            return self._evictor.uses - self._stores
+
+    @property
+    def misses(self) -> int:
+        """The stores of keys that were not cached."""
+        self._serve()
+        return self._evictor.admissions
 
     # The commonest calls repeat a few lines of each other, as a call would be a third of their time.
 
     def __getitem__(self, key: Hashable) -> Value:
-        entry, waiting = self._entries[key], self._waiting
-        if self.ttl and entry[2] <= self._timer():
+        if self.ttl and self._has_expired(key):
             raise KeyError(key)
-        waiting.append(entry[1])
+        value, waiting = self._values[key], self._waiting
+        waiting.append(key)
         if len(waiting) >= BATCH:
-            self._catch_up()
-        return entry[0]
+            self._serve()
+        return value
 
     def get(self, key: Hashable, default: Any = None) -> Any:
         """The value, if it is cached. A miss counts as an access only when the value is then stored."""
-        entry, waiting = self._entries.get(key), self._waiting
-        if entry is None or (self.ttl and entry[2] <= self._timer()):
+        if (self.ttl and self._has_expired(key)) or (value := self._values.get(key, _MISSING)) is _MISSING:
             return default
-        waiting.append(entry[1])
+        waiting = self._waiting
+        waiting.append(key)
         if len(waiting) >= BATCH:
-            self._catch_up()
-        return entry[0]
+            self._serve()
+        return value
 
     def __contains__(self, key: object) -> bool:
         """Asking does not count as an access."""
-        if self.ttl:
-            self.expire()
-        return key in self._entries
+        return not self._has_expired(key) if self.ttl else key in self._values
+
+    def _has_expired(self, key: Hashable) -> bool:
+        """Or was never stored."""
+        return self._expiries.get(key, -math.inf) <= self._timer()
+
+    def __setitem__(self, key: Hashable, value: Value) -> None:
+        if not self._plain:
+            self._store(key, value)
+            return
+        values, waiting = self._values, self._waiting
+        values[key] = value
+        self._stores += 1
+        waiting.append(key)
+        if len(values) > self.size or len(waiting) >= BATCH:
+            self._serve()
 
     def put(self, key: Hashable, value: Value) -> tuple[Hashable, Value] | None:
         """Store a value. Returns the key and the value that were evicted for it, or the first of them, if any."""
-        entries = self._entries
-        if self._plain:
-            entry = entries.get(key)
-        else:
-            size, entry = self._measure(value) if self._getsizeof else 1, entries.get(key)
-            if self.ttl or not entry or entry[1][1] != size:
-                return self._store(key, value, size)
-        if entry:  # If another thread evicts it now, that came just after.
-            entry[0] = value
-            self._writes += 1
-            self._waiting.append(entry[1])
-            return self._catch_up() if len(self._waiting) >= BATCH else None
-        id, keys = hash(key), self._keys
+        with self._lock:
+            self._evictor.start_report()
+            try:
+                self[key] = value
+            finally:
+                first = self._evictor.end_report()
+        return first
+
+    def _store(self, key: Hashable, value: Value) -> None:
+        """Store a value that has a size or an expiry time."""
+        size, values = self._measure(value) if self._getsizeof else 1, self._values
         self._lock.acquire()  # It is quicker than `with`.
         try:
-            if key in entries or keys.setdefault(id, key) is not key:
-                return self._store(key, value, 1)
-            self.misses += 1
-            if self._held < self.size:
-                self._held += 1
-                entries[key] = [value, access := (id, 1)]
-                self._waiting.append(access)
-                return self._serve() if len(self._waiting) >= BATCH else None
-            evictor = self._evictor
-            serve = evictor.serve
-            victim = keys.pop(serve(evictor.address, id), _MISSING)
-            entry = entries.pop(victim, None)
-            entries[key] = [value, (id, 1)]
-            if entry:
-                return victim, entry[0]
-            keys[id] = key  # A late hit has left the policy with a page that has no key.
-            self._held += 1
-            return self._serve(self._take_victims())
-        finally:
-            self._lock.release()
-
-    __setitem__ = put  # type: ignore[assignment]
-
-    def _store(self, key: Hashable, value: Value, size: int) -> tuple[Hashable, Value] | None:
-        """``put`` in full: with sizes, expiry, and keys that share a hash."""
-        self._lock.acquire()
-        try:
             if self.ttl:
-                self.expire()
-            if entry := self._entries.get(key):
-                id, former_size = entry[1]
-                self._held += size - former_size
-                self._writes += 1
-            else:
-                id = hash(key)
-                while id in self._keys:
-                    id = hash((id,))
-                self._keys[id] = key
-                self._held += size
-                self.misses += 1
-            self._entries[key] = [value, access := (id, size), self.ttl and self._renew(id)]
-            self._waiting.append(access)
-            return self._serve() if self._held > self.size or len(self._waiting) >= BATCH else None
+                self._expiries[key] = self._expire() + self.ttl
+                self._expiries.move_to_end(key)
+            values[key] = value
+            self._stores += 1
+            self._waiting += SIZED, size, key
+            self._room -= size
+            if self._room < 0 or len(self._waiting) >= BATCH:
+                self._serve()
+                self._room = self.size - self._evictor.held
         finally:
             self._lock.release()
 
@@ -166,62 +154,44 @@ class FollowerCache(MutableMapping[Hashable, Value], Generic[Value]):
             raise InputError(f"getsizeof: a size is a number of at least 0, not {size}")
         return math.ceil(size) or 1
 
-    def _renew(self, id: int) -> float:
-        self._expiries[id] = expiry = self._timer() + (self.ttl or 0)
-        self._expiries.move_to_end(id)
-        return expiry
+    def _serve(self) -> None:
+        """Tell the policies of the waiting accesses, and take out what they evict."""
+        evictor, lock = self._evictor, self._lock
+        lock.acquire()
+        was_serving = self._serving  # Then a finaliser is calling, and the loop that it interrupted will go on.
+        try:
+            self._serving, serve = True, evictor.serve
+            while self._waiting and not was_serving:
+                if serve(evictor.address):
+                    evictor.raise_error()
+        finally:
+            self._serving = was_serving
+            lock.release()
 
-    def _catch_up(self) -> tuple[Hashable, Value] | None:
-        with self._lock:
-            return self._serve()
-
-    def _serve(self, evicted: Sequence[tuple[Hashable, Value]] = ()) -> tuple[Hashable, Value] | None:
-        """Tell the policies of the waiting accesses, and take out what they evict. Returns the first of ``evicted``."""
-        evictor, evicted = self._evictor, [*evicted]  # No value is finalised before all is in order again.
-        while self._waiting:
-            if self._getsizeof and evictor.served - self._prepared >= BATCH:
-                self._prepared = evictor.served
-                evictor.prepare()
-            evicted += self._take_victims(evictor.serve(evictor.address, NO_ID))
-        while self._held > self.size:  # A late hit has left the policy with a value's former size.
-            self.discard(next(iter(self._entries)))
-        return evicted[0] if evicted else None
-
-    def _take_victims(self, only: int = NO_ID) -> list[tuple[Hashable, Value]]:
-        evicted = []
-        for id in self._evictor.victims() if only == NO_ID else (only,):
-            key = self._keys.pop(id, _MISSING)
-            if key is not _MISSING:
-                entry = self._entries.pop(key)
-                self._held -= entry[1][1]
-                if self.ttl:
-                    del self._expiries[id]
-                evicted.append((key, entry[0]))
-        return evicted
+    def __delitem__(self, key: Hashable) -> None:
+        if not self._plain:
+            self.pop(key)
+            return
+        self._waiting += SIZED, 0, key
+        try:
+            del self._values[key]
+        except Exception:
+            self._serve()  # Only calls that fail could fill the list without end.
+            raise
 
     def pop(self, key: Hashable, default: Any = _MISSING) -> Any:
-        self._lock.acquire()
-        try:
-            entry = self._entries.pop(key, None)
-            if entry:
-                id, size = entry[1]
-                del self._keys[id]
-                self._held -= size
-                self._writes += 1
-                self._waiting.append((id, 0))
-                if self.ttl:
-                    del self._expiries[id]
-                if len(self._waiting) >= BATCH:
-                    self._serve()
-                if not self.ttl or entry[2] > self._timer():
-                    return entry[0]
-        finally:
-            self._lock.release()
-        if default is _MISSING:
+        with self._lock:
+            value = self._remove(key) if key in self else _MISSING
+        if value is _MISSING and default is _MISSING:
             raise KeyError(key)
-        return default
+        return default if value is _MISSING else value
 
-    __delitem__ = pop
+    def _remove(self, key: Hashable) -> Any:
+        """Returns its value, or ``_MISSING``."""
+        if self.ttl:
+            self._expiries.pop(key, None)
+        self._waiting += SIZED, 0, key
+        return self._values.pop(key, _MISSING)
 
     def discard(self, key: Hashable) -> None:
         """Remove a key, if it is cached."""
@@ -230,43 +200,49 @@ class FollowerCache(MutableMapping[Hashable, Value], Generic[Value]):
     def popitem(self) -> tuple[Hashable, Value]:
         """Remove the least recently used value, or first one that a new policy does not want."""
         with self._lock:
-            if not self:
-                raise KeyError("the cache is empty")
-            self._serve()
-            key = self._keys.get(self._evictor.next_victim(), _MISSING)
-            key = next(iter(self._entries)) if key is _MISSING else key
-            value = self._entries[key][0]
-            self.discard(key)
-            return key, value
+            while self:
+                self._serve()
+                key = self._evictor.next_victim()
+                key = key if key in self._values else next(iter(self._values.copy()), key)
+                if (value := self._remove(key)) is not _MISSING:
+                    return key, value
+        raise KeyError("the cache is empty")
 
     def clear(self) -> None:
         with self._lock:
-            for key in list(self._entries):
-                self.discard(key)
+            for key in self._values.copy():
+                self._remove(key)
+            self._serve()
 
     def expire(self) -> None:
         """Free the values whose time is up. Storing a value does so too."""
         with self._lock:
-            now = self._timer()
-            while self._expiries and next(iter(self._expiries.values())) <= now:
-                self.discard(self._keys[next(iter(self._expiries))])
+            self._expire()
+
+    def _expire(self) -> float:
+        """Returns the time."""
+        now, expiries = self._timer(), self._expiries
+        while expiries and expiries[key := next(iter(expiries))] <= now:
+            self._remove(key)
+        return now
 
     def __len__(self) -> int:
         if self.ttl:
             self.expire()
-        return len(self._entries)
+        return len(self._values)
 
     @property
     def currsize(self) -> int:
         """The total size of the values."""
         with self._lock:
-            self.expire()
-            return self._held
+            self._expire()
+            self._serve()
+            return self._evictor.held if self._getsizeof else len(self._values)
 
     def _contents(self) -> dict[Hashable, Value]:
         with self._lock:
-            self.expire()
-            return {key: entry[0] for key, entry in self._entries.items()}
+            self._expire()
+            return self._values.copy()
 
     def __iter__(self) -> Iterator[Hashable]:
         """Like ``items`` and ``values``, it goes through a copy, and counts no access."""
@@ -293,7 +269,7 @@ class FollowerCache(MutableMapping[Hashable, Value], Generic[Value]):
     @property
     def policy(self) -> str:
         """The policy in use."""
-        self._catch_up()
+        self._serve()
         return self._evictor.policy
 
     def obey(self, policy: str) -> None:
@@ -311,7 +287,7 @@ class FollowerCache(MutableMapping[Hashable, Value], Generic[Value]):
 
     def _keep(self, key: Hashable, value: Value) -> Value:
         try:
-            self.put(key, value)
+            self[key] = value
         except InputError as error:
             if error.reason != "limit":
                 raise

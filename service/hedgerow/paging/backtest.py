@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ class Backtest:
     def run(self, ids: Ints, sizes: Ints | None = None, times: Ints | None = None) -> None:
         """Serve the next accesses, given as ``page_ids``."""
         shadows, rate = self.shadows, self.shadows.rate
-        for part, switches in shadows.stretches(shadows.take(ids, sizes, times)):
+        for part, switches in chain.from_iterable(map(shadows.stretches, shadows.take(ids, sizes, times))):
             self.switches += switches
             if self._late:
                 self._follow_late(self._late, part, switches, round(self.delay * rate))

@@ -116,6 +116,13 @@ def index_all(state: Words) -> None:
             _index(cache, np.uint32(node))
 
 
+@lean
+def spare(state: Words) -> int:
+    """The free nodes of a cache with sizes. Any access may need one."""
+    head = fields(state, HEAD)
+    return head.nodes - head.first_page - head.known
+
+
 @inlined
 def find(cache: Cache, page: int) -> Any:
     """The page's node, or node 0, whose queue is ``ABSENT``."""

@@ -91,6 +91,8 @@ def requested(accesses: Accesses) -> tuple[int, float]:
 
 def joined(batches: Sequence[Accesses]) -> Accesses:
     """``np.concatenate``, which is slow on records."""
+    if len(batches) == 1:
+        return batches[0]
     return np.concatenate([np.empty(0, np.int64), *(batch.view(np.int64) for batch in batches)]).view(ACCESS)
 
 

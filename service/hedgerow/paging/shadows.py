@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from hedgerow.jit import Ints, words
 from hedgerow.paging import cache as c
@@ -66,6 +66,7 @@ class Shadows:
         self.follower = self.caches[FOLLOWER.name]
         self.until_review = selector.SHORTEST_ROUND  # With sizes: the accesses before the scale is looked at again.
         self._longest = min(32 * plan.shadow_size + 4096, stretch.LONGEST)
+        self._batch = 0  # The length of the latest. Only shadows that get long batches take the room for them.
         self.link()
 
     def link(self) -> None:
@@ -74,15 +75,16 @@ class Shadows:
         for link, state in zip(self._links, self.caches.values(), strict=False):
             state.reserve(self._room_wanted())
             link[:] = *state.place, 0 if state is self.follower else address(state.policy, state.sized)
-        self._spare = min(state.spare for state in self.caches.values())
+        self._spare = stretch.least_spare(self._links)
 
     def _room_wanted(self) -> int:
         """With sizes, any access may need a node. A stretch should be long enough to pay for loading each cache."""
         pages = int(self.caches["LRU"].head["resident"])
-        return min(max(2 * FIRST_SLOTS, pages, min(2 * pages, self.plan.shadow_size // 4)), stretch.LONGEST)
+        ample = min(max(2 * pages, min(self._batch, stretch.LONG // 2)), self.plan.shadow_size // 4)
+        return min(max(2 * FIRST_SLOTS, pages, ample), stretch.LONGEST)
 
     def _make_room(self) -> None:
-        self._spare = min(state.spare for state in self.caches.values())
+        self._spare = stretch.least_spare(self._links)
         if self._spare < self._room_wanted():
             self.link()
 
@@ -90,16 +92,19 @@ class Shadows:
     def nbytes(self) -> int:
         return self._state.nbytes + sum(state.words.nbytes for state in self.caches.values())
 
-    def run(self, ids: Ints, sizes: ArrayLike | None = None, times: ArrayLike | None = None) -> list[Switch]:
+    def run(self, ids: Ints, sizes: Ints | None = None, times: Ints | None = None) -> list[Switch]:
         """Serve accesses, given as ``page_ids``. Without a budget in bytes, a size only tells a deletion."""
-        return self.serve(self.take(ids, sizes, times))
+        return [switch for accesses in self.take(ids, sizes, times) for switch in self.serve(accesses)]
 
-    def take(self, ids: Ints, sizes: ArrayLike | None = None, times: ArrayLike | None = None) -> c.Accesses:
-        """Count accesses, and return them for ``serve``."""
-        accesses = accesses_of(ids, sizes, times, self.plan.sized)
-        count, size = requested(accesses)
-        self.accesses, self.bytes = self.accesses + count, self.bytes + size
-        return accesses
+    def take(self, ids: Ints, sizes: Ints | None = None, times: Ints | None = None) -> Iterator[c.Accesses]:
+        """Count accesses, and give them for ``serve`` a block at a time, as the system is slow to map a large array."""
+        length = int(stretch.LONGEST / max(self.rate, 1 / 16))
+        for start in range(0, len(ids), length):
+            block = (column if column is None else column[start : start + length] for column in (sizes, times))
+            accesses = accesses_of(ids[start : start + length], *block, sized=self.plan.sized)
+            count, size = requested(accesses)
+            self.accesses, self.bytes = self.accesses + count, self.bytes + size
+            yield accesses
 
     def serve(self, accesses: c.Accesses, follower_log: c.Log = NO_LOG) -> list[Switch]:
         """Serve those of the accesses that are in the sample. They have been counted."""
@@ -110,6 +115,7 @@ class Shadows:
     ) -> Iterator[tuple[c.Accesses, list[Switch]]]:
         """``serve``, a stretch at a time. ``rate`` may have been halved after any of them."""
         accesses, sized = in_sample(accesses, self.rate), self.plan.sized
+        self._batch = len(accesses)
         while len(accesses):
             length = min(self._longest, self._spare, self.until_review) if sized else self._longest
             part, accesses, rate = accesses[:length], accesses[length:], self.rate

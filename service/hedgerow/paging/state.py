@@ -37,7 +37,8 @@ def layout(shape: Shape, pages: int, sized: bool) -> tuple[dict[str, int], int]:
     by_slot_at = by_node_at + nodes * words(shape.by_node)
     sizes_at = by_slot_at + (nodes if sized else pages + 2) * words(shape.by_slot)
     nodes_at = sizes_at + nodes * sized
-    bucket_bits = max(3 * nodes, min(8 * nodes, 2**13)).bit_length()  # A small table can afford to be sparser.
+    # With sizes, most nodes are in reserve. A small table can afford to be sparser.
+    bucket_bits = max(nodes if sized else 3 * nodes, min(8 * nodes, 2**13)).bit_length()
     places = {"by_node_at": by_node_at, "by_slot_at": by_slot_at, "sizes_at": sizes_at, "nodes_at": nodes_at}
     return places | {"nodes": nodes, "bucket_bits": bucket_bits}, nodes_at + nodes * c.NODE_WORDS + 2**bucket_bits // 2
 
@@ -106,8 +107,7 @@ class CacheState:
     @property
     def spare(self) -> int:
         """How many more accesses it can certainly serve."""
-        head = self.head
-        return int(head["nodes"] - head["first_page"] - head["known"]) if self.sized else LARGEST
+        return c.spare(self.words) if self.sized else LARGEST
 
     def reserve(self, accesses: int) -> None:
         """Make room for so many more accesses. That may move ``words`` and ``head``."""

@@ -35,10 +35,20 @@ def _state(caches: Ints, number: int) -> Words:
 
 
 @kernel
+def least_spare(caches: Ints) -> int:
+    """How many more accesses all of these caches can certainly serve, if they have sizes."""
+    least = LONGEST
+    for number in range(len(caches)):
+        if caches[number, 0]:
+            least = min(least, c.spare(_state(caches, number)))
+    return least
+
+
+@kernel
 def _load(state: Words, accesses: int) -> None:
     """Bring a cache into the processor's, if so many accesses will use much of it. Reading in order is far quicker."""
     head = fields(state, c.HEAD)
-    if head.used > c.LARGE and 8 * accesses > head.nodes:
+    if (8 if head.used > c.LARGE else 3) * accesses > head.nodes:
         buckets_at, used = head.nodes_at + head.nodes * c.NODE_WORDS, head.used / head.nodes
         for start, stop, share in (
             (buckets_at, len(state), 1.0),

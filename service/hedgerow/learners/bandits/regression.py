@@ -12,6 +12,7 @@ import math
 from typing import Any, NamedTuple
 
 from hedgerow.jit import Words, borrowed, compiled, inner, record, span
+from hedgerow.jit.vectors import dot
 from hedgerow.learners.context import identity, is_text
 
 SLOTS, BUCKETS = 80, 4096  # Slot 0 is the intercept, whose prior variance is 1.
@@ -102,55 +103,46 @@ def hash_feature(feature: Any, largest: Words, unslotted: int) -> tuple[int, flo
 @inner
 def mean_at(arm: Regression, x: Words) -> tuple[float, float]:
     """The arm's loss at ``x`` for a prior mean of 0, and the weight that the prior mean still has."""
-    mean, unexplained = 0.0, 1.0
-    for i in range(len(x)):
-        mean, unexplained = mean + arm.coefficients[i] * x[i], unexplained - arm.explained[i] * x[i]
-    return mean, unexplained
+    return dot(arm.coefficients, x, len(x)), 1 - dot(arm.explained, x, len(x))
+
+
+@inner
+def prior_of(slots: Any, i: int) -> float:
+    return slots[i].prior if i else 1.0
+
+
+@inner
+def row_of(arm: Regression, i: int) -> Words:
+    return span(arm.explained, i * len(arm.coefficients), len(arm.coefficients))
 
 
 @routine
-def variance_at(arm: Regression, slots: Any, x: Words, sums: Words) -> float:
-    """The variance of that. It reads half of the symmetric matrix, two rows at a time. ``sums`` is scratch."""
-    n, stride, variance = len(x), len(arm.coefficients), 0.0
-    for i in range(n):
-        sums[i] = 0.0
-    for i in range(n - 1, 0, -2):
-        row, above = span(arm.explained, i * stride, i), span(arm.explained, (i - 1) * stride, i)
-        value, before = x[i], x[i - 1]
-        for j in range(i - 1):
-            sums[j] += value * row[j] + before * above[j]
-        sums[i - 1] += value * row[i - 1]
-    for i in range(n):
-        variance += x[i] * (((slots[i].prior if i else 1.0) - arm.explained[i * stride + i]) * x[i] - 2 * sums[i])
+def variance_at(arm: Regression, slots: Any, x: Words) -> float:
+    """The variance of that. It reads half of the symmetric matrix."""
+    variance = 0.0
+    for i in range(len(x)):
+        row = row_of(arm, i)
+        variance += x[i] * ((prior_of(slots, i) - row[i]) * x[i] - 2 * dot(row, x, i))
     return max(variance, 1e-12)
 
 
 @routine
 def find_gains(arm: Regression, slots: Any, x: Words, gains: Words) -> float:
     """Fill ``gains`` with the covariance times ``x``, and return what ``variance_at`` does."""
-    n, stride, variance = len(x), len(arm.coefficients), 0.0
-    for i in range(n):
-        gains[i] = slots[i].prior * x[i] if i else 1.0
-    for i in range(n):
-        if x[i] != 0:
-            row, value = span(arm.explained, i * stride, n), x[i]
-            for j in range(n):
-                gains[j] -= value * row[j]
-    for i in range(n):
-        variance += gains[i] * x[i]
-    return max(variance, 1e-12)
+    for i in range(len(x)):
+        gains[i] = prior_of(slots, i) * x[i] - dot(row_of(arm, i), x, len(x))
+    return max(dot(gains, x, len(x)), 1e-12)
 
 
 @inner
 def update(arm: Regression, slots: Any, gains: Words, error: float, trust: float) -> None:
     """Kalman's step, with the ``gains`` of ``find_gains``. ``trust`` is 1 / the variance of the error."""
-    n, stride = len(gains), len(arm.coefficients)
-    root = math.sqrt(trust)
+    n, root = len(gains), math.sqrt(trust)
     for i in range(n):
         arm.coefficients[i] += trust * gains[i] * error
         gains[i] *= root  # So that the matrix stays exactly symmetric.
     for i in range(n):
-        row, gain = span(arm.explained, i * stride, n), gains[i]
+        row, gain = row_of(arm, i), gains[i]
         for j in range(n):
             row[j] += gain * gains[j]
-        row[i] -= DRIFT * (slots[i].prior if i else 1.0)
+        row[i] -= DRIFT * prior_of(slots, i)

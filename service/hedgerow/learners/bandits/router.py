@@ -70,7 +70,7 @@ def estimate_all(r: Round, learning: bool, with_variances: bool) -> int:
     features = span(r.features, 0, len(r.features) if has_context(r) else 0)
     if learning and len(features):
         state.features = regression.admit(slots_of(r, SLOTS), state.features + 1, features) - 1
-    slots, x, gains = slots_of(r, state.features + 1), span(r.work, 0, state.features + 1), span(r.work, SLOTS, SLOTS)
+    slots, x = slots_of(r, state.features + 1), span(r.work, 0, state.features + 1)
     unslotted = regression.encode(slots, features, state.labels, learning, x)
     unslotted *= len(slots) == SLOTS
     for i in range(len(estimates)):
@@ -88,7 +88,7 @@ def estimate_all(r: Round, learning: bool, with_variances: bool) -> int:
             mean, unexplained = regression.mean_at(regression_of(r, i), x)
             it.mean = mean + unexplained * state.level + it.hashed
             if with_variances:
-                it.variance = regression.variance_at(regression_of(r, i), slots, x, gains) + it.hashed_variance
+                it.variance = regression.variance_at(regression_of(r, i), slots, x) + it.hashed_variance
             it.noise = math.sqrt(max(noise_of(arm, state), state.noise))
     return unslotted
 

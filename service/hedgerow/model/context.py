@@ -14,7 +14,8 @@ from xxhash import xxh3_64_intdigest
 
 from hedgerow.errors import InputError
 from hedgerow.events.base import LARGEST, NAME_LENGTH
-from hedgerow.jit import Words, inner, kernel, rows, span
+from hedgerow.jit import Words, inner, rows, span
+from hedgerow.jit.direct import direct, uncounted
 from hedgerow.learners.interface import FEATURE
 from hedgerow.model.layout import INT, WORD
 
@@ -42,7 +43,7 @@ def pack_context(features: Mapping[str, Any] | None) -> bytes:
         values = [1 + (xxh3_64_intdigest(value.encode()) >> 12) if is_text else value for value, is_text in pairs]
         given = codes + pack(*values) + pack(*texts)
     records = np.empty(2 * len(features))
-    if not _write_records(given, records):
+    if not direct(_write_records)(given, records):
         raise InputError("features: must be text, or numbers within ±1e50")
     return records.tobytes()
 
@@ -59,7 +60,7 @@ def split_context(inputs: Words) -> tuple[Words, Words]:
     return span(inputs, 2, max(start - 2, 0)), span(inputs, start, len(inputs) - start)
 
 
-@kernel
+@uncounted
 def _write_records(given: bytes, out: Words) -> bool:
     """``given`` has the features' codes, their places, their values and, if any is text, which are.
 

@@ -9,6 +9,7 @@ import numpy as np
 from hedgerow.errors import InputError
 from hedgerow.events.base import LARGEST
 from hedgerow.jit import Words, fields, inner, kernel, rows, span
+from hedgerow.jit.direct import direct, uncounted
 from hedgerow.learners.interface import FEATURE
 from hedgerow.model.layout import INT, LEDGER, WORD
 
@@ -26,7 +27,7 @@ def pack_features(features: Mapping[str, float], columns: Mapping[str, int]) -> 
     n = len(features)
     given = struct.pack(f"={n}q{n}d", *map(columns.get, features, repeat(_UNKNOWN)), *features.values())
     out = np.empty(2 * n)
-    count = _arrange(given, out)
+    count = direct(_arrange)(given, out)
     if count == _OUT_OF_RANGE:
         raise InputError("features: must be numbers within ±1e50")
     return None if count == _UNKNOWN else out.tobytes()[: 16 * count]
@@ -39,7 +40,7 @@ def enter_features(state: Words, count: int) -> None:
     ledger.capacity, ledger.by_features = count, True
 
 
-@kernel
+@uncounted
 def _arrange(given: bytes, out: Words) -> int:
     """``given`` holds the columns and then the values. Returns the number of records in ``out``, or a fault."""
     columns, values, features = rows(given, INT), rows(given, WORD), rows(out, FEATURE)

@@ -16,6 +16,7 @@ from hedgerow.events.config import Limits
 from hedgerow.events.inputs import Label, Question
 from hedgerow.events.settings import Snapshot, TenantSettings
 from hedgerow.jit import Words
+from hedgerow.jit.direct import direct
 from hedgerow.learners.draws import question_key, tenant_code
 from hedgerow.model import switches
 from hedgerow.model.calls import (
@@ -65,6 +66,7 @@ class Predictor:
             Event(tenant=tenant)
         self._limits = limits or Limits()
         self._tenant, self._code = tenant, tenant_code(tenant)
+        self._ask_packed, self._tell_packed = direct(ask_packed), direct(tell_packed)
         self._adopt(Model.new(plan_for(_settings(learner, settings)), self._limits), Waiting())
 
     def _adopt(self, model: Model, waiting: Waiting) -> None:
@@ -176,7 +178,7 @@ class Predictor:
             call = self._call(key, scale, self._model.pack(question, self._limits))
             self._waiting.merging.pop(id, None)
             target = target_of(question)
-        size = ask_packed(self._buffer, self._model.state, call)
+        size = self._ask_packed(self._buffer, self._model.state, call)
         if size < 0:
             raise InputError(FAULTS[-size])
         ticket = self._buffer[:size].copy()
@@ -279,7 +281,7 @@ class Predictor:
                 self._waiting.hold(event)
                 return
             call = key + outcome
-        if fault := tell_packed(self._buffer, self._model.state, ticket, call):
+        if fault := self._tell_packed(self._buffer, self._model.state, ticket, call):
             raise InputError(FAULTS[fault])
         del self._pending[id]
         if self._waiting.held or self._waiting.targets.by_id:
@@ -308,7 +310,7 @@ class Predictor:
         self._waiting.remove(id)
         if ticket is not None and (held or self._default is not None):
             call = question_key(self._code, id) + (pack_label(held) if held else pack_truth(self._default or 0.0))
-            if fault := tell_packed(self._buffer, self._model.state, ticket, call):
+            if fault := self._tell_packed(self._buffer, self._model.state, ticket, call):
                 raise InputError(f"the label held for {id!r} was dropped: {FAULTS[fault]}")
 
     def run(

@@ -1,15 +1,14 @@
 """The half of a ``FollowerCache`` that runs the policies: it hears of the keys that were used, and evicts."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from contextlib import AbstractContextManager
-from functools import cache
 from typing import Any, Final
 
 import numpy as np
-from numba import types
 
 from hedgerow.errors import InputError
 from hedgerow.jit import Words, address_of, fields, record, rows, span, words, words_at
+from hedgerow.jit.direct import direct
 from hedgerow.paging import cache as c
 from hedgerow.paging import follower, key_table
 from hedgerow.paging.key_table import KEYS, PLACE, SIZED, brief
@@ -64,12 +63,6 @@ def _next_victim(table_state: Words, follower_state: Words) -> int:
     return c.find(c.unlogged(table_state), follower.next_victim(follower_state))
 
 
-@cache
-def _compiled_serve() -> Callable[[int], bool]:
-    """Calling the compiled function itself skips numba's look at the types of the arguments."""
-    return _serve_named.compile((types.int64,))  # type: ignore[attr-defined]
-
-
 class Evictor:
     """``serve(evictor.address)`` runs up to ``BATCH`` of the accesses in ``waiting``.
 
@@ -107,7 +100,7 @@ class Evictor:
         self._shared["accesses"] = _extent(self._accesses)
         if isinstance(self._core, NamedFollower):
             self._shared["links"] = _extent(self._core.links)
-        self._run = _compiled_serve() if policy is not None else self._serve_shadows
+        self._run = direct(_serve_named) if policy is not None else self._serve_shadows
         self.serve = self._serve_sized if sized else self._run
         self._make_room()
 

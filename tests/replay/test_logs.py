@@ -81,7 +81,7 @@ def test_without_propensities_replay_says_that_it_cannot_estimate(tmp_path, lack
 
 
 def test_intervals_hold_rare_losses_under_a_skewed_policy_and_allow_for_untried_arms():
-    rng, held = random.Random(1), 0
+    rng, held, doubted = random.Random(1), 0, 0
     for _ in range(200):
         values = Values()
         for _ in range(300):
@@ -93,7 +93,23 @@ def test_intervals_hold_rare_losses_under_a_skewed_policy_and_allow_for_untried_
         held += found["arms"]["a"]["low"] <= 0.1 <= found["arms"]["a"]["high"]
         assert found["arms"]["c"]["value"] is None
         assert found["learner"]["high"] > 0.5
-    assert held >= 180
+        doubted += found["arms"]["a"]["support"] != 1
+    assert (held >= 180, doubted <= 4) == (True, True)
+
+
+def test_an_arm_that_the_log_could_take_in_only_some_rows_gets_an_interval_that_allows_for_the_rest(tmp_path):
+    """Each model is right 9 times in 10 where it was used, and `small` would always be wrong elsewhere."""
+    rows = [["small" if row % 2 else "large", 1, float(row % 20 < 2)] for row in range(400)]
+    done = replay(write(tmp_path / "a.csv", [["action", "propensity", "loss"], *rows]), *CHOICE)
+    small = done.record["estimates"]["arms"]["small"]
+    assert small["support"] == pytest.approx(0.5)
+    assert small["low"] < 0.1 < 0.55 < small["high"]
+    assert "in only about 50% of the rows" in done.err
+
+
+def test_propensities_that_cannot_be_the_chances_are_pointed_out(tmp_path):
+    rows = [["ab"[row % 2], 0.1, row % 3] for row in range(400)]
+    assert "5 times as often" in replay(write(tmp_path / "a.csv", [["action", "propensity", "loss"], *rows]), *CHOICE).err
 
 
 def test_a_feature_column_is_context_and_no_expert(tmp_path):

@@ -1,5 +1,6 @@
 """Keeping a Redis server on the eviction policy that the feed names."""
 
+import inspect
 import logging
 import threading
 import time
@@ -25,8 +26,9 @@ RESIZE = 1.3  # The shadows start afresh once the number of keys is off by this 
 SETTLING = 16  # For so many cache sizes of accesses, the feed's first policy is only a guess, and is not obeyed.
 
 _READS = {"GET", "GETEX", "GETRANGE", "HGET", "HGETALL", "HMGET", "JSON.GET", "LRANGE", "SMEMBERS", "ZRANGE"}
+_READS |= {"HKEYS", "HVALS", "LINDEX", "ZRANGEBYSCORE", "ZREVRANGE", "ZSCORE"}
 _WRITES = {"SET", "SETEX", "PSETEX", "SETNX", "GETSET", "INCRBY", "HSET", "HMSET", "JSON.SET", "RPUSH", "LPUSH"}
-_WRITES |= {"SADD", "ZADD"}
+_WRITES |= {"APPEND", "DECRBY", "HINCRBY", "HSETNX", "INCRBYFLOAT", "SADD", "ZADD", "ZINCRBY"}
 _DELETES = {"DEL", "UNLINK", "GETDEL"}
 
 
@@ -70,6 +72,8 @@ class RedisFollower:
 
     def __init__(self, redis: Any, client: Client, tenant: str, *, interval: float = 0.5) -> None:
         self._redis, self._client, self._tenant, self._interval = redis, client, tenant, interval
+        if inspect.iscoroutinefunction(redis.execute_command):
+            raise InputError("a client of redis.asyncio cannot be followed: give a redis.Redis")
         self._server()
         self._size = 0  # The tenant's `cache_size`, once it is known.
         self._waiting: deque[tuple[int, Any, int]] = deque(maxlen=MOST_WAITING)  # The second, the key, and 1 or 0.
@@ -119,6 +123,8 @@ class RedisFollower:
     def _server(self) -> dict[str, Any]:
         """Its ``INFO``. A server that must keep some keys is refused, as these policies would evict them."""
         info: dict[str, Any] = self._redis.info()
+        if info.get("cluster_enabled"):
+            raise InputError("a Redis cluster cannot be followed, as each of its nodes is a cache of its own")
         if not info["maxmemory"] or not info["maxmemory_policy"].startswith("allkeys-"):
             raise InputError(
                 "Redis must be a cache, any of whose keys may be evicted: set maxmemory, and maxmemory-policy to "

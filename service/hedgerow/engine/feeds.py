@@ -158,9 +158,7 @@ class Feed:
         self._unsaved: list[AccessArray] = []
         self._served = 0  # How many of those the shadows in the pool have run.
         self._described = bool(head.policy)  # Whether the head's records are up to date.
-        self._unjournaled: Shadows | None = (
-            None  # Shadows that the journal would not give back. The next save stores them.
-        )
+        self._unjournaled: Shadows | None = None  # Those that the journal would not give back, until the next save.
 
     @classmethod
     def new(cls, store: StateStore, code: int, settings: TenantSettings, limits: Limits) -> "Feed":
@@ -200,11 +198,8 @@ class Feed:
             raise _needs_force("cache_bytes" if plan.sized or old.sized else "cache_size")
         if plan.shadow_size != old.shadow_size and not plan.sized:
             raise _needs_force("shadow_size")
-        shadows = (
-            snapshots.load(plan, snapshots.save(self._shadows()))
-            if self._head.accesses or self._stored_keys()
-            else None
-        )
+        has_past = self._head.accesses or self._stored_keys()
+        shadows = snapshots.load(plan, snapshots.save(self._shadows())) if has_past else None
         self._pool.take(self._code)
         self._plan, self._unjournaled, self._described = plan, shadows, False
         return self
@@ -285,13 +280,8 @@ class Feed:
             shadows.serve(joined([snapshots.accesses_from(read_entry(it)) for it in stored[start : start + 1000]]))
         shadows.accesses, shadows.bytes = head.accesses, head.bytes
         if shadows.accesses:
-            published = (
-                head.policy["policy"],
-                head.policy["switches"],
-                head.report["loss"],
-                head.report["expert_losses"],
-            )
-            old |= snapshots.agree_with(shadows, *published)
+            leader, switches = head.policy["policy"], head.policy["switches"]
+            old |= snapshots.agree_with(shadows, leader, switches, head.report["loss"], head.report["expert_losses"])
         self._unjournaled = shadows if old else None
         return shadows
 

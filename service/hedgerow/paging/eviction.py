@@ -11,9 +11,9 @@ from hedgerow.jit import Words, address_of, fields, record, rows, span, words, w
 from hedgerow.jit.direct import direct
 from hedgerow.paging import cache as c
 from hedgerow.paging import follower, key_table
-from hedgerow.paging.key_table import KEYS, PLACE, SIZED, brief
+from hedgerow.paging.key_table import KEYS, SIZED, brief
 from hedgerow.paging.named_follower import BATCH as BATCH
-from hedgerow.paging.named_follower import LINKS, NamedFollower, serve_linked
+from hedgerow.paging.named_follower import LINKS, PLACE, NamedFollower, serve_linked
 from hedgerow.paging.plan import Plan
 from hedgerow.paging.shadows import Shadows
 from hedgerow.paging.state import CacheState

@@ -17,13 +17,13 @@ from numba import types
 
 from hedgerow.jit import Words, compiled, record, words_at
 from hedgerow.paging import cache as c
+from hedgerow.paging.named_follower import PLACE
 from hedgerow.paging.pages import spread
 from hedgerow.paging.policies import fifo
 
 SIZED = object()
 EXPECTED = (KeyError, TypeError)  # For a key that another thread has deleted, or that failed to be deleted.
 TABLE = fifo.POLICY  # Only its layout is used.
-PLACE = (int, 2)  # An array's address, and its length in words.
 KEYS = record(
     table=PLACE,
     waiting=int,  # This and the next seven are the addresses of Python objects.

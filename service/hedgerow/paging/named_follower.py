@@ -16,8 +16,8 @@ from hedgerow.paging.state import NO_LOG, CacheState, checked
 BATCH = 1024  # The most accesses that ``serve_linked`` takes at once.
 # Where the kernel finds its arrays, each as an address and a length in words. Passing them all would take longer than
 # serving a miss does.
-_PLACE = (int, 2)
-LINKS = record(served=int, kernel=int, follower=_PLACE, guide=_PLACE, log=_PLACE, pages=_PLACE, sizes=_PLACE)
+PLACE = (int, 2)
+LINKS = record(served=int, kernel=int, follower=PLACE, guide=PLACE, log=PLACE, pages=PLACE, sizes=PLACE)
 _INT = np.dtype(np.int64)
 _NO_LOCK = nullcontext()
 

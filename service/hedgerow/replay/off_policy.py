@@ -4,6 +4,9 @@ A label with an ``action`` and its ``propensity`` counts for a policy with the w
 action, over the propensity. The estimate is the weighted mean, and its effective sample size is (sum w)^2 / sum w^2.
 The interval is the normal one, after Agresti and Coull: two made-up labels at each end of the range seen keep it honest
 when samples are few or skewed.
+
+The weights average 1 if the logging policy could have taken whatever the policy takes. If they clearly fall short, their
+mean is the policy's *support*: the share of its choices of which the log can tell. The rest may have lost anything.
 """
 
 import math
@@ -20,6 +23,7 @@ from hedgerow.events.inputs import Kind, Label
 from hedgerow.model.packing import code_of
 
 Z, MADE_UP = 1.96, 2
+CLEARLY = 3.5  # standard errors
 FEW = 30  # effective samples, below which a note says so
 Key = tuple[str, str]  # a tenant and an id
 
@@ -36,6 +40,13 @@ class _Sums:
         self.rounds, self.weights = self.rounds + 1, self.weights + times * weight
         self.weighted += times * weight * loss
         self.squared = zeroth + square, first + square * loss, second + square * loss * loss
+
+    def mean_weight(self, rows: float, row_squares: float) -> float:
+        """Over rows with this sum of weights and of their squares. It is 1 unless it clearly differs from that."""
+        mean = self.weights / rows
+        variance = max(self.squared[0] - mean * mean * row_squares, 0.0) / rows**2
+        # Weights are skewed, so one or two more of the usual ones must not be able to make up the gap.
+        return mean if abs(mean - 1) > CLEARLY * (math.sqrt(variance) + self.squared[0] / self.weights / rows) else 1.0
 
     def interval(self, lowest: float, highest: float) -> tuple[float, float, float]:
         """The estimate, and the ends of its interval."""
@@ -61,7 +72,8 @@ class Values:
     def __init__(self) -> None:
         self.rewards = True  # whether all labels gave rewards, so that the estimates should too
         self._arms, self._learner = defaultdict[int, _Sums](_Sums), _Sums()
-        self._chances: dict[str, float] = defaultdict(float)  # the learner's, summed
+        self._offered = defaultdict[str, list[float]](lambda: [0.0, 0.0, 0.0])  # sums of weight, its square, chance
+        self._rows = [0.0, 0.0]  # the first two of those, over all rows
         self._names: dict[int, str] = {}
         self._origin: float | None = None  # Losses are summed from the first, so that an offset costs no digits.
         self._lowest = self._highest = 0.0
@@ -80,38 +92,42 @@ class Values:
         loss, code, own = loss - self._origin, code_of(action), 0.0
         self._lowest, self._highest = min(self._lowest, loss), max(self._highest, loss)
         for name, chance in chances.items():
-            self._chances[name] += weight * chance
+            sums = self._offered[name]
+            sums[0], sums[1], sums[2] = sums[0] + weight, sums[1] + weight * weight, sums[2] + weight * chance
             own += chance * (code_of(name) == code)
+        self._rows = [self._rows[0] + weight, self._rows[1] + weight * weight]
         self._arms[code].add(weight / propensity, loss)
         self._learner.add(weight * own / propensity, loss)
         self._names.setdefault(code, action)
         self.rewards &= is_reward
 
     def estimates(self) -> dict[str, Any]:
-        """What the learner would have lost by arms that the log never took may be anything in the range seen."""
-        names = self._names | {code_of(name): name for name in self._chances}
-        untried = sum(total for name, total in self._chances.items() if code_of(name) not in self._arms)
+        untried = sum(sums[2] for name, sums in self._offered.items() if code_of(name) not in self._arms)
+        names = self._names | {code_of(name): name for name in self._offered}
         return {
             "measure": "reward" if self.rewards else "loss",
-            "learner": self._estimate(self._learner, untried / (sum(self._chances.values()) or 1.0)),
+            "learner": self._estimate(self._learner, self._rows, untried / (self._rows[0] or 1.0)),
             "arms": {
-                name: self._estimate(self._arms.get(code, _Sums()), 0.0)
+                name: self._estimate(self._arms.get(code, _Sums()), self._offered.get(name, self._rows), 0.0)
                 for code, name in sorted(names.items(), key=lambda pair: pair[1])
             },
         }
 
-    def _estimate(self, sums: _Sums, unknown: float) -> dict[str, Any]:
+    def _estimate(self, sums: _Sums, rows: list[float], untried: float) -> dict[str, Any]:
+        """``untried`` is the share of the policy's choices that go to arms which the log never took."""
         if not sums.squared[0]:
-            return {"value": None, "low": None, "high": None, "effective_samples": 0.0, "rounds": sums.rounds}
-        value, low, high = sums.interval(self._lowest, self._highest)
+            return dict.fromkeys(["value", "low", "high"]) | {"effective_samples": 0.0, "support": 0.0, "rounds": sums.rounds}
+        mean_weight = sums.mean_weight(rows[0], rows[1])
+        support = mean_weight if mean_weight > 1 else min(mean_weight, 1 - untried)
+        unknown, (value, low, high) = max(1 - support, 0.0), sums.interval(self._lowest, self._highest)
         low, high = low - unknown * max(low - self._lowest, 0.0), high + unknown * max(self._highest - high, 0.0)
         value, *ends = ((-1 if self.rewards else 1) * (it + (self._origin or 0.0)) + 0.0 for it in (value, low, high))
-        effective = sums.weights**2 / sums.squared[0]
         return {
             "value": value,
             "low": min(ends),
             "high": max(ends),
-            "effective_samples": effective,
+            "effective_samples": sums.weights**2 / sums.squared[0],
+            "support": support,
             "rounds": sums.rounds,
         }
 
@@ -175,6 +191,19 @@ class Evaluation:
         found = {tenant: values.estimates() for tenant, values in self.values.items()}
         if few := [tenant for tenant in sorted(found) if found[tenant]["learner"]["effective_samples"] < FEW]:
             notes.append(f"the log says little about the learner's choices in {len(few)} tenant(s), such as {few[0]!r}")
+        arms = [(arm["support"], name, tenant) for tenant in found for name, arm in found[tenant]["arms"].items()]
+        if partial := [arm for arm in arms if 0 < arm[0] < 1]:
+            support, name, tenant = min(partial)
+            notes.append(
+                f"the logging policy could take {name!r} in only about {support:.0%} of the rows of {tenant!r}, going "
+                "by the propensities. Its estimate is for those rows, and its interval allows for anything in the rest"
+            )
+        if arms and max(arms)[0] > 1:
+            support, name, tenant = max(arms)
+            notes.append(
+                f"{name!r} was taken {support:.2g} times as often in {tenant!r} as its propensities allow, so they "
+                "are not the chances that the actions had, or rows are missing. The estimates cannot be trusted"
+            )
         return notes
 
     def _is_held(self, tenant: str) -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from redis.asyncio import Redis as AsyncRedis
 
 from hedgerow import InputError, RedisFollower
 from hedgerow.client import Client
@@ -85,6 +86,13 @@ def test_it_reports_what_touches_keys_once_the_server_is_full(tmp_path, service)
 def test_a_server_that_must_keep_some_keys_is_refused(tmp_path, service, policy):
     with redis_server(tmp_path, policy) as redis, pytest.raises(InputError, match="must be a cache"):
         RedisFollower(redis, service, "store")
+
+
+def test_an_asynchronous_client_and_a_cluster_are_refused(tmp_path, service):
+    with pytest.raises(InputError, match="asyncio"):
+        RedisFollower(AsyncRedis(unix_socket_path=str(tmp_path / "unused")), service, "refused")
+    with redis_server(tmp_path, clustered=True) as redis, pytest.raises(InputError, match="cluster"):
+        RedisFollower(redis, service, "refused")
 
 
 def test_a_tenant_that_has_learned_something_else_is_left_alone_and_redis_goes_on(tmp_path, service, caplog):

@@ -109,7 +109,9 @@ def test_an_arm_that_the_log_could_take_in_only_some_rows_gets_an_interval_that_
 
 def test_propensities_that_cannot_be_the_chances_are_pointed_out(tmp_path):
     rows = [["ab"[row % 2], 0.1, row % 3] for row in range(400)]
-    assert "5 times as often" in replay(write(tmp_path / "a.csv", [["action", "propensity", "loss"], *rows]), *CHOICE).err
+    assert (
+        "5 times as often" in replay(write(tmp_path / "a.csv", [["action", "propensity", "loss"], *rows]), *CHOICE).err
+    )
 
 
 def test_a_feature_column_is_context_and_no_expert(tmp_path):

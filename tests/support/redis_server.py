@@ -13,11 +13,12 @@ VALUE = b"x" * 4000  # So large that the server's own buffers take the room of f
 
 
 @contextmanager
-def redis_server(folder, policy="allkeys-lru", keys=1000):
+def redis_server(folder, policy="allkeys-lru", keys=1000, clustered=False):
     """A client of a new server that holds about so many keys."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    with socket.create_server(("127.0.0.1", 0)) as probe, socket.create_server(("127.0.0.1", 0)) as second:
+        port, bus = probe.getsockname()[1], second.getsockname()[1]
     options = ["--bind", "127.0.0.1", "--port", str(port), "--save", "", "--maxmemory-policy", policy]
+    options += ["--cluster-enabled", "yes", "--cluster-port", str(bus)] * clustered
     process = subprocess.Popen([need("redis-server"), *options], cwd=folder, stdout=subprocess.DEVNULL)
     try:
         with redis.Redis("127.0.0.1", port) as client:

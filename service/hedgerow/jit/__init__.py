@@ -68,6 +68,11 @@ def compiled(**options: Any) -> Callable[[F], F]:
     return decorate
 
 
+# Kernels that allocate nothing, and so do without numba's reference counts. Only kernels may call a routine.
+lean = compiled(_nrt=False)
+routine = compiled(_nrt=False, no_cpython_wrapper=True)
+
+
 def record(**members: Any) -> np.dtype[Any]:
     """A record type that fills whole words. A member is a NumPy type, or ``(type, count)`` for an array.
 

@@ -7,13 +7,10 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 
-from hedgerow.jit import Words, compiled
+from hedgerow.jit import Words
 
 F = TypeVar("F", bound=Callable[..., Any])
 _EXAMPLES = {Words: np.zeros(1), bytes: b"", int: 0}
-
-# For kernels that allocate nothing. Counting references would cost an allocation for each array that is passed.
-uncounted = compiled(_nrt=False)
 
 
 @cache

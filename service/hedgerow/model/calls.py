@@ -6,8 +6,7 @@ import struct
 import numpy as np
 
 from hedgerow.events.base import LARGEST
-from hedgerow.jit import Ints, Words, fields, inner, kernel, record, rows, span, words
-from hedgerow.jit.direct import uncounted
+from hedgerow.jit import Ints, Words, fields, inner, kernel, lean, record, rows, span, words
 from hedgerow.learners.interface import pack
 from hedgerow.learners.losses import admits
 from hedgerow.model.layout import (
@@ -49,7 +48,7 @@ def _open(buffer: Words) -> tuple[Words, Words, Words, int]:
     return span(buffer, 0, room), span(buffer, room, room), span(buffer, 2 * room, sizes.plan), sizes.tenant
 
 
-@uncounted
+@lean
 def ask_packed(buffer: Words, state: Words, question: bytes) -> int:
     """``question`` is a CALL and then the inputs or, if ``experts`` is not 0, so many columns and their advice.
 
@@ -63,7 +62,7 @@ def ask_packed(buffer: Words, state: Words, question: bytes) -> int:
     return ask(plan, state, inputs, head.weight, ticket, scratch, tenant, head.key[0])
 
 
-@uncounted
+@lean
 def tell_packed(buffer: Words, state: Words, ticket: Words, label: bytes) -> int:
     """``label`` is the id's key and then the outcome."""
     (_, scratch, plan, tenant), given = _open(buffer), rows(label, WORD)

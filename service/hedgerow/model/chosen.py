@@ -12,7 +12,7 @@ from hedgerow.jit import Words, call, fields, inner, span
 from hedgerow.learners.interface import Round
 from hedgerow.learners.losses import LINEAR
 from hedgerow.model import options
-from hedgerow.model.accounts import count_round, count_shadow, count_unseen
+from hedgerow.model.accounts import count_round, count_unseen
 from hedgerow.model.layout import (
     CHOSEN_LOSS,
     LEDGER,
@@ -21,7 +21,6 @@ from hedgerow.model.layout import (
     TICKET,
     TICKET_WORDS,
     Fault,
-    column_of,
     copy,
     memo_of,
     open_round,
@@ -104,8 +103,7 @@ def tell(
             if chances[score.option] == 0 and not logged:
                 ratios[score.adviser] = math.nan
         for i in range(len(ratios)):
-            column = column_of(plan, state, scored.advisers[i].expert)
-            if column >= 0 and scored.columns[i] < 0 and scored.advisers[i].usable and not math.isnan(ratios[i]):
-                count_shadow(plan, state, column, usual + ratios[i] * (loss - usual), published, weight)
+            scored.shown[i] = usual + ratios[i] * (loss - usual)
+        options.count_shadows(plan, state, scored, scored.shown, published, weight)
     ledger.estimated = 1
     return 0.0

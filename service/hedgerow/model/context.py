@@ -14,8 +14,8 @@ from xxhash import xxh3_64_intdigest
 
 from hedgerow.errors import InputError
 from hedgerow.events.base import LARGEST, NAME_LENGTH
-from hedgerow.jit import Words, inner, rows, span
-from hedgerow.jit.direct import direct, uncounted
+from hedgerow.jit import Words, inner, lean, rows, span
+from hedgerow.jit.direct import direct
 from hedgerow.learners.interface import FEATURE
 from hedgerow.model.layout import INT, WORD
 
@@ -60,7 +60,7 @@ def split_context(inputs: Words) -> tuple[Words, Words]:
     return span(inputs, 2, max(start - 2, 0)), span(inputs, start, len(inputs) - start)
 
 
-@uncounted
+@lean
 def _write_records(given: bytes, out: Words) -> bool:
     """``given`` has the features' codes, their places, their values and, if any is text, which are.
 

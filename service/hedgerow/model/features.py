@@ -8,8 +8,8 @@ import numpy as np
 
 from hedgerow.errors import InputError
 from hedgerow.events.base import LARGEST
-from hedgerow.jit import Words, fields, inner, kernel, rows, span
-from hedgerow.jit.direct import direct, uncounted
+from hedgerow.jit import Words, fields, inner, kernel, lean, rows, span
+from hedgerow.jit.direct import direct
 from hedgerow.learners.interface import FEATURE
 from hedgerow.model.layout import INT, LEDGER, WORD
 
@@ -40,7 +40,7 @@ def enter_features(state: Words, count: int) -> None:
     ledger.capacity, ledger.by_features = count, True
 
 
-@uncounted
+@lean
 def _arrange(given: bytes, out: Words) -> int:
     """``given`` holds the columns and then the values. Returns the number of records in ``out``, or a fault."""
     columns, values, features = rows(given, INT), rows(given, WORD), rows(out, FEATURE)

@@ -237,6 +237,15 @@ def mean_loss(weights: Words, losses: Words, columns: Ints, everyone: bool) -> f
 
 
 @inner
+def count_shadows(plan: Words, state: Words, scored: OptionScores, losses: Words, own: float, weight: float) -> None:
+    """Score the advisers in shadow whose loss is known, beside the tenant's ``own``."""
+    for i in range(len(losses) if fields(plan, PLAN).has_shadow else 0):
+        column = column_of(plan, state, scored.advisers[i].expert)
+        if column >= 0 and scored.columns[i] < 0 and scored.advisers[i].usable and not math.isnan(losses[i]):
+            count_shadow(plan, state, column, losses[i], own, weight)
+
+
+@inner
 def tell(
     plan: Words, state: Words, ticket: Words, outcome: Words, scratch: Words, tenant: int, key: int, _: bool
 ) -> float:
@@ -290,9 +299,6 @@ def tell(
         count_round(plan, state, r.advice, published, undelayed, weight)
     else:
         count_unseen(plan, state, published, weight)
-    for i in range(len(losses) if shape.has_shadow else 0):
-        column = column_of(plan, state, scored.advisers[i].expert)
-        if column >= 0 and scored.columns[i] < 0 and scored.advisers[i].usable and not math.isnan(losses[i]):
-            count_shadow(plan, state, column, losses[i], published, weight)
+    count_shadows(plan, state, scored, losses, published, weight)
     ledger.mistakes += shape.task == CLASSES and chosen != truth and weight > 0
     return 0.0

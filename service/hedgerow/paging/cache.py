@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow.jit import Ints, Words, compiled, fields, record, rows, span, words
+from hedgerow.jit import Ints, Words, compiled, fields, lean, record, rows, span, words
 from hedgerow.jit.prefetch import prefetch
 
 ABSENT, GHOST, SECOND_GHOST, RESIDENT = range(4)
@@ -53,9 +53,7 @@ Accesses = NDArray[Any]  # Of ACCESS records.
 Log = NDArray[Any]  # Of CHANGE records.
 _LINK, _SIZE = np.dtype(np.uint32), np.dtype(np.int64)
 
-# Without numba's reference counts, which would cost more than the policies do. Such kernels cannot allocate.
-# An inlined one can be called only by other kernels.
-lean = compiled(_nrt=False)
+# Without numba's reference counts, which would cost more than the policies do. Only kernels may call these.
 inlined = compiled(_nrt=False, forceinline=True, no_cpython_wrapper=True)
 
 
@@ -200,13 +198,18 @@ def _unlink(cache: Cache, node: Any) -> None:
 
 
 @inlined
+def _link(cache: Cache, node: Any, queue: int, older: Any, newer: Any) -> None:
+    nodes = cache.nodes
+    nodes[node].older, nodes[node].newer, nodes[node].queue = older, newer, queue
+    nodes[older].newer = node
+    nodes[newer].older = node
+    nodes[np.uint32(queue)].page += size_of(cache, node)
+
+
+@inlined
 def _append(cache: Cache, node: Any, queue: int) -> None:
-    nodes, ring = cache.nodes, np.uint32(queue)
-    last = nodes[ring].older
-    nodes[node].older, nodes[node].newer, nodes[node].queue = last, ring, ring
-    nodes[last].newer = node
-    nodes[ring].older = node
-    nodes[ring].page += size_of(cache, node)
+    ring = np.uint32(queue)
+    _link(cache, node, queue, cache.nodes[ring].older, ring)
 
 
 @inlined
@@ -219,13 +222,8 @@ def move(cache: Cache, node: Any, queue: int) -> None:
 @inlined
 def move_to_oldest(cache: Cache, node: Any, queue: int) -> None:
     """Make a node the oldest of ``queue``."""
-    nodes, ring = cache.nodes, np.uint32(queue)
     _unlink(cache, node)
-    first = nodes[ring].newer
-    nodes[node].older, nodes[node].newer, nodes[node].queue = ring, first, ring
-    nodes[first].older = node
-    nodes[ring].newer = node
-    nodes[ring].page += size_of(cache, node)
+    _link(cache, node, queue, np.uint32(queue), oldest(cache, queue))
 
 
 @inlined

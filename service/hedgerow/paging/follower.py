@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.jit import Words, fields
+from hedgerow.jit import Words, fields, lean
 from hedgerow.paging import cache as c
 from hedgerow.paging.policies import fifo
 from hedgerow.paging.policy import Policy, Shape, ignore
@@ -25,7 +25,7 @@ def _next_victim(follower: c.Cache) -> Any:
     return c.oldest(follower, DROPPED if c.length(follower, DROPPED) else HELD)
 
 
-@c.lean
+@lean
 def follow(state: Words, accesses: c.Accesses, start: int, stop: int, guide_log: c.Log, log: c.Log) -> None:
     """Serve ``accesses[start:stop]``, on which the guide made the changes in ``guide_log``.
 
@@ -63,7 +63,7 @@ def follow(state: Words, accesses: c.Accesses, start: int, stop: int, guide_log:
     follower.head.misses, follower.head.missed_bytes = misses, missed_bytes
 
 
-@c.lean
+@lean
 def change_guide(state: Words, guide_state: Words, accesses: c.Accesses, ahead: c.Log) -> None:
     """Sort the follower's pages by whether a new guide holds them. It has run ahead, and made the changes given."""
     follower, guide = c.unlogged(state), c.unlogged(guide_state)
@@ -85,7 +85,7 @@ def change_guide(state: Words, guide_state: Words, accesses: c.Accesses, ahead: 
         nodes[node].mark = 0
 
 
-@c.lean
+@lean
 def next_victim(state: Words) -> int:
     """A page that the guide has dropped, or else the least recently used."""
     follower = c.unlogged(state)

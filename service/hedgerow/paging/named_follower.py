@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.jit import Ints, address_of, call, fields, record, rows, span, words, words_at
+from hedgerow.jit import Ints, address_of, call, fields, lean, record, rows, span, words, words_at
 from hedgerow.paging import cache as c
 from hedgerow.paging.follower import FOLLOWER, change_guide, follow
 from hedgerow.paging.pages import accesses_of, in_sample
@@ -22,7 +22,7 @@ _INT = np.dtype(np.int64)
 _NO_LOCK = nullcontext()
 
 
-@c.lean
+@lean
 def serve_linked(links: Ints, accesses: c.Accesses, log: c.Log) -> None:
     """Run the guide, follow it, and add the accesses to the ring of the latest ones."""
     at = fields(links, LINKS)

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from xxhash import xxh3_64_intdigest
 
 from hedgerow.errors import InputError
-from hedgerow.jit import Ints
-from hedgerow.paging.cache import ACCESS, Accesses, inlined, lean
+from hedgerow.jit import Ints, lean
+from hedgerow.paging.cache import ACCESS, Accesses, inlined
 
 _is_decimal = re.compile(r"-?(0|[1-9][0-9]{0,19})").fullmatch
 _HALF = 2**63

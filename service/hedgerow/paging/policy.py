@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import from_dtype, types
 
-from hedgerow.jit import Words, entry_point, record, words
+from hedgerow.jit import Words, entry_point, lean, record, words
 from hedgerow.paging import cache as c
 
 NOTHING = record()
@@ -80,7 +80,7 @@ def runner(policy: Policy, sized: bool) -> Callable[[Words, c.Accesses, int, int
         cache.head.misses, cache.head.missed_bytes = misses, missed_bytes if sized else misses
 
     run.__qualname__ += "_sized" if sized else ""
-    return c.lean(run)
+    return lean(run)
 
 
 @cache

@@ -116,7 +116,11 @@ class Values:
     def _estimate(self, sums: _Sums, rows: list[float], untried: float) -> dict[str, Any]:
         """``untried`` is the share of the policy's choices that go to arms which the log never took."""
         if not sums.squared[0]:
-            return dict.fromkeys(["value", "low", "high"]) | {"effective_samples": 0.0, "support": 0.0, "rounds": sums.rounds}
+            return dict.fromkeys(["value", "low", "high"]) | {
+                "effective_samples": 0.0,
+                "support": 0.0,
+                "rounds": sums.rounds,
+            }
         mean_weight = sums.mean_weight(rows[0], rows[1])
         support = mean_weight if mean_weight > 1 else min(mean_weight, 1 - untried)
         unknown, (value, low, high) = max(1 - support, 0.0), sums.interval(self._lowest, self._highest)

@@ -11,7 +11,7 @@ and ``mean_at`` tells how much to add of the true prior mean, which is the tenan
 import math
 from typing import Any, NamedTuple
 
-from hedgerow.jit import Words, borrowed, compiled, inner, record, span
+from hedgerow.jit import Words, borrowed, inner, record, routine, span
 from hedgerow.jit.vectors import dot
 from hedgerow.learners.context import identity, is_text
 
@@ -22,8 +22,6 @@ HASHED_PRIOR = 0.25
 FARTHEST = 2.5  # standard deviations
 MEMORY = 5000  # labels, in the means and variances of features
 DRIFT = 1e-8  # the part of the prior variance that each label gives back
-
-routine = compiled(_nrt=False, no_cpython_wrapper=True)
 
 
 @borrowed

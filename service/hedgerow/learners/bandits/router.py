@@ -23,9 +23,9 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.jit import fields, inner, kernel, span
+from hedgerow.jit import fields, inner, kernel, routine, span
 from hedgerow.learners.bandits import regression
-from hedgerow.learners.bandits.regression import BUCKETS, HASHED_PRIOR, SLOT, SLOTS, routine
+from hedgerow.learners.bandits.regression import BUCKETS, HASHED_PRIOR, SLOT, SLOTS
 from hedgerow.learners.bandits.router_state import (
     ARM,
     ARM_WORDS,

@@ -21,7 +21,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from hedgerow.events.base import LARGEST
-from hedgerow.jit import Words, fields, record, rows, span, words
+from hedgerow.jit import Words, fields, record, routine, rows, span, words
 from hedgerow.learners.draws import choose, uniform
 from hedgerow.learners.interface import Learner, Memory, Round, Setup, Shape, extend, pack
 from hedgerow.learners.particles.gaussians import (
@@ -47,7 +47,6 @@ from hedgerow.learners.particles.regroup import WORK, WORK_PER_FEATURE, dithered
 from hedgerow.learners.particles.weights import (
     WEIGHT_FIELDS,
     SwarmParameters,
-    bare,
     bare_inline,
     choose_parents,
     effective_share,
@@ -121,7 +120,7 @@ def swarm_of(r: Round) -> Swarm:
     )
 
 
-@bare
+@routine
 def observe(r: Round) -> float:
     given, state, swarm = fields(r.constants, CONSTANTS), fields(r.state, STATE), swarm_of(r)
     mixtures, n, slots = swarm.mixtures, given.particles, swarm.slots
@@ -163,7 +162,7 @@ def observe(r: Round) -> float:
     return before - after
 
 
-@bare
+@routine
 def _log_total(scores: Words, shares: Words) -> float:
     """The logarithm of the sum of exp(score), leaving out NaN. Each score's part of it goes into ``shares``."""
     best, top = 0, -math.inf
@@ -174,7 +173,7 @@ def _log_total(scores: Words, shares: Words) -> float:
     return top - math.log(shares[best])
 
 
-@bare
+@routine
 def _take_point(r: Round) -> None:
     """Note the question's features. An absent one is 0."""
     given, swarm = fields(r.constants, CONSTANTS), swarm_of(r)
@@ -193,7 +192,7 @@ def _take_point(r: Round) -> None:
     dithered(mixtures, r.rounds, r.tenant_seed, swarm.point)
 
 
-@bare
+@routine
 def _vote(r: Round) -> None:
     """Answer with the id that has the most chance over all particles, of those that the heaviest could give."""
     state, swarm = fields(r.state, STATE), swarm_of(r)
@@ -212,7 +211,7 @@ def _vote(r: Round) -> None:
             state.cluster, state.confidence = id, min(support, 1.0)
 
 
-@bare
+@routine
 def _move(r: Round) -> None:
     given, state, swarm = fields(r.constants, CONSTANTS), fields(r.state, STATE), swarm_of(r)
     leader, move = _leader(swarm) * swarm.slots, given.move == 1
@@ -232,7 +231,7 @@ def _move(r: Round) -> None:
     state.next_regroup = r.rounds + min(1 + r.rounds // 3, REGROUP_EVERY)
 
 
-@bare
+@routine
 def _copy_particle(swarm: Swarm, source: int, target: int) -> None:
     """Copy the clusters, and give the target an even share of the weight."""
     swarm.scores[target], swarm.weights[target] = 0.0, 1 / len(swarm.weights)
@@ -240,7 +239,7 @@ def _copy_particle(swarm: Swarm, source: int, target: int) -> None:
         copy_cluster(swarm.mixtures, source * swarm.slots + place, target * swarm.slots + place)
 
 
-@bare
+@routine
 def _leader(swarm: Swarm) -> int:
     leader = 0
     for i in range(len(swarm.weights)):
@@ -249,7 +248,7 @@ def _leader(swarm: Swarm) -> int:
     return leader
 
 
-@bare
+@routine
 def _lightest(swarm: Swarm, i: int) -> int:
     """A place for a new cluster of particle i: a free one, or that of the cluster with the least weight."""
     lightest, least = 0, math.inf
@@ -260,14 +259,14 @@ def _lightest(swarm: Swarm, i: int) -> int:
     return lightest
 
 
-@bare
+@routine
 def predict(r: Round) -> float:
     state = fields(r.state, STATE)
     r.extras[0] = state.confidence
     return float(state.cluster)
 
 
-@bare
+@routine
 def learn(r: Round, label: float, prediction: float) -> None:
     """Never called: there are no labels."""
 

@@ -27,7 +27,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from hedgerow.events.base import LARGEST
-from hedgerow.jit import Words, fields, record
+from hedgerow.jit import Words, fields, record, routine
 from hedgerow.learners.exponential import normalise
 from hedgerow.learners.interface import Learner, Memory, Round, Setup, Shape, extend, pack
 from hedgerow.learners.particles.kalman import (
@@ -62,7 +62,6 @@ from hedgerow.learners.particles.swarm import (
 )
 from hedgerow.learners.particles.weights import (
     SwarmParameters,
-    bare,
     bare_inline,
     effective_share,
     is_weighing,
@@ -92,7 +91,7 @@ MEMO = record(base=float, mean=float, deviation=float)
 CALIBRATION = 0.03  # The step of the logarithm of the interval's width.
 
 
-@bare
+@routine
 def predict(r: Round) -> float:
     swarm, filters = open_swarm(r)
     given, state, memo = swarm.given, swarm.state, fields(r.memo, MEMO)
@@ -117,7 +116,7 @@ def predict(r: Round) -> float:
     return memo.mean
 
 
-@bare
+@routine
 def learn(r: Round, label: float, prediction: float) -> None:
     swarm, filters = open_swarm(r)
     given, state, target = swarm.given, swarm.state, label - fields(r.memo, MEMO).base

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hedgerow.jit import Words, fields, record, span, words
-from hedgerow.learners.particles.weights import bare, bare_inline
+from hedgerow.jit import Words, fields, record, routine, span, words
+from hedgerow.learners.particles.weights import bare_inline
 
 BLOCK = 8
 WINDOW = 256  # The latest points, which are kept.
@@ -71,7 +71,7 @@ def whiten(mixtures: Mixtures, slot: int, point: Words, start: int) -> int:
     return used
 
 
-@bare
+@routine
 def log_density(mixtures: Mixtures, slot: int, point: Words) -> float:
     """The logarithm of the cluster's predictive density at the point."""
     cluster = mixtures.clusters[slot]
@@ -84,7 +84,7 @@ def log_density(mixtures: Mixtures, slot: int, point: Words) -> float:
     return total
 
 
-@bare
+@routine
 def log_density_alone(mixtures: Mixtures, point: Words) -> float:
     """The same for a cluster that has no points yet."""
     total = 0.0
@@ -101,7 +101,7 @@ def log_density_alone(mixtures: Mixtures, point: Words) -> float:
     return total
 
 
-@bare
+@routine
 def _log_gamma_ratio(freedom: float, dimensions: int) -> float:
     """ln of Γ((freedom + dimensions) / 2) / Γ(freedom / 2)."""
     product = 1.0
@@ -110,7 +110,7 @@ def _log_gamma_ratio(freedom: float, dimensions: int) -> float:
     return math.log(product) + (math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2) if dimensions % 2 else 0.0)
 
 
-@bare
+@routine
 def found(mixtures: Mixtures, slot: int, id: int) -> None:
     """Make the slot an empty cluster."""
     _copy_cells(mixtures, PRIOR, slot)
@@ -118,7 +118,7 @@ def found(mixtures: Mixtures, slot: int, id: int) -> None:
     cluster.id, cluster.count, cluster.weight = id, 0.0, 0.0
 
 
-@bare
+@routine
 def clear(mixtures: Mixtures, slot: int, j: int, scatter: float) -> None:
     """Put one feature of a cluster at its centre, with this scatter and no correlations."""
     own = cell(mixtures, slot, j)
@@ -127,7 +127,7 @@ def clear(mixtures: Mixtures, slot: int, j: int, scatter: float) -> None:
         own.factor[b] = math.sqrt(scatter) if b == j % BLOCK else 0.0
 
 
-@bare
+@routine
 def widen(mixtures: Mixtures, slot: int, point: Words, centre: Words, weight: float) -> None:
     """Add weight × (point − centre)(point − centre)ᵀ to a cluster's scatter, by Givens rotations of its factor."""
     residual, root = mixtures.residual, math.sqrt(weight)
@@ -148,7 +148,7 @@ def widen(mixtures: Mixtures, slot: int, point: Words, centre: Words, weight: fl
                     residual[b] = cosine * residual[b] - sine * entry
 
 
-@bare
+@routine
 def absorb(mixtures: Mixtures, slot: int, point: Words, weight: float) -> None:
     """Add a point to a cluster. Its weight adds to the cluster's share; its shape counts every point once."""
     cluster = mixtures.clusters[slot]
@@ -163,7 +163,7 @@ def absorb(mixtures: Mixtures, slot: int, point: Words, weight: float) -> None:
     rescale(mixtures, slot)
 
 
-@bare
+@routine
 def rescale(mixtures: Mixtures, slot: int) -> None:
     """Work out the part of the log density that does not depend on the point."""
     cluster = mixtures.clusters[slot]
@@ -178,7 +178,7 @@ def rescale(mixtures: Mixtures, slot: int) -> None:
         cluster.log_scale += _log_gamma_ratio(FREEDOM + cluster.count, used)
 
 
-@bare
+@routine
 def copy_cluster(mixtures: Mixtures, source: int, target: int) -> None:
     mixtures.clusters[target] = mixtures.clusters[source]
     if mixtures.clusters[source].count:
@@ -194,7 +194,7 @@ def _copy_cells(mixtures: Mixtures, source: int, target: int) -> None:
             copy.factor[b] = original.factor[b]
 
 
-@bare
+@routine
 def start_using(mixtures: Mixtures, j: int, within: float) -> None:
     """Bring in a feature that until now has stayed at its centre. Call ``rescale`` on the clusters afterwards."""
     column(mixtures, j).within = within

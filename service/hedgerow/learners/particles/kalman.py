@@ -10,9 +10,9 @@ units of the data. Arrays run over the particles last, which lets the compiler u
 import math
 from typing import Any, NamedTuple
 
-from hedgerow.jit import Words, fields, kernel, record, span, words
+from hedgerow.jit import Words, fields, kernel, record, routine, span, words
 from hedgerow.learners.interface import Round
-from hedgerow.learners.particles.weights import bare, bare_inline, inline
+from hedgerow.learners.particles.weights import bare_inline, inline
 
 FIXED = 2  # Inputs that every tenant has.
 MEMORY = 500  # Rounds over which an input's centre and scale are averaged.
@@ -100,7 +100,7 @@ def read(r: Round, filters: Filters, raw: bool, typical_error: float) -> float:
     return base
 
 
-@bare
+@routine
 def forecast(filters: Filters) -> None:
     """Each filter's forecast x·m, its variance 1 + xᵀPx, and the direction Px in which it will learn."""
     _, _, means, variances, gains, readings = filters
@@ -127,7 +127,7 @@ def forecast(filters: Filters) -> None:
         means[i], variances[i] = min(max(means[i], -1e60), 1e60), 1 + max(variances[i], 0.0)
 
 
-@bare
+@routine
 def correct(filters: Filters) -> None:
     """Kalman's update, given each filter's error and one over the variance that it ascribes to that error."""
     _, _, errors, precisions, gains, readings = filters
@@ -150,7 +150,7 @@ def correct(filters: Filters) -> None:
             diagonal[i] = max(diagonal[i], 0.0)
 
 
-@bare
+@routine
 def recentre(filters: Filters, raw: bool, by_features: bool) -> None:
     """Follow each input's centre and scale. The intercept makes up for a centre's move, so no forecast changes."""
     n, readings = len(filters.means), filters.readings

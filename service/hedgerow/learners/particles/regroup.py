@@ -8,7 +8,7 @@ the particles go on from it. Clusters keep their ids as far as they overlap.
 import math
 from typing import Any, NamedTuple
 
-from hedgerow.jit import Words, record, rows, span, words
+from hedgerow.jit import Words, record, routine, rows, span, words
 from hedgerow.learners.draws import uniform
 from hedgerow.learners.particles.gaussians import (
     BLOCK,
@@ -28,7 +28,7 @@ from hedgerow.learners.particles.gaussians import (
     whiten,
     widen,
 )
-from hedgerow.learners.particles.weights import bare, inline
+from hedgerow.learners.particles.weights import inline
 
 MEMBER = record(
     held=int,  # the point's cluster now, counted from the particle's first slot
@@ -66,7 +66,7 @@ def _line(mixtures: Mixtures, matrix: Words, i: int) -> Words:
     return span(matrix, i * mixtures.width, mixtures.width)
 
 
-@bare
+@routine
 def dithered(mixtures: Mixtures, time: int, seed: int, point: Words) -> None:
     """A recent point, with each rounded value spread over its step. Otherwise each value would be a cluster."""
     for j in range(mixtures.width):
@@ -74,7 +74,7 @@ def dithered(mixtures: Mixtures, time: int, seed: int, point: Words) -> None:
         point[j] = feature.recent[time % WINDOW] + feature.resolution * (uniform(seed, time * 65537 + j) - 0.5)
 
 
-@bare
+@routine
 def regroup(
     mixtures: Mixtures,
     leader: int,
@@ -118,7 +118,7 @@ def regroup(
     return _hand_over(mixtures, window, leader, ids)
 
 
-@bare
+@routine
 def _measure(mixtures: Mixtures, seen: int, count: int) -> None:
     """Each feature's centre, variance and resolution over the latest ``count`` points."""
     first = (seen - count) % WINDOW if count < WINDOW else 0
@@ -143,7 +143,7 @@ def _measure(mixtures: Mixtures, seen: int, count: int) -> None:
             feature.centre = centre
 
 
-@bare
+@routine
 def _hold(mixtures: Mixtures, window: Window, leader: int) -> None:
     """Group the points by the leading particle's clusters."""
     members = window.members
@@ -164,7 +164,7 @@ def _hold(mixtures: Mixtures, window: Window, leader: int) -> None:
         members[i].group = first
 
 
-@bare
+@routine
 def _find_centroids(mixtures: Mixtures, window: Window) -> int:
     """Work out each group's size and centroid, and return the number of groups."""
     members, groups = window.members, 0
@@ -180,7 +180,7 @@ def _find_centroids(mixtures: Mixtures, window: Window) -> int:
     return groups
 
 
-@bare
+@routine
 def _fit_prior(mixtures: Mixtures, window: Window) -> None:
     """Expect of a cluster the covariance pooled over the groups, with its correlations shrunk while points are few."""
     members = window.members
@@ -200,7 +200,7 @@ def _fit_prior(mixtures: Mixtures, window: Window) -> None:
         widen(mixtures, PRIOR, point, centroid, STRENGTH / (freedom + shrinkage))
 
 
-@bare
+@routine
 def _try(mixtures: Mixtures, window: Window) -> float:
     """Build the grouping on trial in the spare slots, with the prior that suits it, and return its log likelihood."""
     members = window.members
@@ -220,7 +220,7 @@ def _try(mixtures: Mixtures, window: Window) -> float:
     return total
 
 
-@bare
+@routine
 def _agglomerate(mixtures: Mixtures, window: Window, by_prior: bool, score: float) -> float:
     """Merge groups, cheapest first, down to one. Note any grouping on the way that beats ``score``.
 
@@ -261,7 +261,7 @@ def _agglomerate(mixtures: Mixtures, window: Window, by_prior: bool, score: floa
                 _find_nearest(mixtures, window, i)
 
 
-@bare
+@routine
 def _find_nearest(mixtures: Mixtures, window: Window, i: int) -> None:
     """The earlier group whose merge with group i adds least to the squared distances from the centroids."""
     members, here = window.members, _line(mixtures, window.positions, i)
@@ -277,7 +277,7 @@ def _find_nearest(mixtures: Mixtures, window: Window, i: int) -> None:
     own.cost, own.nearest = least, nearest
 
 
-@bare
+@routine
 def _hand_over(mixtures: Mixtures, window: Window, leader: int, ids: int) -> int:
     """Name the new clusters after the old, largest overlap first, and keep old ones that had no recent point."""
     members, spare = window.members, len(mixtures.clusters) - window.slots

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hedgerow.jit import Words, fields, record, rows, span, words
+from hedgerow.jit import Words, fields, record, routine, rows, span, words
 from hedgerow.learners.draws import uniform
 from hedgerow.learners.interface import Round
 from hedgerow.learners.particles.kalman import (
@@ -18,7 +18,7 @@ from hedgerow.learners.particles.kalman import (
     covariance,
     row,
 )
-from hedgerow.learners.particles.weights import WEIGHT_FIELDS, bare, bare_inline, choose_parents, inline
+from hedgerow.learners.particles.weights import WEIGHT_FIELDS, bare_inline, choose_parents, inline
 
 CONSTANTS = record(
     particles=int,
@@ -94,7 +94,7 @@ def _draw(seed: int, i: int, purpose: int) -> float:
     return uniform(seed, 8 * i + purpose)
 
 
-@bare
+@routine
 def scatter(swarm: Swarm, seed: int) -> None:
     """Draw the first guesses."""
     given = swarm.given
@@ -111,7 +111,7 @@ def scatter(swarm: Swarm, seed: int) -> None:
         particle.outliers = 0.02
 
 
-@bare
+@routine
 def admit(swarm: Swarm, filters: Filters, has_base: bool, rounds: int) -> bool:
     """Give new inputs their prior, and say whether there were any.
 
@@ -129,7 +129,7 @@ def admit(swarm: Swarm, filters: Filters, has_base: bool, rounds: int) -> bool:
     return any_new
 
 
-@bare
+@routine
 def judge(swarm: Swarm, filters: Filters, target: float, rounds: int, binary: bool, seed: int, weight: float) -> None:
     """Charge each particle its log loss, let it draw whether the label is an outlier, and update its noise.
 
@@ -174,7 +174,7 @@ def judge(swarm: Swarm, filters: Filters, target: float, rounds: int, binary: bo
         swarm.scores[i] -= best
 
 
-@bare
+@routine
 def _start_over(particle: Any, filters: Filters, i: int, surprise: float, draw: float) -> None:
     """Draw how much of a run of errors comes from new coefficients, and how much from new noise."""
     jump = min(surprise, 1e8) ** draw
@@ -183,7 +183,7 @@ def _start_over(particle: Any, filters: Filters, i: int, surprise: float, draw: 
         covariance(row(filters, k), len(filters.means), k)[i] += jump
 
 
-@bare
+@routine
 def question_rare_features(swarm: Swarm, filters: Filters) -> None:
     """If the label is an outlier each time that a feature appears, that feature's coefficient has changed."""
     n, doubted, rate = len(swarm.particles), 0.0, 0.0
@@ -202,7 +202,7 @@ def question_rare_features(swarm: Swarm, filters: Filters) -> None:
                 covariance(row(filters, 0), n, 0)[i] += jump * tilt**2
 
 
-@bare
+@routine
 def resample(swarm: Swarm, filters: Filters, seed: int) -> None:
     n, parents = len(swarm.scores), rows(filters.means, np.int64)
     choose_parents(swarm.weights, _draw(seed, 0, RESAMPLING_DRAW), parents)
@@ -217,7 +217,7 @@ def resample(swarm: Swarm, filters: Filters, seed: int) -> None:
     swarm.state.since_resampling = 0
 
 
-@bare
+@routine
 def move(swarm: Swarm, slopes: int, seed: int) -> None:
     """Vary the guesses. That costs a little accuracy, so it grows rarer for as long as the weights stay even."""
     state = swarm.state
@@ -234,14 +234,14 @@ def move(swarm: Swarm, slopes: int, seed: int) -> None:
             particle.noise = errors / _inflation(particle, slopes)  # What is no longer drift must be noise.
 
 
-@bare
+@routine
 def _inflation(particle: Any, slopes: int) -> float:
     """About how far a settled Kalman filter's error variance exceeds the noise's, as a factor."""
     step = particle.level_drift + slopes * particle.slope_drift
     return 1 + step / 2 + math.sqrt(step * step / 4 + step)
 
 
-@bare
+@routine
 def drift(swarm: Swarm, filters: Filters) -> None:
     """Let one round pass. Inputs that always move together gain variance without end, so that is capped."""
     n, cap = len(swarm.particles), math.inf if swarm.given.stated else 1e8
@@ -252,12 +252,12 @@ def drift(swarm: Swarm, filters: Filters) -> None:
             diagonal[i] += step if diagonal[i] < cap else 0.0
 
 
-@bare
+@routine
 def _between(limits: tuple[float, float], place: float) -> float:
     return limits[0] * (limits[1] / limits[0]) ** place
 
 
-@bare
+@routine
 def _moved(guess: float, limits: tuple[float, float], draw: float) -> float:
     if draw < LEAP:
         return _between(limits, draw / LEAP)

@@ -13,8 +13,6 @@ from hedgerow.jit import Ints, Words, compiled, kernel
 from hedgerow.learners.exponential import exponentiate, normalise
 
 # These kernels allocate nothing, so they need no reference counts, and Python never calls them.
-
-bare = compiled(_nrt=False, no_cpython_wrapper=True)
 bare_inline = compiled(_nrt=False, no_cpython_wrapper=True, forceinline=True)
 inline = compiled(inline="always")
 

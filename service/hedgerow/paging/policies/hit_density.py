@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from hedgerow.jit import lean
 from hedgerow.paging import cache as c
 
 GROUPS, VARIANTS, BANDS = 8, 4, 64
@@ -64,7 +65,7 @@ def _rank_class(own: Any, kind: int, bands: int) -> None:
         own.density[kind, band] = hits / time
 
 
-@c.lean
+@lean
 def rank(own: Any, kept: float) -> None:
     """Let the evidence fade to the share ``kept``, and work out the densities."""
     bands = min(BANDS, band_of(own.now) + 3)

@@ -42,6 +42,7 @@ def test_a_log_gives_each_true_value_within_its_interval(tmp_path, learner):
     for arm, found in record["estimates"]["arms"].items():
         assert found["low"] < TRUTH[arm] < found["high"] < found["low"] + 0.1
         assert found["effective_samples"] == pytest.approx(3000 * POLICY[arm], rel=0.15)
+        assert found["support"] == 1
     truth = np.mean([sum(TRUTH[arm] * p for arm, p in it["probabilities"].items()) for it in read_lines(out)])
     assert record["estimates"]["learner"]["low"] < truth < record["estimates"]["learner"]["high"] < 0.25
 
@@ -94,7 +95,8 @@ def test_intervals_hold_rare_losses_under_a_skewed_policy_and_allow_for_untried_
         assert found["arms"]["c"]["value"] is None
         assert found["learner"]["high"] > 0.5
         doubted += found["arms"]["a"]["support"] != 1
-    assert (held >= 180, doubted <= 4) == (True, True)
+    assert held >= 180
+    assert doubted <= 16  # One log in 20 never takes it at the lower chance, and so looks as if it could not.
 
 
 def test_an_arm_that_the_log_could_take_in_only_some_rows_gets_an_interval_that_allows_for_the_rest(tmp_path):

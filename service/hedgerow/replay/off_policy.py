@@ -5,8 +5,8 @@ action, over the propensity. The estimate is the weighted mean, and its effectiv
 The interval is the normal one, after Agresti and Coull: two made-up labels at each end of the range seen keep it honest
 when samples are few or skewed.
 
-The weights average 1 if the logging policy could have taken whatever the policy takes. If they clearly fall short, their
-mean is the policy's *support*: the share of its choices of which the log can tell. The rest may have lost anything.
+The weights average 1 if the logging policy could have taken whatever the policy takes. If they clearly fall short,
+their mean is its *support*: the share of its choices of which the log can tell. The rest may have lost anything.
 """
 
 import math

@@ -46,7 +46,7 @@ LOADS = {
     "1,000 new tenants, 16 experts": (lambda: Stream(1000, 16).events(150_000), 5000, 10, {}),
     "10,000 tenants, 12 rounds each": (lambda: Stream(10_000, 3).events(120_000), 2000, 10, {}),
     "100,000 quiet tenants": (lambda: Stream(100_000, 3).events(200_000), 2000, 10, {}),
-    "20 caches, batches of 500": (lambda: accesses(20, 6000, 500), 100, 10, {"task": "paging"}),
+    "10 new caches, batches of 500": (lambda: accesses(10, 10_000, 500), 100, 10, {"task": "paging"}),
 }
 
 

@@ -58,11 +58,10 @@ def send(server, values):
 
 
 def ask(server, query):
-    """Seconds for what the dashboard's overview reads."""
+    """Seconds for the dashboard's overview, which lists tenants and rejections."""
     began = time.perf_counter()
-    answer = server.call("GET", f"/v1/tenants?limit=25&{query}")
-    assert answer.status == server.call("GET", "/v1/rejections?limit=8").status == 200 and answer.body["tenants"]
-    assert not answer.body["unindexed"]
+    answer = server.call("GET", f"/view/overview?{query}")
+    assert answer.status == 200 and "tenant-" in str(answer.body)
     return time.perf_counter() - began
 
 
@@ -105,6 +104,7 @@ def main(tenants, kafka, spells):
         settle()
         lines = [("first page, just after a restart", ask(server, REQUESTS["first page"]))]
         lines += [(name, ask(server, query)) for name, query in REQUESTS.items()]
+        assert not server.call("GET", "/v1/tenants?limit=1").body["unindexed"]
         traffic, processes = Stream(1000, 3, delay=100), Processes([each.process for each in servers])
         traffic.asked = tenants
         lists, queries, totals = in_lists(traffic.events(10**8), 1000), cycle(REQUESTS.values()), {False: [], True: []}

@@ -23,7 +23,7 @@ class Views:
 
     def record(self, name: str) -> dict[str, Any] | None:
         tenant = self._find(name)
-        return tenant and self._record(tenant)
+        return self._record(tenant) if tenant else None
 
     def records(self, names: Sequence[str]) -> dict[str, dict[str, Any] | None]:
         """By name, for those that are here. If they grow too large, they end with a name that has None."""
@@ -43,7 +43,7 @@ class Views:
 
     def history(self, name: str) -> dict[str, Any] | None:
         tenant = self._find(name)
-        return tenant and self._partition.curves.of(tenant, self._record(tenant))
+        return self._partition.curves.of(tenant, self._record(tenant)) if tenant else None
 
     def details(self, name: str) -> dict[str, Any] | None:
         if (tenant := self._find(name)) is None:

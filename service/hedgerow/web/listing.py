@@ -51,7 +51,7 @@ def _fairly(aged: list[tuple[int, dict[str, Any]]], most: int) -> list[dict[str,
 
 
 def _selection(request: web.Request) -> Selection:
-    sort = choice_in(request, "sort", Sort) or "name"
+    sort: Sort = choice_in(request, "sort", Sort) or "name"
     order = choice_in(request, "order", Order) or ("asc" if sort == "name" else "desc")
     health, task = choice_in(request, "health", HealthFilter), choice_in(request, "task", TaskName)
     after = _rank(request.query.get("after", ""), sort)

@@ -13,7 +13,7 @@ import numpy as np
 
 from hedgerow.engine.history import points, sampling
 from hedgerow.engine.history.points import Point
-from hedgerow.engine.history.sampling import FIGURES, POINT, SECONDS_BITS
+from hedgerow.engine.history.sampling import COUNTS, POINT, SECONDS_BITS, SUMS
 from hedgerow.engine.history.values import read, tenant_prefix
 from hedgerow.engine.join.operations import MOST_POINTS
 from hedgerow.engine.regret import regret_record
@@ -25,8 +25,11 @@ from hedgerow.model.details import expert_details
 
 MOST_MARKS, MOST_RETIRED = 50, 100
 ACCESSES_PER_ROUND = 1000  # For the schedule of points, a batch counts as a round, and so do this many accesses.
+PAGING_PER_DOUBLING = 4  # A paging tenant's point costs as much as a thousand accesses, so it gets fewer.
 _encode = msgspec.msgpack.Encoder().encode
-_COLUMNS, _WEIGHTS, _LOSSES = (dict(POINT.fields or ())[name][1] for name in ("columns", "weights", "losses"))
+_COUNTS, _SUMS, _COLUMNS, _WEIGHTS, _LOSSES = (  # offsets in bytes
+    dict(POINT.fields or ())[name][1] for name in (COUNTS[0], SUMS[0], "columns", "weights", "losses")
+)
 
 LearnerNames = tuple[str, str, str | None]  # a regret record's ``learner``, ``task`` and ``loss_name``
 
@@ -66,27 +69,34 @@ class Curves:
     def collect(self, count: int, tenant_of: Callable[[int], Any]) -> None:
         """Store the first points of the buffer. Their tenants' columns must not have moved since they were taken."""
         taken, put = self.buffer[:count], self._store.put
-        raw, places = taken.tobytes(), taken[["code", "number", "experts", "sleepers"]].tolist()
-        for row, figures in enumerate(taken[list(FIGURES)].tolist()):
-            (code, number, experts, sleepers), at = places[row], row * POINT.itemsize
+        raw, table = taken.tobytes(), taken.view(np.int64).reshape(count, -1)
+        places, counts = table[:, : _COUNTS // 8].tolist(), table[:, _COUNTS // 8 : _SUMS // 8].tolist()
+        for row, (code, number, experts, sleepers) in enumerate(places):
+            at = row * POINT.itemsize
             columns, weights, losses = at + _COLUMNS, at + _WEIGHTS, at + _LOSSES
-            digests = _digests(tenant_of(code).model.names, raw[columns : columns + 4 * experts]) if experts else b""
-            rounds = taken["expert_rounds"][row, :experts].tolist() if sleepers else ()
-            point = figures, digests, raw[weights : weights + 4 * experts], raw[losses : losses + 8 * experts], rounds
+            point = (  # A ``Point`` takes longer to make.
+                counts[row],
+                raw[at + _SUMS : columns],
+                _digests(tenant_of(code).model.names, raw[columns : columns + 4 * experts]) if experts else b"",
+                raw[weights : weights + 4 * experts],
+                raw[losses : losses + 8 * experts],
+                taken["expert_rounds"][row, :experts].tolist() if sleepers else (),
+            )
             put(points.key_of(code, number), _encode(point))
 
     def count_accesses(self, tenant: Tenant, accesses: int, time: int) -> None:
         """A paging tenant has taken a batch. It has no questions to number, so its ``serial`` counts its rounds."""
         before = tenant["serial"]
         tenant["serial"] = rounds = before + 1 + accesses // ACCESSES_PER_ROUND
-        if self._enabled and sampling.is_due(before, rounds, tenant["charted"], time):
+        if self._enabled and sampling.is_due(before, rounds, tenant["charted"], time, PAGING_PER_DOUBLING):
             self._add(tenant, regret_record(tenant, 0, 0), time)
 
     def before(self, tenant: Tenant, event: Control) -> Before | None:
         if not (self._enabled and tenant.exists):
             return None
-        details = expert_details(tenant.model, {}) if event.experts and tenant.model else []
-        retiring = [it for it in details if it["name"] in set(event.experts or ())][:MOST_RETIRED]
+        leaving = set(event.experts or ())
+        details = expert_details(tenant.model, {}) if leaving and tenant.model else []
+        retiring = [it for it in details if it["name"] in leaving][:MOST_RETIRED]
         return Before(regret_record(tenant, 0, 0), tenant.settings.given(), _names(tenant), retiring, tenant["epoch"])
 
     def mark(self, tenant: Tenant, before: Before, event: Control, time: int) -> None:

@@ -16,7 +16,7 @@ import msgspec
 import numpy as np
 from xxhash import xxh32_digest
 
-from hedgerow.engine.history.sampling import CHARTED, FIGURES
+from hedgerow.engine.history.sampling import CHARTED, COUNTS, SUMS
 from hedgerow.engine.history.values import tenant_prefix
 
 PER_LEVEL = 16
@@ -24,7 +24,8 @@ MOST_SHOWN = 239  # With the present record, that makes 240.
 
 
 class Point(NamedTuple):
-    figures: tuple[int | float, ...]  # see ``sampling.FIGURES``
+    counts: list[int]  # see ``sampling.COUNTS``
+    sums: bytes  # float64; see ``sampling.SUMS``
     digests: bytes
     weights: bytes  # float32
     losses: bytes  # float64
@@ -40,7 +41,7 @@ decode_point = msgspec.msgpack.Decoder(Point).decode
 
 def key_of(code: int, number: int) -> bytes:
     level = (number & -number).bit_length()
-    return b"%bp%c%c" % (tenant_prefix(code), level, (number >> level) % PER_LEVEL)
+    return tenant_prefix(code) + b"p%c%c" % (level, (number >> level) % PER_LEVEL)
 
 
 def kept_numbers(count: int) -> list[int]:
@@ -72,7 +73,8 @@ def point_of(record: dict[str, Any], labels: int, delays: int) -> Point:
     given["best"] = names.index(best) if best in names else -1
     given["extra_weight"] = record.get("total_weight", record["rounds"]) - record["rounds"]
     return Point(
-        tuple(math.nan if given[name] is None else kind(given[name]) for name, kind in FIGURES.items()),
+        [int(given[name]) for name in COUNTS],
+        np.array([given[name] for name in SUMS], np.float64).tobytes(),
         b"".join(digests_of(names)),
         np.array([record["weights"][name] for name in names], np.float32).tobytes(),
         np.array([record["expert_losses"].get(name) for name in names], np.float64).tobytes(),
@@ -84,7 +86,8 @@ def point_of(record: dict[str, Any], labels: int, delays: int) -> Point:
 def record_of(point: Point, names: Mapping[bytes, str], learner: Sequence[str | None]) -> dict[str, Any]:
     """A point as a regret record. ``names`` are by digest, and ``learner`` is its name, task and loss."""
     record: dict[str, Any] = dict(zip(("learner", "task", "loss_name"), learner, strict=True))
-    record |= {name: it if math.isfinite(it) else None for name, it in zip(FIGURES, point.figures, strict=False)}
+    sums = (it if math.isfinite(it) else None for it in np.frombuffer(point.sums).tolist())
+    record.update([*zip(COUNTS, point.counts, strict=False), *zip(SUMS, sums, strict=False)])
     best, labels, delays, extra = (record.pop(name) for name in ("best", "labels", "delays", "extra_weight"))
     experts, losses = list(map(names.get, point.expert_digests())), np.frombuffer(point.losses).tolist()
     weights = [float(f"{weight:.7g}") for weight in np.frombuffer(point.weights, np.float32).tolist()]

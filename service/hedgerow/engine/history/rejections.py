@@ -6,13 +6,12 @@ gave and no tenant has. Anyone can invent those, so all the strays of a partitio
 
 from collections import OrderedDict, deque
 from collections.abc import Callable
-from heapq import nlargest
 from itertools import islice
 from typing import Any
 
 import msgspec
 
-from hedgerow.engine.history.values import read, tenant_prefix
+from hedgerow.engine.history.values import read, read_all, tenant_prefix
 from hedgerow.engine.storage.store import TENANT_PREFIX, StateStore
 from hedgerow.learners.draws import tenant_code
 
@@ -21,7 +20,7 @@ OF_STRAYS = 5000
 ORIGINAL_BYTES = 768
 
 
-class _Summary(msgspec.Struct, array_like=True):
+class _Summary(msgspec.Struct, array_like=True, gc=False):
     count: int = 0
     time: int = 0
     is_stray: bool = False  # when it was last written
@@ -32,22 +31,22 @@ _decode_summary = msgspec.msgpack.Decoder(_Summary).decode
 
 
 class _Directory:
-    """The time of each name's last rejection, and the order in which strays are forgotten."""
+    """The names in the order of their last rejections, and the order in which strays are forgotten."""
 
     def __init__(self) -> None:
-        self.times: dict[str, int] = {}
+        self.names: dict[str, None] = {}
         self._once, self._often = OrderedDict[str, int](), OrderedDict[str, int]()  # by stray: how many it keeps
         self._kept = 0
 
     def see(self, name: str, summary: _Summary) -> None:
         self.forget(name)
-        self.times[name] = summary.time
+        self.names[name] = None
         if summary.is_stray:
             (self._once if summary.count == 1 else self._often)[name] = kept = min(summary.count, PER_NAME)
             self._kept += kept
 
     def forget(self, name: str) -> None:
-        self.times.pop(name, None)
+        self.names.pop(name, None)
         self._kept -= self._once.pop(name, 0) + self._often.pop(name, 0)
 
     def surplus(self) -> str | None:
@@ -63,6 +62,7 @@ class Rejections:
     def __init__(self, store: StateStore, enabled: bool) -> None:
         self._store, self._enabled = store, enabled
         self._fresh: dict[str, tuple[_Summary, deque[tuple[dict[str, Any], bytes | None]]]] = {}  # in this batch
+        self._touched: list[str] = []  # the names whose summaries this batch has written or deleted
         self._directory: _Directory | None = None  # It is read when it is first needed.
 
     def add(self, record: dict[str, Any], original: bytes | None) -> None:
@@ -87,15 +87,16 @@ class Rejections:
                 }
                 self._store.put(_entry_key(name, number), msgspec.msgpack.encode(record))
             self._write(name, summary)
-        self._fresh = {}
         while self._directory and (stray := self._directory.surplus()) is not None:
             if self._is_stray(stray):
                 self.forget(stray)
             else:
                 self._write(stray, self._summary(stray))
+        self._fresh, self._touched = {}, []
 
     def forget(self, name: str) -> None:
         self._fresh.pop(name, None)
+        self._touched.append(name)
         if self._store.has(_summary_key(name)):
             for number in range(min(self._summary(name).count, PER_NAME) or PER_NAME):  # All, if the count is damaged.
                 self._store.delete(_entry_key(name, number))
@@ -105,8 +106,7 @@ class Rejections:
 
     def names(self, most: int, wanted: Callable[[str], bool]) -> list[str]:
         """Those with the latest rejections."""
-        times = self._listed().times
-        return nlargest(most, filter(wanted, times), key=times.__getitem__)
+        return list(islice(filter(wanted, reversed(self._listed().names)), most))
 
     def of(self, names: list[str], most: int) -> dict[str, list[tuple[int, dict[str, Any]]]]:
         """Their ``rejections`` and ``reasons``. Each comes with its *age*: how many of its name's are later.
@@ -135,6 +135,7 @@ class Rejections:
         if summary.is_stray or self._directory:
             self._listed().see(name, summary)
         self._store.put(_summary_key(name), msgspec.msgpack.encode(summary))
+        self._touched.append(name)
 
     def _is_stray(self, name: str) -> bool:
         return bool(name) and not self._store.has(TENANT_PREFIX + name.encode())
@@ -146,8 +147,8 @@ class Rejections:
     def _listed(self) -> _Directory:
         if self._directory is None:
             self._directory = _Directory()
-            names = {key[1:].decode() for key in self._store.keys(b"j")} | self._fresh.keys()
-            summaries = {name: self._summary(name) for name in sorted(names)}
+            summaries = {key[1:].decode(): _decode_summary(value) for key, value in read_all(self._store, b"j")}
+            summaries |= {name: self._summary(name) for name in self._touched}
             for name in sorted(summaries, key=lambda name: summaries[name].time):
                 if summaries[name].count:
                     self._directory.see(name, summaries[name])

@@ -20,21 +20,21 @@ MINUTE, HOUR, DAY = 60, 3600, 86_400
 CHARTED = 20  # A point has so many of the most trusted experts, and the best.
 SECONDS_BITS = 34  # ``head.charted`` is the number of points so far, and in these low bits the second of the last.
 
-FIGURES = {
-    **dict.fromkeys(("time", "rounds", "recent_rounds", "mistakes", "estimated"), int),
-    **dict.fromkeys(("questions", "pending", "held", "defaulted", "early_labels", "expired", "orphaned"), int),
-    **dict.fromkeys(("duplicates", "labels", "delays"), int),
-    "best": int,  # its place among the point's experts, or -1
-    **dict.fromkeys(("loss", "regret", "bound", "delay_cost", "recent_loss", "recent_regret", "extra_weight"), float),
-}
-"""Stored points hold them in this order, so a new one goes at the end. NaN stands for null."""
+# Stored points hold their figures in these orders, so a new one goes at the end.
+COUNTS = (
+    *("time", "rounds", "recent_rounds", "mistakes", "estimated", "questions", "pending", "held", "defaulted"),
+    *("early_labels", "expired", "orphaned", "duplicates", "labels", "delays"),
+    "best",  # its place among the point's experts, or -1
+)
+SUMS = ("loss", "regret", "bound", "delay_cost", "recent_loss", "recent_regret", "extra_weight")  # NaN is for null.
 _ROOM = CHARTED + 2  # It is even, so that the arrays fill whole words.
 POINT = record(
     code=int,
     number=int,
     experts=int,
     sleepers=int,  # 1 if any of them has missed rounds
-    **FIGURES,
+    **dict.fromkeys(COUNTS, int),
+    **dict.fromkeys(SUMS, float),
     columns=(np.int32, _ROOM),
     weights=(np.float32, _ROOM),
     losses=(float, _ROOM),
@@ -44,11 +44,11 @@ POINT_WORDS = words(POINT)
 
 
 @kernel
-def is_due(before: int, rounds: int, charted: int, time: int) -> bool:
+def is_due(before: int, rounds: int, charted: int, time: int, per_doubling: int) -> bool:
     """Whether a tenant whose rounds have gone from ``before`` to ``rounds`` has passed a multiple of its stride."""
     waited = abs(time // 1000 % 2**SECONDS_BITS - charted % 2**SECONDS_BITS)
     stride = 2 if waited >= DAY else 5 if waited >= HOUR else FIRST_STRIDE
-    while waited < MINUTE and rounds > 2 * PER_DOUBLING * stride:
+    while waited < MINUTE and rounds > 2 * per_doubling * stride:
         stride *= 2
     return rounds // stride > before // stride
 
@@ -64,7 +64,7 @@ def take_if_due(address: int, time: int, buffer: int, taken: int) -> float:
     """Write a point of the tenant at ``address`` after the ``taken`` that the buffer holds. Returns 1 if it did."""
     head = head_at(address)
     ledger = fields(state_of(head), LEDGER)
-    if not is_due(ledger.rounds - 1, ledger.rounds, head.charted, time):
+    if not is_due(ledger.rounds - 1, ledger.rounds, head.charted, time, PER_DOUBLING):
         return 0.0
     try:
         stock = take_stock(plan_of(head), state_of(head), False, 0)

@@ -1,6 +1,7 @@
 """Reads stored values that can be done without."""
 
 import logging
+from collections.abc import Iterator
 
 from hedgerow.engine.storage.store import StateStore
 from hedgerow.errors import DamagedStateError
@@ -15,6 +16,18 @@ def read(store: StateStore, key: bytes) -> memoryview | None:
     except DamagedStateError as error:
         log.warning("%s, so a part of the history is left out", error)
         return None
+
+
+def read_all(store: StateStore, prefix: bytes) -> Iterator[tuple[bytes, memoryview]]:
+    """The committed entries with this prefix, but for those that are damaged."""
+    key = b""
+    while True:
+        try:
+            for key, value in store.scan(prefix, key):  # noqa: B020
+                yield key, value
+            return
+        except DamagedStateError:
+            key = next(store.keys(prefix, key))
 
 
 def tenant_prefix(code: int) -> bytes:

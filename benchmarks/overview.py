@@ -106,7 +106,10 @@ def main(tenants, kafka, spells):
         lines += [(name, ask(server, query)) for name, query in REQUESTS.items()]
         assert not server.call("GET", "/v1/tenants?limit=1").body["unindexed"]
         traffic, processes = Stream(1000, 3, delay=100), Processes([each.process for each in servers])
-        traffic.asked = tenants
+        traffic.asked, cpu = tenants, processes.cpu_seconds()
+        for query in [*REQUESTS.values()] * 10:
+            ask(server, query)
+        lines.append(("the service's CPU time for each", (processes.cpu_seconds() - cpu) / 10 / len(REQUESTS)))
         lists, queries, totals = in_lists(traffic.events(10**8), 1000), cycle(REQUESTS.values()), {False: [], True: []}
         spell(server, processes, lists, [])
         for watched in [False, True, True, False] * (spells // 2) + [False, True] * (spells % 2):

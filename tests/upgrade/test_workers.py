@@ -32,6 +32,10 @@ def test_workers_are_replaced_one_at_a_time_and_an_earlier_one_refuses_what_a_la
             questions = [{"tenant": f"t{id % 20}", "id": id, "advice": ADVICE} for id in ids]
             assert worker.request("POST", "/v1/questions", questions)[0] == 200
             assert len(worker.request("GET", "/v1/tenants")[1]["tenants"]) == 20
+            assert worker.request("GET", "/v1/tenants?after=t18&limit=2")[1]["next"] == "t2"
+            assert worker.request("GET", "/v1/rejections")[1]["rejections"] == []
+            for name in (f"t{number}" for number in range(20)):
+                assert worker.request("GET", f"/v1/tenants/{name}/history")[1]["history"][-1]["tenant"] == name
         site.drain()
 
         assert first.stop() == 0  # Its shards now go to the earlier release.

@@ -84,7 +84,7 @@ def list_(client: Client, limit: int | None, as_json: bool, **selection: Any) ->
         for record in records:
             print_json(_fields(record))
         return
-    listed, found = list(records), client.overview(**selection, limit=1)
+    listed, total = list(records), client.overview(**selection, limit=1).total or 0
     if not listed:
         is_filtered = any(selection[name] for name in ("search", "prefix", "health", "task"))
         click.echo("There are no such tenants." if is_filtered else "There are no tenants yet.")
@@ -94,8 +94,8 @@ def list_(client: Client, limit: int | None, as_json: bool, **selection: Any) ->
         for record in listed
     ]
     print_table((*_LISTED, "health"), lines)
-    total = counted(max(found.total, len(listed)), "tenant")
-    click.echo(f"The first {count(len(listed))} of {total}; see --limit." if found.total > len(listed) else f"{total}.")
+    tenants = counted(max(total, len(listed)), "tenant")
+    click.echo(f"The first {count(len(listed))} of {tenants}; see --limit." if total > len(listed) else f"{tenants}.")
     if any(record.health for record in listed):
         click.echo("`hedgerow tenants show TENANT` says what is wrong, and the fix.")
 

@@ -68,17 +68,18 @@ class QuestionState(Event):
 
 
 class TenantList(_Reply):
-    """Some tenants' regret records, in the order that was asked for."""
+    """Some tenants' regret records, in the order that was asked for. During an upgrade, the counts may be left out."""
 
     tenants: list[Regret]
     next: str | None = Field(description="Pass it as `after` to list the tenants that follow. Null if none do.")
-    total: int = Field(description="How many tenants match.")
-    offset: int = Field(description="How many of those come before this list.")
-    counts: dict[str, int] = Field(
+    total: int | None = Field(None, description="How many tenants match.")
+    offset: int | None = Field(None, description="How many of those come before this list.")
+    counts: dict[str, int] | None = Field(
+        None,
         description="Of the tenants that match, but for the filter `health`: `all`, those that need `attention`, and "
-        "those with each health code."
+        "those with each health code.",
     )
-    unindexed: int = Field(description="Tenants that can so far be found and sorted only by their names.")
+    unindexed: int = Field(0, description="Tenants that can so far be found and sorted only by their names.")
 
 
 class HistoryPoint(Regret):
@@ -104,7 +105,7 @@ class History(_Reply):
     """A tenant's regret records over time."""
 
     history: list[HistoryPoint] = Field(description="Oldest first, thinned with age. The last is the present record.")
-    marks: list[Mark] = Field(description="Oldest first.")
+    marks: list[Mark] = Field([], description="Oldest first.")
 
 
 class ExpertDetails(_Reply):
@@ -143,7 +144,7 @@ class Rejections(_Reply):
     """The latest rejections. Every tenant's newest is listed before any tenant's second is."""
 
     rejections: list[Rejection] = Field(description="Newest first.")
-    reasons: list[RejectionCount] = Field(description="Newest first.")
+    reasons: list[RejectionCount] = Field([], description="Newest first.")
 
 
 class Health(_Reply):

@@ -10,9 +10,9 @@ if TYPE_CHECKING:  # Clients import this module, and have no need of numba.
     from hedgerow.engine.core import Engine
 
 
-class Query(msgspec.Struct, frozen=True):
+class Query(msgspec.Struct, frozen=True, omit_defaults=True):
     what: Literal[
-        "ranks", "records", "details", "record", "settings", "policy", "export", "question", "rejections", "history"
+        "tenants", "records", "details", "record", "settings", "policy", "export", "question", "rejections", "history"
     ]
     tenant: str | None = None
     id: str = ""
@@ -21,6 +21,9 @@ class Query(msgspec.Struct, frozen=True):
     most: int = 100
     scope: tuple[str, ...] = ("*",)
     """For a query that names no tenant: whole names, and prefixes that end in a star."""
+    after: str | None = None
+    """Workers of state format 1 always send it, and get answers as they would give them. In a rolling upgrade they
+    answer ``tenants``, ``history`` and ``rejections`` with plain lists of records, and ignore ``selection``."""
 
 
 def in_scope(scope: tuple[str, ...], tenant: str) -> bool:
@@ -39,9 +42,21 @@ class Reader:
 
     def answer(self, query: Query) -> Any:
         """Raises ``InputError``."""
+        if query.after is None or query.what not in ("tenants", "history", "rejections"):
+            return self._answer(query)
+        selection = Selection(after=(0, query.after))
+        found = self._answer(msgspec.structs.replace(query, selection=selection))
+        if query.what == "tenants":
+            records = self.engine.views.records(sorted(name for _, name in found["ranks"]))
+            return [record or {"tenant": name} for name, record in records.items()]
+        return (
+            [record for _, record in found["rejections"]] if query.what == "rejections" else found and found["history"]
+        )
+
+    def _answer(self, query: Query) -> Any:
         engine, tenant = self.engine, query.tenant or ""
         match query.what:
-            case "ranks":
+            case "tenants":
                 return engine.views.ranks(query.selection, query.scope, query.most)
             case "records":
                 return engine.views.records(query.names)

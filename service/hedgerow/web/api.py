@@ -81,7 +81,8 @@ class Api:
     @scoped
     async def history(self, request: web.Request) -> web.Response:
         """Show a tenant's regret records over time, oldest first, and when it was reset or changed."""
-        return reply_with(await self._read(Query("history", tenant_in(request))))
+        found = await self._read(Query("history", tenant_in(request)))  # See ``Query.after`` for a list.
+        return reply_with({"history": found, "marks": []} if isinstance(found, list) else found)
 
     @scoped
     async def details(self, request: web.Request) -> web.Response:

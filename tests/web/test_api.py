@@ -222,7 +222,7 @@ def test_deleting_a_tenant_clears_its_rejections_and_history(service, tenant):
     assert found[0] in service.call("GET", "/v1/rejections").body["rejections"]
     assert show(service, tenant, "/history").body["history"][-1] == show(service, tenant).body
     service.call("DELETE", f"/v1/tenants/{tenant}")
-    assert show(service, tenant, "/rejections").body == {"rejections": []}
+    assert show(service, tenant, "/rejections").body == {"rejections": [], "reasons": []}
     assert tenant not in str(service.call("GET", "/v1/rejections").body)
     assert [show(service, tenant, part).status for part in ("", "/history", "/export", "/questions/1")] == [404] * 4
 

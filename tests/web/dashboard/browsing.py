@@ -6,6 +6,8 @@ from urllib.parse import urlencode
 
 from playwright.sync_api import expect
 
+from tests.support.deployment import until
+
 PHONE = {"width": 360, "height": 740}
 expect.set_options(timeout=60_000)
 
@@ -65,8 +67,12 @@ def overflows(page):
 
 
 def send(server, events, rejected=0):
-    """Events of any kinds, in order."""
-    answers = [server.call("POST", "/v1/events", events[at : at + 1000]) for at in range(0, len(events), 1000)]
+    """Events of any kinds, in order. While shards move, a request is sent again."""
+
+    def post(some):
+        return until(lambda: (it := server.call("POST", "/v1/events", some)).status != 503 and it, "an answer")
+
+    answers = [post(events[at : at + 1000]) for at in range(0, len(events), 1000)]
     assert {it.status for it in answers} == {200}, answers[-1].body
     assert sum(int(it.headers["Hedgerow-Rejected"]) for it in answers) == rejected, answers[-1].body[:3]
 

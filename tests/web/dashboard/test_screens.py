@@ -326,10 +326,7 @@ def test_a_frozen_server_is_not_called_live(page, service, tenant):
     visit(page, service, tenant=tenant)
     expect(page.locator("#status")).to_have_text(re.compile("Live|Every"))
     service.process.send_signal(signal.SIGSTOP)
-    try:
-        page.clock.install()  # It is the page's own time that counts, however busy the machine is.
-        page.evaluate("() => document.dispatchEvent(new Event('visibilitychange'))")
-        page.clock.fast_forward(3000)
+    try:  # It says so while its request is still open, and not only once that has timed out.
         expect(page.locator("#status")).to_have_text("Waiting")
         expect(page.locator("#trouble")).to_contain_text(
             re.compile(r"not answered yet. The figures below are from .*\d:")

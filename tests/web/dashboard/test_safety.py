@@ -73,7 +73,7 @@ def test_hostile_names_stay_text(page, service):
         send(service, [{"tenant": name, "id": name, "advice": {name: "text"}}], rejected=1)
     page.set_viewport_size(PHONE)
     for name in HOSTILE:
-        shown = name if len(name) < 30 else f"{name[:14]}…{name[-14:]}"
+        shown = name if len(name) < 50 else f"{name[:24]}…{name[-24:]}"
         visit(page, service, search=name)
         expect(listed(page)).to_have_text([shown])
         assert not overflows(page)

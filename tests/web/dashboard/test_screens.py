@@ -188,22 +188,28 @@ def test_questions_that_expire_are_not_events(page, service, tenant):
 def test_a_reset_is_said_and_marked_and_breaks_the_lines(page, service, tenant):
     drift(service, tenant)
     assert service.call("POST", f"/v1/tenants/{tenant}/reset").status == 200
-    visit(page, service, tenant=tenant)
+    visit(page, service, tenant=tenant, axis="rounds")
     expect(page.locator(".verdict")).to_have_text(
         re.compile(r"It started afresh at .*, and has learned from no label since")
     )
-    expect(page.locator(".figures")).to_contain_text("300 for 300 questions, ever")
-    play(service, tenant, DRIFT[:100], first=300)
+    expect(page.locator(".figures")).to_contain_text("100%for its 300 questions in all")
+    play(service, tenant, DRIFT[:50], first=300)
+    configure(service, tenant, window=70)
+    play(service, tenant, DRIFT[:50], first=350)
     expect(page.locator(".verdicts")).to_contain_text("Over the 100 labels")
     regret = panel(page, "Is it keeping up")
-    expect(regret.locator(".remark")).to_have_text(["reset"])
+    expect(regret.locator(".remark").first).to_have_text("reset")
+    marks = [float(it.get_attribute("x1").removesuffix("%")) for it in regret.locator(".mark").all()]
+    assert marks == pytest.approx([74, 88], abs=2)  # after 300 labels and after 350, of 400
     assert regret.locator("path.own").get_attribute("d").count("M") == 2
     expect(panel(page, "Latest changes")).to_contain_text("It was reset")
 
 
 def test_long_names_that_differ_late_are_told_apart_even_on_a_phone(page, service, tenant):
-    tenants = [f"{tenant}/europe/production/checkout/{it}/conversion-forecast" for it in ("web", "app")]
-    experts = [f"gradient-boosting-tuned-on-{it}-features-with-holidays" for it in ("2025", "2026")]
+    tenants = [f"{tenant}/europe/production/checkout/{it}/conversion-forecast-for-next-week" for it in ("web", "app")]
+    experts = [
+        f"gradient-boosting-with-lags-tuned-on-{it}-using-weather-features-and-holidays" for it in ("2025", "2026")
+    ]
     for name in tenants:
         play(service, name, [(dict(zip(experts, (0, 1), strict=True)), 0)] * 40)
     page.set_viewport_size(PHONE)
@@ -291,7 +297,7 @@ def test_a_cache_shows_its_policy_and_its_curve_by_size(page, service, tenant):
     )
     expect(page.locator(".figures")).to_contain_text("LRU’s is 100%")
     expect(panel(page, "How much would").locator("tbody tr")).to_have_count(len(policy["miss_ratios"]))
-    expect(row(panel(page, "What would more"), "2,000 bytes").locator("td")).to_have_text(["0%", "1%"])
+    expect(row(panel(page, "What would more"), "2 kB").locator("td")).to_have_text(["0%", "1%"])
     expect(panel(page, "What would more").locator(".remark")).to_have_text(["now"])
 
 

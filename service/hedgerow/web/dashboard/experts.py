@@ -2,7 +2,7 @@
 
 import math
 
-from hedgerow.display.comparisons import ENOUGH_ROUNDS, Comparison, against_best, against_experts, trusted
+from hedgerow.display.comparisons import ENOUGH_ROUNDS, Comparison
 from hedgerow.display.names import REST
 from hedgerow.display.numbers import NONE, count, percent
 from hedgerow.web.dashboard.parts import (
@@ -63,8 +63,8 @@ def since(subject: Subject, leader: str, done: str = "led") -> Content:
 
 def experts_panel(subject: Subject) -> Element:
     record, measure, wanted = subject.record, subject.measure, subject.place.get("expert", "")
-    everyone, best, leader = _everyone(subject), against_best(record), trusted(record)
-    comparisons = against_experts(record) | {
+    everyone, best, leader = _everyone(subject), subject.best, subject.leader
+    comparisons = subject.comparisons | {
         it["name"]: Comparison(measure, it["name"], it["rounds"], it["rounds"], it["learner_loss"], it["loss"])
         for it in everyone
         if it.get("rounds")

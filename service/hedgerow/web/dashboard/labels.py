@@ -13,7 +13,7 @@ def labelled(record: Record) -> int:
 def labels_figure(record: Record) -> Element | None:
     if not record["questions"]:
         return None
-    meaning = f"{count(labelled(record))} for {counted(record['questions'], 'question')}, ever"
+    meaning = f"for its {counted(record['questions'], 'question')} in all"
     return figure("Labels received", percent(labelled(record) / record["questions"]), meaning)
 
 

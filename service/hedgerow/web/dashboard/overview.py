@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 
 from hedgerow.display.comparisons import against_best, trusted, why_not_compared
-from hedgerow.display.measures import TASKS, accuracy, measure_of
+from hedgerow.display.measures import accuracy, measure_of
 from hedgerow.display.names import shortened
 from hedgerow.display.numbers import NONE, count, counted, percent
 from hedgerow.web.dashboard import health
@@ -35,15 +35,15 @@ from hedgerow.web.dashboard.parts import (
     span,
     table,
 )
+from hedgerow.web.dashboard.subject import NAME_WIDTH, SHORT_TASKS, last_event, task_of
 
 DEFAULT_SORT = "attention"
-_TASKS = TASKS | {"paging": "advises a cache"}  # short enough for a row
 MOST_NAMED = 3  # of the names that have had only rejections, in the headline
 
 
 def overview(listing: Record, reasons: Sequence[Record], place: Place) -> Content:
     """``listing`` and ``reasons`` are as the API gives them."""
-    short = shortened(row["tenant"] for row in (*listing["tenants"], *reasons) if row["tenant"])
+    short = shortened((row["tenant"] for row in (*listing["tenants"], *reasons) if row["tenant"]), NAME_WIDTH)
     is_filtered = any(place.get(field) for field in ("search", "task", "health", "after"))
     return [
         element("h1", "Tenants"),
@@ -58,9 +58,9 @@ def _headline(counts: Mapping[str, int], reasons: Sequence[Record], place: Place
     total, ill = counts.get("all", 0), counts.get("attention", 0)
     tenants = counted(total, "matching tenant" if place.get("search") or place.get("task") else "tenant")
     if ill:
-        state = bold(f"{count(ill)} of {tenants} {'needs' if ill == 1 else 'need'} attention. ", tone="warn")
+        state: Content = bold(f"{count(ill)} of {tenants} {'needs' if ill == 1 else 'need'} attention. ", tone="warn")
     else:
-        state = span("", total and f"{tenants}, and no trouble has been found{' in it' * (total == 1)}. ")
+        state = f"{tenants}, with nothing that needs attention. " if total else None
     unborn = [*dict.fromkeys(row["tenant"] for row in reasons if row["tenant"] and not row["exists"])]
     links = (link(place, name(tenant, short), tenant=tenant) for tenant in unborn[:MOST_NAMED])
     others = " and others" * (len(unborn) > MOST_NAMED)
@@ -70,7 +70,7 @@ def _headline(counts: Mapping[str, int], reasons: Sequence[Record], place: Place
 
 def _tenants(listing: Record, place: Place, short: Mapping[str, str]) -> Element:
     records, first = listing["tenants"], listing["offset"] + 1
-    tasks = {"": "Every task"} | {task: sentence(words) for task, words in _TASKS.items()}
+    tasks = {"": "Every task"} | {task: sentence(words) for task, words in SHORT_TASKS.items()}
     columns = _columns(records, place, short)
     steps = [
         place.get("after") and link(place, "← First", after=None),
@@ -125,8 +125,7 @@ def _columns(records: Sequence[Record], place: Place, short: Mapping[str, str]) 
 
     def tenant(record: Record) -> Content:
         known = not health.has(record, "quarantined")
-        task = "groups points" if "clusters" in record else _TASKS[record["task"]]
-        return [link(place, name(record["tenant"], short), tenant=record["tenant"]), known and below(task)]
+        return [link(place, name(record["tenant"], short), tenant=record["tenant"]), known and below(task_of(record))]
 
     def trust(record: Record) -> Content:
         if "policy" in record:
@@ -154,7 +153,7 @@ def _columns(records: Sequence[Record], place: Place, short: Mapping[str, str]) 
         return bold(when, tone="warn") if health.has(record, "labels_stalled") else when
 
     return [
-        Column("Tenant", tenant, sort="name"),
+        Column("Tenant", tenant, "roomy", "name"),
         Column("Health", health.health_cell, sort="attention"),
         Column("Trusts now", trust, "roomy"),
         Column("Against the best in hindsight", standing, "wide roomiest", "gap"),
@@ -163,13 +162,6 @@ def _columns(records: Sequence[Record], place: Place, short: Mapping[str, str]) 
         Column("Last event", lambda it: ago(last_event(it)), "right", "last_event"),
         Column("Last label", last_label, "right", "last_label"),
     ]
-
-
-def last_event(record: Record) -> int | None:
-    """A record's ``time`` will not do, as it also moves when a question expires."""
-    if record["task"] == "paging":
-        return record["time"] if record["rounds"] else None
-    return max(record["last_question_time"] or 0, record["last_label_time"] or 0) or None
 
 
 def _first_steps() -> Element:

@@ -2,7 +2,7 @@
 
 import math
 
-from hedgerow.display.comparisons import Comparison, against_best
+from hedgerow.display.comparisons import Comparison
 from hedgerow.display.names import REST
 from hedgerow.display.numbers import count, counted, number, percent
 from hedgerow.web.dashboard.charts import Axis, Line, line_chart
@@ -26,6 +26,8 @@ from hedgerow.web.dashboard.parts import (
 from hedgerow.web.dashboard.subject import Subject
 from hedgerow.web.dashboard.timeline import Timeline
 
+_BYTES = {"TB": 10**12, "GB": 10**9, "MB": 10**6, "kB": 10**3}
+
 
 def paging_screen(subject: Subject, policy: Record) -> Content:
     """``policy`` is the tenant's policy record."""
@@ -44,7 +46,7 @@ def paging_screen(subject: Subject, policy: Record) -> Content:
         ),
         group(
             "figures",
-            figure("Policy to use", chosen, f"changed {counted(policy['switches'], 'time')}"),
+            figure("Policy to use", chosen, f"after {counted(policy['switches'], 'change')} so far"),
             figure(title, percent(policy[ratio]), f"LRU’s is {percent(policy[f'{ratio}s']['LRU'])}"),
             figure(
                 f"{title} lately",
@@ -65,12 +67,13 @@ def paging_screen(subject: Subject, policy: Record) -> Content:
 def _size(policy: Record, size: int) -> str:
     if not policy["cache_bytes"]:
         return counted(size, "page")
-    return counted(size, "byte") if size < 999_500 else f"{number(size)}B".replace("BB", "GB")
+    units = (f"{number(size / unit)} {name}" for name, unit in _BYTES.items() if size >= unit)
+    return next(units, counted(size, "byte"))
 
 
 def _gain(subject: Subject, policy: Record, ratio: str) -> Element:
     """What following the advice has been worth, beside plain LRU and beside the best fixed policy."""
-    best = against_best(subject.record)
+    best = subject.best
     lru = Comparison(subject.measure, "LRU", policy["accesses"], 1, policy[ratio], policy[f"{ratio}s"]["LRU"])
     return paragraph(
         "A cache that followed the advice from the start would have had ",
@@ -114,10 +117,10 @@ def _curve_panel(policy: Record, ratio: str) -> Element | None:
     sizes = [point["size"] for point in curve]
     places = [math.log(size / sizes[0]) / math.log(sizes[-1] / sizes[0]) for size in sizes]
     axis = Axis(
-        title=f"Size of the cache, in {'bytes' if policy['cache_bytes'] else 'pages'}",
+        title="Size of the cache" + ", in pages" * (not policy["cache_bytes"]),
         places=places,
         captions=[f"with {_size(policy, size)}" for size in sizes],
-        ticks=[(place, number(size)) for place, size in zip(places, sizes, strict=True)],
+        ticks=[(place, _size(policy, size).removesuffix(" pages")) for place, size in zip(places, sizes, strict=True)],
         marks=[(place, "now") for place, size in zip(places, sizes, strict=True) if size == present],
     )
     lines = [

@@ -154,7 +154,7 @@ def figure(title: str, value: Content, *meaning: Content) -> Element:
 
 
 def table(columns: Iterable[Column | None], rows: Iterable[Any], headings: Sequence[Element] = ()) -> Element:
-    """The first column names the rows. On a phone, a table of more than four columns shows each row as a card."""
+    """The first column names the rows. On a phone, a table of more than three columns shows each row as a card."""
     shown = [column for column in columns if column]
 
     def line(row: Any) -> Element:
@@ -164,7 +164,7 @@ def table(columns: Iterable[Column | None], rows: Iterable[Any], headings: Seque
     head = element("tr", headings or (element("th", it.heading, style=it.style, scope="col") for it in shown))
     body = element("tbody", [line(row) for row in rows])
     return element(
-        "div", element("table", element("thead", head), body, style="cards" * (len(shown) > 4)), style="scroll"
+        "div", element("table", element("thead", head), body, style="cards" * (len(shown) > 3)), style="scroll"
     )
 
 

@@ -5,10 +5,27 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from hedgerow.display.comparisons import trusted
-from hedgerow.display.measures import Measure, measure_of
+from hedgerow.display.comparisons import Comparison, against_best, against_experts, trusted
+from hedgerow.display.measures import TASKS, Measure, measure_of
 from hedgerow.display.names import REST, colours, shortened
 from hedgerow.web.dashboard.parts import Element, Place, Record, keyed, name
+
+NAME_WIDTH = 48  # characters of a name, where there is room for it to wrap
+SHORT_TASKS = TASKS | {"paging": "advises a cache"}
+
+
+def task_of(record: Record) -> str:
+    if "clusters" in record:
+        return "groups points"
+    is_binary = record["task"] == "number" and record.get("loss_name") == "zero-one"
+    return "predicts 0 or 1" if is_binary else SHORT_TASKS[record["task"]]
+
+
+def last_event(record: Record) -> int | None:
+    """A record's ``time`` will not do, as it also moves when a question expires."""
+    if record["task"] == "paging":
+        return record["time"] if record["rounds"] else None
+    return max(record["last_question_time"] or 0, record["last_label_time"] or 0) or None
 
 
 class Lead(NamedTuple):
@@ -33,6 +50,18 @@ class Subject:
     @cached_property
     def measure(self) -> Measure:
         return measure_of(self.record)
+
+    @cached_property
+    def comparisons(self) -> dict[str, Comparison]:
+        return against_experts(self.record)
+
+    @cached_property
+    def best(self) -> Comparison | None:
+        return against_best(self.record)
+
+    @cached_property
+    def leader(self) -> tuple[str, float] | None:
+        return trusted(self.record)
 
     @property
     def has_experts(self) -> bool:
@@ -65,7 +94,7 @@ class Subject:
     @cached_property
     def _short(self) -> dict[str, str]:
         listed = (expert["name"] for expert in self.details["experts"])
-        return shortened({*self.record["weights"], *self.colours, *listed})
+        return shortened({*self.record["weights"], *self.colours, *listed}, NAME_WIDTH)
 
     def name(self, expert: str) -> Element:
         return name(expert, self._short)

@@ -2,14 +2,13 @@
 
 import json
 
-from hedgerow.display.comparisons import against_best, against_experts, trusted, why_not_compared
-from hedgerow.display.measures import TASKS, accuracy, total_weight
+from hedgerow.display.comparisons import why_not_compared
+from hedgerow.display.measures import accuracy, total_weight
 from hedgerow.display.numbers import NONE, counted, listed, percent
 from hedgerow.web.dashboard import health, labels, learned
 from hedgerow.web.dashboard.curves import loss_panel, regret_panel, weights_panel
 from hedgerow.web.dashboard.experts import experts_panel, since
 from hedgerow.web.dashboard.glossary import glossary
-from hedgerow.web.dashboard.overview import last_event
 from hedgerow.web.dashboard.paging import paging_screen
 from hedgerow.web.dashboard.parts import (
     Column,
@@ -32,7 +31,7 @@ from hedgerow.web.dashboard.parts import (
     sentence,
     table,
 )
-from hedgerow.web.dashboard.subject import Subject
+from hedgerow.web.dashboard.subject import Subject, last_event, task_of
 from hedgerow.web.dashboard.timeline import Timeline
 
 LONGEST_VALUE = 400  # characters of a setting or a field
@@ -74,22 +73,14 @@ def _heading(place: Place, facts: Content = None) -> Element:
 
 
 def _facts(subject: Subject) -> Content:
-    record = subject.record
+    record, task = subject.record, sentence(task_of(subject.record))
     if record["task"] == "paging":
-        return joined([sentence(TASKS["paging"]), record["rounds"] and ["last event ", ago(last_event(record))]], " · ")
-    task = (
-        "Groups points"
-        if "clusters" in record
-        else f"{sentence(TASKS[record['task']])}, scored by {subject.measure.noun}"
-    )
-    asked, told = record["last_question_time"], record["last_label_time"]
-    facts = [
-        task,
-        f"learner {record['learner']}",
-        asked and ["last question ", ago(asked)],
-        told and ["last label ", ago(told)],
-    ]
-    return joined(facts, " · ")
+        facts, times = [f"{task} on page replacement"], {"event": last_event(record)}
+    else:
+        scored = "" if "clusters" in record else f", scored by {subject.measure.noun}"
+        facts = [task + scored, f"learner {record['learner']}"]
+        times = {"question": record["last_question_time"], "label": record["last_label_time"]}
+    return joined([*facts, *([f"last {what} ", ago(time)] for what, time in times.items() if time)], " · ")
 
 
 def _pairs(fields: Record) -> list[tuple[Content, Content]]:
@@ -129,8 +120,9 @@ def _predictions(subject: Subject) -> Content:
             learned.coverage_panel(record),
             learned.series_panel(subject.details),
             learned.features_panel(record),
+            charted and has_experts and regret_panel(subject, timeline),
+            labels.labels_panel(subject),
         ),
-        group("pair", charted and has_experts and regret_panel(subject, timeline), labels.labels_panel(subject)),
     ]
 
 
@@ -139,21 +131,21 @@ def _verdict(subject: Subject) -> Content:
     if not subject.has_learned:
         return paragraph(_why_unlearned(subject), style="verdict")
     learned_from = f"It has learned from {measure.rounds(record['rounds'])}"
-    if not against_experts(record):
+    if not subject.comparisons:
         lack = (
             f"none of its {subject.expert}s has been scored"
             if subject.has_experts
             else "has no experts to compare with"
         )
         return paragraph(f"{learned_from}, and {lack}.", style="verdict")
-    if not (leader := trusted(record)):
+    if not (leader := subject.leader):
         first: Content = f"No single {subject.expert} leads now."
     elif subject.is_router:
         first = ["The most traffic now goes to ", bold(subject.name(leader[0])), f" ({percent(leader[1])})."]
     else:
         first = ["It now trusts ", bold(subject.name(leader[0])), f" most, with {percent(leader[1])} of the weight."]
     second: Content = f"{learned_from}: too few to compare it with its {subject.expert}s."
-    if best := against_best(record):
+    if best := subject.best:
         second = [
             f"Over the {measure.rounds(best.rounds)} that both were scored on, Hedgerow has had ",
             [bold(best.text, tone=best.tone), f" {best.link} ", bold(subject.name(best.rival))],
@@ -180,7 +172,7 @@ def _why_unlearned(subject: Subject) -> Content:
 
 
 def _expert_figures(subject: Subject) -> Content:
-    leader, best = trusted(subject.record), against_best(subject.record)
+    leader, best = subject.leader, subject.best
     title, whole = ("Most traffic now", "traffic") if subject.is_router else ("Trusts now", "weight")
     return [
         figure(title, subject.name(leader[0]), f"{percent(leader[1])} of the {whole}")

@@ -73,14 +73,15 @@ class Timeline:
 
     def _place_of(self, mark: Record, places: Sequence[float]) -> float | None:
         """Between the points on either side of it. None if it is older than the first."""
+        # Times can be equal, so the order is that of periods and rounds. A period's first mark is what began it.
+        begins = mark["period"] and mark is next(it for it in self._subject.marks if it["period"] == mark["period"])
+        position = mark["period"], 0 if begins else mark["rounds"]
         for at, (before, after) in enumerate(pairwise(self.points)):
-            is_break = before["period"] < mark["period"] <= after["period"]
-            is_within = before["period"] == mark["period"] == after["period"] and before["time"] <= mark["time"]
-            if is_break or (is_within and mark["time"] <= after["time"] and mark["rounds"] <= after["rounds"]):
+            if before["time"] <= mark["time"] <= after["time"] and position <= (after["period"], after["rounds"]):
                 field = "time" if self._by_time else "rounds"
-                gap = after[field] - before[field]
-                part = (mark[field] - before[field]) / gap if gap > 0 and (self._by_time or is_within) else 0.5
-                return places[at] + min(max(part, 0), 1) * (places[at + 1] - places[at])
+                gap = after[field] - before[field] if self._by_time or before["period"] == after["period"] else 0
+                part = min(max((mark[field] - before[field]) / gap, 0), 1) if gap > 0 else 0.5
+                return places[at] + part * (places[at + 1] - places[at])
         return None
 
 
@@ -94,8 +95,8 @@ def _is_spread_in_time(points: Sequence[Record]) -> bool:
 def _by_rounds(points: Sequence[Record]) -> tuple[list[float], list[Tick]]:
     """Each period counts its own rounds. They lie side by side, with a gap between."""
     periods = [[point["rounds"] for point in run] for _, run in groupby(points, lambda point: point["period"])]
-    total = sum(rounds[-1] - rounds[0] for rounds in periods)
-    gap = max(total, 1) / 25
+    total = max(sum(rounds[-1] - rounds[0] for rounds in periods), 1)
+    gap = total / 25
     width = total + gap * (len(periods) - 1)
     step, left, places, ticks = max(round_step(width, 6), 1), 0.0, [], []
     for rounds in periods:

@@ -186,6 +186,19 @@ def test_a_hub_is_sent_as_it_is_replayed_and_waits_for_its_last_truths(embedded,
     assert record_of(embedded, tenant)["pending"] == 0
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("own", [0, 1])
+def test_a_table_of_quantiles_gives_its_levels_only_to_tenants_that_have_none(embedded, tenant, tmp_path, own):
+    names = [tenant, f"{tenant}-2"]
+    assert embedded.call("PUT", f"/v1/tenants/{names[own]}", {"quantiles": [0.1, 0.9]}).status == 200
+    table = write(tmp_path / "hub.csv", [["tenant", *HUB], *([name, *row] for name in names for row in hub_rows())])
+    header, *known = hub_truths()
+    truths = write(tmp_path / "truths.csv", [["tenant", *header], *([name, *row] for name in names for row in known)])
+    assert send(embedded, table, "--labels", truths).record["rejected"] == 0
+    levels = [list(record_of(embedded, name)["coverage"]) for name in names]
+    assert (levels[own], levels[1 - own]) == (["0.1", "0.9"], ["0.1", "0.5", "0.9"])
+
+
 def test_a_log_with_features_teaches_the_service_what_it_teaches_a_replay(embedded, tenant, tmp_path):
     rng = np.random.default_rng(1)
     rows = [[rng.choice(["fr", "de"]), rng.choice(["a", "b"]), 0.5, rng.random()] for _ in range(200)]

@@ -53,22 +53,22 @@ def command(file: Path, out: Path | None, as_json: bool, **options: Any) -> None
 
     columns = {name: options.pop(name) for name in ("label", "positive", "use", "ignore")}
     with progress("Reading", 1) as advance:
-        history = read_examples(file, **columns, on_progress=advance)
-    for note in history.notes:
+        examples = read_examples(file, **columns, on_progress=advance)
+    for note in examples.notes:
         click.echo(f"Note: {printable(note)}", err=True)
     with progress("Boosting", 1) as advance:
-        model = boost(history.features, history.labels, names=history.names, on_progress=advance, **options)
+        model = boost(examples.features, examples.labels, names=examples.names, on_progress=advance, **options)
     out = out or Path(f"{file.stem}.settings.json")
     write_settings(model.settings(), out, file)
     summary = {
-        "rows": len(history.labels),
-        "features": len(history.names),
+        "rows": len(examples.labels),
+        "features": len(examples.names),
         "rounds": len(model.weak_errors),
         "trees": len(model.trees),
         "training_error": model.training_error,
         "bound": model.bound,
         "validation_error": model.validation_error,
-        "majority_error": float(min(history.labels.mean(), 1 - history.labels.mean())),
+        "majority_error": float(min(examples.labels.mean(), 1 - examples.labels.mean())),
     }
     if as_json:
         print_json(summary | {"out": str(out), "settings": model.settings()})

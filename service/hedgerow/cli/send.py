@@ -80,28 +80,34 @@ def command(
         used: list[TenantSettings] = []
         tenants: list[str] = []
 
-        def settings_for(tenant: str) -> list[TenantSettings]:
+        def settings_of(tenant: str) -> TenantSettings:
             live = None if broker else _live_settings(client, tenant)
-            used.append((live or defaults.settings_for(defaults.pattern_for(tenant))).changed_by(change))
+            return (live or defaults.settings_for(defaults.pattern_for(tenant))).changed_by(change)
+
+        def settings_for(tenant: str) -> list[TenantSettings]:
+            used.append(settings_of(tenant))
             return used[-1:]
+
+        def change_for(tenant: str) -> dict[str, Any]:
+            """A table of quantiles brings its levels to each tenant that has none."""
+            return settings | (levels if levels and not settings_of(tenant).quantiles else {})
 
         if "learner" in settings and change.task != "paging":
             plan_for(change)  # Over Kafka, a refusal would come too late.
         path = stack.enter_context(as_file(file))
         how = Reading(id_prefix=mark_of(path))._replace(**reading)
         source = open_source(path, how, settings_for)
-        if source.levels and not any(each.quantiles for each in used):  # A table of quantiles brings its levels.
-            settings = settings | {"quantiles": list(source.levels)}
-            used = [each.changed_by(TenantSettings(quantiles=settings["quantiles"])) for each in used]
+        levels = {"quantiles": list(source.levels)} if source.levels else {}
+        used = [each if each.quantiles else each.changed_by(TenantSettings.model_validate(levels)) for each in used]
         rejections = stack.enter_context(rejections_of(file, rejected, strict))
         columns = prediction_columns(used or [defaults.defaults.changed_by(change)], False, source.echoed)
         write = stack.enter_context(records_to(predictions, columns)) if predictions else None
         with progress(f"Sending {file.name}", path.stat().st_size) as advance:
             for parcel in parcels(source, how.id_prefix, advance):
                 tenants += (new := list(filter(None, parcel.tenants)))
-                if settings and new:
-                    _configure(client, new, settings, force)
-                    sent[Kind.CONTROL] += len(new)
+                if changes := {tenant: given for tenant in new if (given := change_for(tenant))}:
+                    _configure(client, changes, force)
+                    sent[Kind.CONTROL] += len(changes)
                 rejections.add_faults(source)
                 replies = client.send_in_order(parcel.events) or []
                 refused = [
@@ -152,9 +158,11 @@ def _kafka(broker: str, config: Path | None, prefix: str | None) -> Any:
     return KafkaClient(broker, settings, patience=PATIENCE)
 
 
-def _configure(client: Any, tenants: list[str], settings: dict[str, Any], force: bool) -> None:
+def _configure(client: Any, changes: dict[str, dict[str, Any]], force: bool) -> None:
     """Apart from the file's events, so that over HTTP none of them goes to a tenant that refused the settings."""
-    events = [{"tenant": tenant, "action": "configure", "settings": settings, "force": force} for tenant in tenants]
+    events = [
+        {"tenant": tenant, "action": "configure", "settings": it, "force": force} for tenant, it in changes.items()
+    ]
     for reply in client.send_in_order([(Kind.CONTROL, msgspec.json.encode(event)) for event in events]) or []:
         if "reason" in reply:
             raise InputError(f"the service refused the settings: {reply['detail']}", reply["reason"])

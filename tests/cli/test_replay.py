@@ -101,7 +101,7 @@ def test_names_stay_text_in_the_report_and_in_spreadsheets(tmp_path):
     )
     assert done.records == plain and {it["tenant"] for it in plain} == set(NAMES)
     page = (tmp_path / "r.html").read_text("utf-8")
-    assert "<script" not in page and "&lt;script&gt;" in page and page.count("<svg") == 4
+    assert "<script" not in page and "&lt;script&gt;" in page and page.count("<svg") == 5
     with (tmp_path / "p.csv").open(encoding="utf-8-sig", newline="") as file:
         written = list(csv.DictReader(file))
     assert [(row["tenant"], row["id"]) for row in written[1:3]] == [("'=1+1", "'@1"), ("a/b", "'@2")]

@@ -74,7 +74,7 @@ def test_an_expert_is_compared_on_its_own_rounds_and_on_enough_of_them(tmp_path)
 
 def test_few_labels_get_no_verdict_and_equal_experts_a_tie(tmp_path):
     few = replay(table_of(tmp_path / "t.csv", *forecasts(29))).record["verdict"]
-    assert (few["decision"], few["deploy"], few["gains"]["plain_mean"]["low"]) == ("undecided", None, None)
+    assert (few["decision"], few["deploy"], few["gains"]) == ("undecided", None, {})
     advice, labels = forecasts()
     same = replay(table_of(tmp_path / "t.csv", advice[:, [0, 0]], labels)).record["verdict"]
     assert same["decision"] == "tie" and "the same square loss as the plain mean" in same["text"]

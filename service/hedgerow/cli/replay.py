@@ -1,6 +1,7 @@
 """``hedgerow replay``."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from hedgerow.replay.backtest import Backtest
     from hedgerow.replay.rejections import Rejections
 
+_BETWEEN_LEARNERS = re.compile(r",(?=\s*[A-Za-z][\w.-]*\s*(?:[:,]|$))")  # and not within a setting's list
+
 rejected_option = click.option(
     "--rejected", metavar="OUT", type=OUTPUT, help="Write every rejected line's number and cause."
 )
@@ -24,10 +27,10 @@ strict_option = click.option("--strict", is_flag=True, help="Stop with an error 
 
 def _learners(context: click.Context, parameter: click.Parameter, texts: Sequence[str]) -> dict[str, dict[str, Any]]:
     """
-    >>> _learners(None, None, ["auto,boa", "hedge:eta=2"])
+    >>> _learners(None, None, ["auto", "boa,hedge:eta=2"])
     {'auto': {'learner': 'auto'}, 'boa': {'learner': 'boa'}, 'hedge:eta=2': {'eta': 2, 'learner': 'hedge'}}
     """
-    names = [name.strip() for text in texts for name in ([text] if ":" in text else text.split(","))]
+    names = [name.strip() for text in texts for name in _BETWEEN_LEARNERS.split(text)]
     return {name: parse_pairs(name.split(":")[1:]) | {"learner": name.split(":")[0]} for name in names}
 
 

@@ -78,7 +78,8 @@ def _settings(trial: Trial, paced: bool) -> str:
 def _described(plan: Plan, asked: str | None, paced: bool) -> str:
     """The waits that a backtest sets for itself are left out."""
     usual, settings = TenantSettings().model_dump(mode="json"), plan.settings.model_dump(mode="json")
-    shown = {"learner": plan.settings.learner} | ({"loss": plan.loss} if plan.task in ("number", "classes") else {})
+    shown: dict[str, Any] = {"learner": plan.settings.learner}
+    shown |= {"loss": plan.loss} if plan.task in ("number", "classes") else {}
     shown |= {name: value for name, value in settings.items() if name != "loss" and value != usual.get(name)}
     shown |= plan.setup.parameters.model_dump(mode="json", exclude_none=True)
     if shown["learner"] == asked:

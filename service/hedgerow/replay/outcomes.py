@@ -1,6 +1,6 @@
 """What a backtest found: for each tenant, and over all of them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from hedgerow.display.numbers import counted
@@ -111,7 +111,7 @@ def json_records(backtest: Backtest, tenants: Sequence[str], oracles: bool) -> I
             overall = {}
 
 
-def _fields(oracles: Oracles | None) -> Mapping[str, Any]:
+def _fields(oracles: Oracles | None) -> dict[str, Any]:
     return {name: oracles and getattr(oracles, name) for name in ("uniform_loss", "convex_loss", "convex_weights")}
 
 

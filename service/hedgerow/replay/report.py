@@ -20,8 +20,7 @@ LISTED_EXPERTS, REPORTED_EXPERTS = 10, 30
 def summary_of(backtest: Backtest, tenants: Sequence[str]) -> list[Section]:
     outcomes = [outcome_of(backtest, tenant, oracles=True) for tenant in tenants if len(tenants) <= DETAILED]
     if len(tenants) == 1:
-        standings, *details = summary.tables(outcomes[0], LISTED_EXPERTS) or [""]
-        return [Section("", [*_opening(backtest, outcomes[0], [standings]), *details])]
+        return [Section("", [*_opening(backtest, outcomes[0]), *summary.tables(outcomes[0], LISTED_EXPERTS)])]
     sections = [Section("", _overall(backtest, tenants))]
     for it in outcomes:
         sections.append(Section(_heading(it), [*summary.opening(it.findings, it), *summary.tables(it, LISTED_EXPERTS)]))
@@ -49,11 +48,13 @@ def report_of(backtest: Backtest, tenants: Sequence[str], notes: Sequence[str]) 
         plots = _plots(backtest, outcome, palette)
         grids = summary.tables(outcome, REPORTED_EXPERTS, plots.experts)
         standings, details = [it for it in grids if not it.title], [it for it in grids if it.title]
+        rest: list[Block] = [*standings, plots.charts(), *details]
         if len(tenants) == 1:
-            sections.append(Section("", [*_opening(backtest, outcome, standings), plots.charts(), *details]))
+            sections.append(Section("", [*_opening(backtest, outcome), *rest]))
         else:
-            blocks = [*summary.opening(outcome.findings, outcome), *standings, plots.charts(), *details]
-            sections.append(Section(_heading(outcome), blocks, links[tenant]))
+            sections.append(
+                Section(_heading(outcome), [*summary.opening(outcome.findings, outcome), *rest], links[tenant])
+            )
     if notes:
         rejected = [Grid(("line", "reason", "detail"), backtest.rejections.first)] * bool(backtest.rejections.first)
         sentences = (f"{note[0].upper()}{note[1:].removesuffix('.')}." for note in notes)
@@ -61,10 +62,10 @@ def report_of(backtest: Backtest, tenants: Sequence[str], notes: Sequence[str]) 
     return sections
 
 
-def _opening(backtest: Backtest, outcome: Outcome, standings: Sequence[Block]) -> list[Block]:
+def _opening(backtest: Backtest, outcome: Outcome) -> list[Block]:
     """For a file of one tenant."""
     facts = conditions(backtest, outcome.findings, _heading(outcome))
-    return [*summary.opening(outcome.findings, outcome), facts, *standings]
+    return [*summary.opening(outcome.findings, outcome), facts]
 
 
 def _overall(backtest: Backtest, tenants: Sequence[str]) -> list[Block]:

@@ -290,10 +290,10 @@ def trace_starts(trace: Words) -> Ints:
 
 
 @kernel
-def trace_rows(trace: Words, starts: Ints, width: int) -> Words:
-    """Entries of one tenant as the rows of ``Learned.rounds``."""
-    table = np.empty((len(starts), width))
-    for row in range(len(starts)):
-        for column in range(width):
-            table[row, column] = trace[starts[row] + 2 + column]
-    return table
+def trace_rows(trace: Words, starts: Ints) -> Words:
+    """These entries as rows of ``Learned.rounds``, one after the other."""
+    cells, at = np.empty(len(trace) - 2 * len(starts)), 0
+    for start in starts:
+        for place in range(start + 2, start + TRACE_HEAD + rows(trace, INT)[start + 1]):
+            cells[at], at = trace[place], at + 1
+    return cells

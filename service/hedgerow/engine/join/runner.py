@@ -115,10 +115,10 @@ class Runner:
         trace = self.work.trace[:size]
         starts = kernels.trace_starts(trace)
         codes = trace.view(np.int64)[starts]
-        order = codes.argsort(kind="stable")
-        for own in np.split(starts[order], np.flatnonzero(np.diff(codes[order])) + 1):
-            tenant = self._tenants.by_code(trace.view(np.int64).item(own[0]))
+        cells, at = kernels.trace_rows(trace, starts[codes.argsort(kind="stable")]), 0
+        for code, count in zip(*(it.tolist() for it in np.unique(codes, return_counts=True)), strict=True):
+            tenant = self._tenants.by_code(code)
             assert tenant and tenant.model
-            table = kernels.trace_rows(trace, own, ops.TRACE_HEAD - 2 + tenant["traced"])
             experts = tenant.model.names[: tenant["traced"]]
-            self.learned.append(Learned(tenant.name, experts, table, tenant.model.plan, tenant["epoch"]))
+            rounds = cells[at : (at := at + count * (ops.TRACE_HEAD - 2 + len(experts)))].reshape(count, -1)
+            self.learned.append(Learned(tenant.name, experts, rounds, tenant.model.plan, tenant["epoch"]))

@@ -97,6 +97,8 @@ class Verdict:
     @cached_property
     def against_learners(self) -> list[Comparison]:
         """Against each of the others, from the next best on."""
+        if self.rounds < ENOUGH_ROUNDS:
+            return []
         own, weight, found = self.score(p.OWN), self._totals[self.leader][p.OWN][p.WEIGHT], []
         for name in self.learners[1:]:
             if own.mean_loss is not None and (other := self.score(p.OWN, name).mean_loss) is not None:
@@ -108,16 +110,21 @@ class Verdict:
     @cached_property
     def tied(self) -> list[str]:
         """The leader, and the learners that it does not clearly beat."""
-        return [self.leader, *(it.rival for it in self.against_learners if it.outcome != "better")]
+        beaten = {it.rival for it in self.against_learners if it.outcome == "better"}
+        known = (name for name in self.learners[1:] if self.score(p.OWN, name).mean_loss is not None)
+        return [self.leader, *(name for name in known if name not in beaten)]
 
     @cached_property
     def baselines(self) -> dict[Decision, Comparison]:
+        """Those that can be compared with, on enough rounds."""
+        if self.rounds < ENOUGH_ROUNDS:
+            return {}
         found: dict[Decision, Comparison | None] = {
             "logging_policy": self.against_logger(),
             "plain_mean": self.against_mean(),
             "best_expert": self.against_best(),
         }
-        return {name: it for name, it in found.items() if it}
+        return {name: it for name, it in found.items() if it and it.rounds >= ENOUGH_ROUNDS}
 
     @cached_property
     def decision(self) -> Decision:
@@ -181,8 +188,6 @@ class Verdict:
         return self._compared[learner, column]
 
     def _is_enough(self, column: int, learner: str) -> bool:
-        if self.rounds < ENOUGH_ROUNDS:
-            return False
         return min(self.score(at, learner).samples for at in (p.OWN, column)) >= ENOUGH_ROUNDS
 
     def _with_interval(self, comparison: Comparison, periods: Words) -> Comparison:

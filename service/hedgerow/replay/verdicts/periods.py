@@ -56,7 +56,7 @@ class Periods:
         if experts is not self._shown and experts != self._shown:
             self._meet(experts)
         if len(self._keys) < min(self._used + len(rounds), self.limit + 1):
-            self._resize(min(max(self._used + len(rounds), 2 * self._used), self.limit + 1))
+            self._resize(min(max(self._used + len(rounds), 3 * self._used), self.limit + 1))
         self._used, self._level = _add(
             self._keys, self._sums, self._used, self._level, self.limit, rounds, self._places, loss, quantile
         )
@@ -100,9 +100,11 @@ def _add(
         time_key = (time + TIME_OFFSET) >> max(level - ORDER_BITS, 0)
         order_key = int(rounds[r, s.ORDER]) >> min(level, ORDER_BITS)
         if at >= used or keys[at, TIME_KEY] != time_key or keys[at, ORDER_KEY] != order_key:
-            at = used
-            while at and (keys[at - 1, TIME_KEY], keys[at - 1, ORDER_KEY]) >= (time_key, order_key):
-                at -= 1
+            at, end = 0, used
+            while at < end:
+                middle = (at + end) // 2
+                is_earlier = (keys[middle, TIME_KEY], keys[middle, ORDER_KEY]) < (time_key, order_key)
+                at, end = (middle + 1, end) if is_earlier else (at, middle)
             if at == used or keys[at, TIME_KEY] != time_key or keys[at, ORDER_KEY] != order_key:
                 for later in range(used, at, -1):
                     _move(keys, sums, later - 1, later)

@@ -1,9 +1,12 @@
 """One learner's losses in a backtest: for each tenant, and over all the tenants that have the same loss."""
 
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from hedgerow.display.numbers import listed
 from hedgerow.events.batches import Learned
@@ -48,32 +51,40 @@ class Scores:
         self.by_tenant: dict[str, list[Stretch]] = {}
         self.overall: dict[Scoring, Stretch] = {}
         self.learners: dict[Scoring, set[str]] = {}  # those that ``overall`` adds up
-        self._named, self._left = set(named), BUDGET
+        self._paid, self._left = set(named), BUDGET
         self._shared: set[Scoring] = set()  # The others' ``overall`` is still the one stretch that has them.
 
     def add(self, learned: Iterable[Learned]) -> None:
-        for it in learned:
-            stretch, plan = self._stretch_for(it), it.plan
-            periods, scoring = stretch.periods, scoring_of(plan)
-            if periods.traced <= FREE_ROUNDS < periods.traced + len(it.rounds) and it.tenant not in self._named:
-                first = len(self.by_tenant[it.tenant]) == 1
-                self._left -= periods.most_bytes * first
-                if self._left < 0 and (scoring in self._shared or not first):
-                    periods.limit = 1 if first else self.by_tenant[it.tenant][-2].periods.limit
-            arguments = it.experts, it.rounds, CODES[plan.loss], plan.settings.quantile
-            periods.add(*arguments)
-            if scoring in self._shared:
-                self.overall[scoring].periods.add(*arguments)
+        alike = defaultdict(list)  # for ``overall``, which takes the rounds of many tenants in one call
+        for tenant, experts, rounds, plan, epoch in learned:
+            periods = self._stretch_for(tenant, experts, plan, epoch).periods
+            if periods.traced <= FREE_ROUNDS < periods.traced + len(rounds):
+                self._charge(tenant)
+            periods.add(experts, rounds, CODES[plan.loss], plan.settings.quantile)
+            if scoring_of(plan) in self._shared:
+                alike[plan, tuple(experts)].append(rounds)
+        for (plan, experts), parts in alike.items():
+            periods = self.overall[scoring_of(plan)].periods
+            periods.add(experts, np.concatenate(parts), CODES[plan.loss], plan.settings.quantile)
 
-    def _stretch_for(self, learned: Learned) -> Stretch:
-        stretches, plan = self.by_tenant.setdefault(learned.tenant, []), learned.plan
+    def _charge(self, tenant: str) -> None:
+        """For its last stretch. Breaks cost nothing more, as only a few stretches are kept."""
+        stretch = self.by_tenant[tenant][-1]
+        if tenant not in self._paid and (
+            self._left >= stretch.periods.most_bytes or stretch.scoring not in self._shared
+        ):
+            self._left -= stretch.periods.most_bytes
+            self._paid.add(tenant)
+        if tenant not in self._paid:
+            stretch.periods.limit = 1
+
+    def _stretch_for(self, tenant: str, experts: Sequence[str], plan: Plan, epoch: int) -> Stretch:
+        stretches = self.by_tenant.setdefault(tenant, [])
         last = stretches[-1] if stretches else None
-        if last and last.epoch == learned.epoch and (last.plan is plan or _learning(last.plan) == _learning(plan)):
+        if last and last.epoch == epoch and (last.plan is plan or _learning(last.plan) == _learning(plan)):
             last.plan = plan
             return last
-        stretch = Stretch(
-            plan, learned.epoch, Periods(learned.experts), last.before + last.periods.traced if last else 0
-        )
+        stretch = Stretch(plan, epoch, Periods(experts), last.before + last.periods.traced if last else 0)
         stretches[:], scoring = [*stretches[-EARLIER:], stretch], scoring_of(plan)
         self.learners.setdefault(scoring, set()).add(plan.settings.learner)
         first = self.overall.setdefault(scoring, stretch)

@@ -85,10 +85,10 @@ def _why_undecided(verdict: Verdict) -> str:
     own = verdict.score(p.OWN)
     if not verdict.rounds:
         why = "the labels give no propensity" if verdict.scoring.task == "choice" else "no label has any weight"
-    elif not (verdict.baselines or verdict.against_learners or verdict.is_estimated):
-        why = f"there is no expert or other learner to compare {verdict.leader} with"
     elif verdict.rounds < ENOUGH_ROUNDS:
         why = f"{counted(verdict.rounds, 'label')} {'is' if verdict.rounds == 1 else 'are'} too few"
+    elif not (verdict.baselines or verdict.against_learners or verdict.is_estimated):
+        why = f"there is no expert or other learner to compare {verdict.leader} with"
     elif own.mean_loss is None:
         why = f"the log could never take some of {verdict.leader}'s choices, or its propensities are wrong"
     elif own.samples < ENOUGH_ROUNDS:
@@ -138,7 +138,7 @@ def _limits(verdict: Verdict) -> list[str]:
 
 
 def as_json(verdict: Verdict, said: Advice) -> dict[str, Any]:
-    gains = {name: _gain(it) for name, it in verdict.baselines.items()}
+    gains: dict[str, Any] = {name: _gain(it) for name, it in verdict.baselines.items()}
     if verdict.against_learners:
         gains["next_learner"] = _gain(verdict.against_learners[0])
     return {

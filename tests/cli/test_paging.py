@@ -63,6 +63,16 @@ def test_refusals(trace, tmp_path):
     assert "line 1" in refused.stderr
 
 
+@pytest.mark.parametrize("separator", ", ")
+def test_a_trace_with_no_header_names_its_operations_by_number_and_too_large_a_page_is_noted(tmp_path, separator):
+    rows = ["1 a 10 get", "2 a 10 get", "3 a 0 delete", "4 a 10 get", "5 b 99 get"]
+    (path := tmp_path / "cluster.txt").write_text("\n".join(rows).replace(" ", separator))
+    ran = run(path, "--bytes", 50, "--column", 2, "--size-column", 3, "--op-column", 4, "--json")
+    assert (json.loads(ran.stdout)["requests"], json.loads(ran.stdout)["misses"]) == (4, 3)
+    assert "1 access(es) are to pages larger than the whole cache" in ran.stderr
+    assert "a number from 1 to 4" in run(path, "--bytes", 50, "--column", 2).stderr
+
+
 def test_a_key_of_two_columns_and_requests_cut_into_pages(tmp_path):
     (tmp_path / "io.csv").write_text("Disk,Offset,Size\n1,0,1500\n2,0,600\n1,1024,100\n")
     arguments = tmp_path / "io.csv", "--size", 9, "--column", "disk", "--column", "offset", "--json"

@@ -213,6 +213,9 @@ def test_faults_leave_it_as_it_was():
             cache["a"] = size
     with pytest.raises(InputError, match="choose from FIFO"):
         cache.obey("RANDOM")
+    for size in (0, float("inf")):
+        with pytest.raises(InputError, match="size: it is a finite"):
+            FollowerCache(size)
     with pytest.raises(InputError, match="picks its own"):
         FollowerCache(1).obey("LRU")
     assert (cache.fetch("a", pytest.fail), cache.fetch(9, int), cache.currsize, cache.misses) == (1.5, 9, 2, 1)

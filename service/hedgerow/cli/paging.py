@@ -52,6 +52,7 @@ class _Bytes(click.ParamType):
     help="The column of the page ids: its name, or its number from 1. Repeat it for a key of several columns.",
 )
 @click.option("--size-column", help="The column of the sizes in bytes. By default one named like size.")
+@click.option("--op-column", help="The column in which delete marks a deletion. By default one named like op.")
 @click.option(
     "--page-size",
     type=_Bytes(),
@@ -103,12 +104,16 @@ def command(
         raise click.BadParameter("it must be in a folder that exists, and not be the trace", param_hint="--report")
     names = [name.strip() for listed in policies for name in listed.split(",")] or None
     plan = plan_for(size or budget or 0, shadow_size, sized=bool(budget), objective=objective, policies=names)
+    too_large = 0
     with progress("Simulating", trace.stat().st_size) as advance:
         backtest = Backtest(plan, delay)
         document = Report(backtest, charts=report is not None)
         for block in read_trace(trace, Reading(sized=plan.sized, advance=advance, note=_note, **reading)):
             document.run(*block)
+            too_large += 0 if block.sizes is None else int((block.sizes > plan.capacity).sum())
         result = backtest.result()
+    if too_large:
+        _note(f"{too_large:,} access(es) are to pages larger than the whole cache, and always miss")
     if as_json:
         print_json({"verdict": {"text": document.verdict(result).text}} | result)
     else:

@@ -47,6 +47,8 @@ class FollowerCache(MutableMapping[Hashable, Value], Generic[Value]):
         objective: str = "misses",
         policies: Iterable[str] | None = None,
     ) -> None:
+        if not 1 <= (size or maxsize) < math.inf:
+            raise InputError(f"size: it is a finite number of at least 1, not {size or maxsize}")
         if ttl is not None and not ttl > 0:
             raise InputError("ttl: it is a number of seconds above 0, or None")
         self.size = self.maxsize = int(size or maxsize)

@@ -28,7 +28,7 @@ def read_trace(path: Path, reading: Reading = Reading()) -> Iterator[Block]:  # 
 def _blocks(path: Path, reading: Reading) -> Iterator[Block]:
     suffixes = reversed(path.name.lower().split(".")[1:])
     format = reading.format or next((_BY_SUFFIX[suffix] for suffix in suffixes if suffix in _BY_SUFFIX), "lines")
-    has_columns = bool(reading.columns or reading.size_column)
+    has_columns = bool(reading.chosen)
     if has_columns and format not in ("lines", "csv"):
         raise InputError(f"{path} is read as {format}, which has no columns to choose from")
     if format in binary.FORMATS:

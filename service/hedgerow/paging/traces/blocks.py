@@ -22,12 +22,18 @@ class Reading(NamedTuple):
     format: str | None = None  # By default the file's name tells.
     columns: Sequence[str] = ()  # Those of the key. With `page_size`, the last one is the offset.
     size_column: str | None = None
+    op_column: str | None = None  # That of the operations, some of which delete.
     sized: bool = False  # Whether sizes are wanted.
     page_size: int | None = None  # Cut each request into pages of so many bytes.
     offset_unit: int | None = None  # The bytes in a unit of the offset.
     rate: float | None = None  # Accesses a second, in place of the trace's own times.
     advance: Callable[[float], None] = lambda _: None  # It is told of bytes read.
     note: Callable[[str], None] = lambda _: None  # It is told of what was passed over or assumed.
+
+    @property
+    def chosen(self) -> list[str]:
+        """All the columns that are named."""
+        return [*self.columns, *filter(None, [self.size_column, self.op_column])]
 
 
 class Block(NamedTuple):

@@ -34,7 +34,7 @@ class _Places(NamedTuple):
 
 def delimited(path: Path, reading: Reading) -> Iterator[Block]:
     """CSV, TSV or Parquet."""
-    table, chosen = open_table(path, header=None), [*reading.columns, *filter(None, [reading.size_column])]
+    table, chosen = open_table(path, header=None), reading.chosen
     by_name = bool(chosen) and all(table.find(column) is not None and not column.isdigit() for column in chosen)
     if any(map(is_number, filter(None, table.names))) and not by_name:
         table = open_table(path, header=False)  # A header holds no numbers.
@@ -47,10 +47,11 @@ def delimited(path: Path, reading: Reading) -> Iterator[Block]:
 
 def spaced(path: Path, reading: Reading) -> Iterator[Block]:
     """Lines whose cells have spaces between them. The first line is a header if a column is chosen by name."""
-    chosen, blocks = [*reading.columns, *filter(None, [reading.size_column])], text.words(path, reading)
+    chosen, blocks = reading.chosen, text.words(path, reading)
     rows = next((rows for rows in blocks if rows), [(1, [""])])
     numbers = [text.column_number(column) for column in chosen]
-    names = [""] * min(max(numbers), text.LONGEST_LINE) if all(numbers) else rows.pop(0)[1]
+    width = min(max(*numbers, len(rows[0][1])), text.LONGEST_LINE)
+    names = [""] * width if all(numbers) else rows.pop(0)[1]
     table = Table(path, None, names)
     places = _places(table, reading)
 
@@ -96,6 +97,8 @@ def _places(table: Table, reading: Reading) -> _Places:
     for place in set(_named(table, _DEVICE_NAMES)) - set(key):
         fix = "give it as a further --column if each has its own pages"
         reading.note(f"the column {table.names[place][:60]!r} is not part of the key: {fix}")
+    if reading.op_column:
+        return _Places(key, size, _place(table, reading.op_column, (), "operations", "--op-column"))
     return _Places(key, size, next(iter(set(_named(table, _OPERATION_NAMES)) - set(key)), None))
 
 

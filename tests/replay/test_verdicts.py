@@ -96,6 +96,26 @@ def test_dates_give_the_same_verdict_however_tenants_are_ordered(tmp_path):
     assert first["gains"]["plain_mean"]["gain"] == pytest.approx(1 - sum(it["loss"] for it in by_date) / mean)
 
 
+def test_a_tenant_with_most_of_the_loss_is_named(tmp_path):
+    rows = np.column_stack(forecasts(120)) * np.repeat([1, 100, 1], 40)[:, None]
+    table = write(
+        tmp_path / "t.csv", [["tenant", *"abc", "label"], *([f"t{at // 40}", *row] for at, row in enumerate(rows))]
+    )
+    assert "The tenant t1 has >99.9% of all the loss" in run("replay", table).out
+
+
+@slow
+def test_a_baseline_that_clearly_wins_is_recommended(tmp_path):
+    def verdict_on(spreads, learner):
+        return replay(table_of(tmp_path / "t.csv", *forecasts(spreads=spreads)), "--learner", learner).record["verdict"]
+
+    alone, mean = verdict_on((0.01, 1, 1), "hedge:eta=1e-6"), verdict_on((1, 1, 1), "hedge:eta=100")
+    assert (alone["decision"], alone["deploy"]) == ("best_expert", "a") and "times the square loss of a" in alone[
+        "text"
+    ]
+    assert mean["decision"] == "plain_mean" and mean["text"].startswith("Keep the plain mean")
+
+
 def test_tenants_past_the_budget_keep_their_totals(tmp_path, monkeypatch):
     rows = [[f"t{at // 100}", *given, label] for at, (given, label) in enumerate(zip(*forecasts(), strict=True))]
     table = write(tmp_path / "t.csv", [["tenant", *"abc", "label"], *rows])

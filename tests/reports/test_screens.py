@@ -151,6 +151,7 @@ def test_after_a_warm_start_tables_and_charts_cover_the_file_alone(page, show, t
     ("control", "cause"),
     [
         ({"action": "reset"}, "a reset or import"),
+        ({"action": "delete"}, "a reset or import"),
         ({"action": "configure", "settings": {"learner": "boa"}}, "a change of learner"),
         ({"action": "configure", "settings": {"loss": "absolute"}, "force": True}, "a change of loss"),
     ],

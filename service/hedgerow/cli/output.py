@@ -92,7 +92,9 @@ def _print_block(block: "Block") -> None:
         gap = " " if _width() >= WIDE else "\n"
         cells = (map(as_cell, row) for row in block.rows)
         rows = ([gap.join(map(printable, filter(None, (it.text, it.note)))) for it in row] for row in cells)
-        _print_cells(block.columns, rows, block.title, edges=False)
+        if block.title:
+            click.secho(_wrapped(block.title), bold=True)
+        _print_cells(block.columns, rows, None, edges=False)
         if block.caption:
             click.echo(_wrapped(block.caption))
     elif isinstance(block, str):

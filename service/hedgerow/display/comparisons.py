@@ -10,6 +10,7 @@ from hedgerow.display.numbers import number, percent
 ENOUGH_ROUNDS = 30
 ENOUGH_SHARE = 0.1  # of the busiest expert's rounds, for an expert to be called the best
 LEVEL = 0.0005  # Losses that differ by less than this share are called the same.
+MANY_TIMES = 10  # A loss that is so many times another is called that, and not 900% more.
 WORRYING = 0.1  # A loss that is larger by this share gets a warning's colour.
 
 
@@ -21,6 +22,8 @@ class Comparison(NamedTuple):
     '12% less square loss'
     >>> Comparison(measure_for("choice", "cost"), "cheap", 100, 100, -44, -50).text
     '0.06 higher mean cost'
+    >>> Comparison(measure_for("number", "log"), "gbm", 100, 100, 52, 0.5).sentence("gbm")
+    '104 times the log loss of gbm.'
     """
 
     measure: Measure
@@ -46,11 +49,17 @@ class Comparison(NamedTuple):
         return math.isclose(self.own, self.other) if self.share is None else abs(self.share) < LEVEL
 
     @property
+    def is_many_times(self) -> bool:
+        return self.share is not None and self.own >= MANY_TIMES * self.other
+
+    @property
     def text(self) -> str:
         """It reads on with ``link`` and the rival's name."""
         measure = self.measure
         if self.is_level:
             return f"as many {measure.noun}" if measure.better == "fewer" else f"the same {measure.noun}"
+        if self.is_many_times:
+            return f"{number(self.own / self.other)} times the {measure.noun}"
         direction = measure.better if self.own < self.other else measure.worse
         return f"{self.amount(abs(self.excess))} {direction} {measure.noun}"
 
@@ -84,6 +93,10 @@ class Comparison(NamedTuple):
     def range(self) -> str:
         low, high = self.interval or (self.excess, self.excess)
         better, worse = self.measure.better, self.measure.worse
+        if self.is_many_times:
+            return f"{number(1 + low)} to {number(1 + high)} times"
+        if low == 0:
+            return f"up to {self.amount(high)} {worse}"
         if low <= 0 <= high:
             return f"{self.amount(-low)} {better} to {self.amount(high)} {worse}"
         near, far = sorted((abs(low), abs(high)))
@@ -91,7 +104,7 @@ class Comparison(NamedTuple):
 
     @property
     def link(self) -> str:
-        return "as" if self.is_level else "than"
+        return "as" if self.is_level else "of" if self.is_many_times else "than"
 
     @property
     def tone(self) -> str:

@@ -28,7 +28,7 @@ def number(value: float | None, digits: int = 3) -> str:
     """
     if value is None or not math.isfinite(value):
         return NONE
-    size, sign = float(f"{abs(value):.{digits}g}"), "−" * (value < 0)
+    size, sign = float(f"{abs(value):.{digits}g}"), "−" if value < 0 else ""
     if size and not 1e-4 <= size < 1e15:
         mantissa, exponent = f"{size:.{digits - 1}e}".split("e")
         return f"{sign}{float(mantissa):.{digits}g}e{int(exponent)}"

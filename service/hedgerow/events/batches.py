@@ -60,7 +60,7 @@ class Learned(NamedTuple):
     experts: Sequence[str]
     rounds: Any  # an array with a row for each, as ``model.scoring`` lays it out
     plan: Any = None  # the tenant's at the time
-    epoch: int = 0  # It goes up when the tenant's learner is discarded.
+    before: int = 0  # its rounds before these, which a reset, an import or a deletion changes
 
 
 @dataclass

@@ -15,10 +15,12 @@ from hedgerow.replay.clock import FOREVER
 from hedgerow.replay.outcomes import Finding
 from hedgerow.replay.table_source import TableSource
 from hedgerow.replay.trial import Trial
+from hedgerow.replay.verdicts.judging import DATES
 from hedgerow.replay.verdicts.words import loss_title
 from hedgerow.reports import Facts
 
 WAITS = ("label_timeout", "label_hold", "advice_wait")
+DAY = 86_400_000
 LONGEST = 80  # characters of a setting's value
 SHOWN = 3  # sets of settings for each learner
 
@@ -29,11 +31,15 @@ def conditions(backtest: Backtest, findings: list[Finding], data: str) -> Facts:
     facts = {"Data": data + f", {counted(rejected, 'rejected line')}" * bool(rejected)}
     stretches = first.scores.overall.values()
     if dated := any(it.has_dates for it in verdicts):
-        times = [time for it in stretches for time in it.periods.times.ravel().tolist() if time]
+        times = [time for it in stretches for time in it.periods.times.ravel().tolist() if time and time in DATES]
         facts["Dates"] = _dates(min(times), max(times))
     if verdicts:
-        tasks = (f"{TASKS[it.scoring.task].capitalize()}, scored by {loss_title(it)}" for it in verdicts)
-        facts |= {"Task": "; ".join(dict.fromkeys(tasks)), "Delay": _delay(backtest, dated)}
+        losses = {
+            it.scoring.task: [loss_title(each) for each in verdicts if each.scoring.task == it.scoring.task]
+            for it in verdicts
+        }
+        tasks = (f"{TASKS[task].capitalize()}, scored by {listed([*dict.fromkeys(it)])}" for task, it in losses.items())
+        facts |= {"Task": ". ".join(tasks), "Delay": _delay(backtest, dated)}
     if warm := sum(map(bool, first.starts.values())):
         whose = f" for {counted(warm, 'tenant')}" * (len(first.starts) > 1)
         facts["Start"] = f"An exported state{whose}. The losses and the charts cover only this file"
@@ -51,9 +57,9 @@ def _dates(first: int, last: int) -> str:
     ('1970-01-01 to 1970-04-26', '1970-01-01 00:00 to 1970-01-01 01:00 UTC')
     """
     start, end = (datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=time) for time in (first, last))
-    if end - start >= timedelta(days=7):
-        return f"{start:%Y-%m-%d} to {end:%Y-%m-%d}"
-    return f"{start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M} UTC"
+    is_brief = end - start < timedelta(days=7) and (first % DAY or last % DAY)
+    ends = dict.fromkeys(it.strftime("%Y-%m-%d %H:%M" if is_brief else "%Y-%m-%d") for it in (start, end))
+    return " to ".join(ends) + " UTC" * bool(is_brief)
 
 
 def _delay(backtest: Backtest, dated: bool) -> str:

@@ -26,7 +26,8 @@ class Run(NamedTuple):
     @property
     def is_whole(self) -> bool:
         """Whether the regret record covers the same rounds as the verdict, with no warm start and no break."""
-        return len(self.stretches) == 1 and self.stretches[0].periods.traced == self.record["rounds"]
+        found = [(it.plan.settings.learner, it.periods.traced) for it in self.stretches]
+        return found == [(self.record["learner"], self.record["rounds"])]
 
 
 class Finding(NamedTuple):

@@ -72,9 +72,8 @@ def _overall(backtest: Backtest, tenants: Sequence[str]) -> list[Block]:
     findings, first = overall_findings(backtest), backtest.trials[0]
     data = f"{counted(len(tenants), 'tenant')}: {counted(first.statuses['answered'], 'question')}"
     data += f", {first.engine.pending_count:,} pending" * bool(first.engine.pending_count)
-    standings = [
-        summary.standings(it.verdict)._replace(title="All tenants together") for it in findings if it.verdict.rounds
-    ]
+    title = "All tenants together" if len(findings) == 1 else "All tenants that have this loss"
+    standings = [summary.standings(it.verdict)._replace(title=title) for it in findings if it.verdict.rounds]
     return [*summary.opening(findings), conditions(backtest, findings, data), *standings]
 
 

@@ -77,6 +77,9 @@ def gain_cell(comparison: Comparison | None) -> Cell | None:
         return None
     if comparison.is_level:
         return Cell("same")
+    if comparison.is_many_times:
+        note = f"({comparison.range})" if comparison.interval else ""
+        return Cell(f"{number(comparison.own / comparison.other)} times worse", note, comparison.tone if note else "")
 
     def signed(excess: float) -> str:
         amount = comparison.amount(abs(excess))

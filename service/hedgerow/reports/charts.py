@@ -158,10 +158,10 @@ def _date_ticks(first: float, last: float) -> Ticks:
 
     locator, days = AutoDateLocator(UTC, minticks=3, maxticks=8), (last - first) / _DAY
     at = locator.tick_values(*(num2date(time / _DAY, UTC) for time in (first, last)))
-    dates = [num2date(day, UTC) for day in at]
+    dates = [date for day in at if not (date := num2date(day, UTC)).microsecond]
     if all(date.hour == date.minute == date.second == 0 for date in dates):
         form = "%d %b" if any(it.day > 1 for it in dates) else "%b %Y" if any(it.month > 1 for it in dates) else "%Y"
     else:
         form = "%d %b %Hh" if days > 1 else "%H:%M:%S" if any(date.second for date in dates) else "%H:%M"
     texts = [date.strftime(form).removeprefix("0" if form.startswith("%d") else "") for date in dates]
-    return [(round(day * _DAY), text) for day, text in zip(at, texts, strict=True)]
+    return [(1000 * date.timestamp(), text) for date, text in zip(dates, texts, strict=True)]

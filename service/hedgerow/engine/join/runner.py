@@ -121,4 +121,5 @@ class Runner:
             assert tenant and tenant.model
             experts = tenant.model.names[: tenant["traced"]]
             rounds = cells[at : (at := at + count * (ops.TRACE_HEAD - 2 + len(experts)))].reshape(count, -1)
-            self.learned.append(Learned(tenant.name, experts, rounds, tenant.model.plan, tenant["epoch"]))
+            before = int(tenant.model.ledger["rounds"]) - count
+            self.learned.append(Learned(tenant.name, experts, rounds, tenant.model.plan, before))

@@ -16,6 +16,7 @@ from hedgerow.reports.intervals import LEAST_PERIODS, excess_interval
 
 ALWAYS = 0.99  # An expert that answered this share of the rounds could be deployed alone.
 DATES_FROM = 10**11  # ms from 1970. Smaller times are steps or ticks, and no dates.
+DATES = range(-3 * 10**13, 22 * 10**13)  # from about the year 1000 to 9000
 LOGGER = "the logging policy"
 
 Decision = Literal["learner", "tie", "plain_mean", "best_expert", "logging_policy", "undecided"]
@@ -105,7 +106,7 @@ class Verdict:
                 plain = Comparison(self.measure, name, self.rounds, weight, own.mean_loss * weight, other * weight)
                 pair = np.hstack([self.stretches[it].periods.sums[:, p.OWN, :2] for it in (self.leader, name)])
                 found.append(self._with_interval(plain, pair) if self._is_enough(p.OWN, name) else plain)
-        return found
+        return list(filter(self._can_be_stated, found))
 
     @cached_property
     def tied(self) -> list[str]:
@@ -124,7 +125,7 @@ class Verdict:
             "plain_mean": self.against_mean(),
             "best_expert": self.against_best(),
         }
-        return {name: it for name, it in found.items() if it and it.rounds >= ENOUGH_ROUNDS}
+        return {name: it for name, it in found.items() if it and self._can_be_stated(it)}
 
     @cached_property
     def decision(self) -> Decision:
@@ -148,7 +149,13 @@ class Verdict:
 
     @property
     def has_dates(self) -> bool:
-        return len(self.periods.times) > 0 and int(np.abs(self.periods.times).max()) >= DATES_FROM
+        times = self.periods.times
+        return (
+            len(times) > 0
+            and int(np.abs(times).max()) >= DATES_FROM
+            and int(times[0, 0]) in DATES
+            and int(times[-1, 1]) in DATES
+        )
 
     @cached_property
     def by_time(self) -> np.ndarray | None:
@@ -187,6 +194,10 @@ class Verdict:
             self._compared[learner, column] = found
         return self._compared[learner, column]
 
+    def _can_be_stated(self, comparison: Comparison) -> bool:
+        """A tenant that has only its totals is compared without intervals."""
+        return bool(comparison.interval) or (self.periods.limit == 1 and comparison.rounds >= ENOUGH_ROUNDS)
+
     def _is_enough(self, column: int, learner: str) -> bool:
         return min(self.score(at, learner).samples for at in (p.OWN, column)) >= ENOUGH_ROUNDS
 
@@ -194,7 +205,10 @@ class Verdict:
         if len(periods) < LEAST_PERIODS:
             return comparison
         periods = periods if self.by_time is None else np.add.reduceat(periods, self.by_time)
-        return comparison._replace(interval=excess_interval(periods, comparison.share is not None))
+        interval = excess_interval(periods, comparison.share is not None)
+        if interval and self.measure.relative and comparison.other == 0:  # Nothing does better than no loss.
+            interval = max(interval[0], 0.0), interval[1]
+        return comparison._replace(interval=interval)
 
 
 def judge(stretches: Iterable[tuple[str, Stretch]], rewards: bool = False, overall: bool = False) -> list[Verdict]:

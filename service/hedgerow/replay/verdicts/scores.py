@@ -35,7 +35,7 @@ class Stretch:
     """A tenant's rounds from one break to the next. A break is a change of its settings, a reset or an import."""
 
     plan: Plan
-    epoch: int
+    start: int  # the rounds that the learner had before these
     periods: Periods
     before: int = 0  # the tenant's rounds in the file before these
 
@@ -56,8 +56,8 @@ class Scores:
 
     def add(self, learned: Iterable[Learned]) -> None:
         alike = defaultdict(list)  # for ``overall``, which takes the rounds of many tenants in one call
-        for tenant, experts, rounds, plan, epoch in learned:
-            periods = self._stretch_for(tenant, experts, plan, epoch).periods
+        for tenant, experts, rounds, plan, start in learned:
+            periods = self._stretch_for(tenant, experts, plan, start).periods
             if periods.traced <= FREE_ROUNDS < periods.traced + len(rounds):
                 self._charge(tenant)
             periods.add(experts, rounds, CODES[plan.loss], plan.settings.quantile)
@@ -78,13 +78,17 @@ class Scores:
         if tenant not in self._paid:
             stretch.periods.limit = 1
 
-    def _stretch_for(self, tenant: str, experts: Sequence[str], plan: Plan, epoch: int) -> Stretch:
+    def _stretch_for(self, tenant: str, experts: Sequence[str], plan: Plan, start: int) -> Stretch:
         stretches = self.by_tenant.setdefault(tenant, [])
         last = stretches[-1] if stretches else None
-        if last and last.epoch == epoch and (last.plan is plan or _learning(last.plan) == _learning(plan)):
+        if (
+            last
+            and last.start + last.periods.traced == start
+            and (last.plan is plan or _learning(last.plan) == _learning(plan))
+        ):
             last.plan = plan
             return last
-        stretch = Stretch(plan, epoch, Periods(experts), last.before + last.periods.traced if last else 0)
+        stretch = Stretch(plan, start, Periods(experts), last.before + last.periods.traced if last else 0)
         stretches[:], scoring = [*stretches[-EARLIER:], stretch], scoring_of(plan)
         self.learners.setdefault(scoring, set()).add(plan.settings.learner)
         first = self.overall.setdefault(scoring, stretch)

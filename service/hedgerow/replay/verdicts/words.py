@@ -36,7 +36,7 @@ def tally(overall: Verdict, by_tenant: Mapping[str, Sequence[Stretch]]) -> Tally
             best[baselines["best_expert"].outcome if "best_expert" in baselines else None] += 1
             largest = max(largest, (sum(it.periods.sums[:, p.OWN, p.LOSS].sum() for it in own), tenant))
     total = overall.periods.sums[:, p.OWN, p.LOSS].sum() if overall.measure.relative else 0
-    return Tally(mean.total(), mean, best, (largest[1], largest[0] / total if total else 0.0))
+    return Tally(mean.total(), mean, best, (largest[1], float(largest[0] / total) if total else 0.0))
 
 
 def loss_title(verdict: Verdict) -> str:
@@ -87,7 +87,7 @@ def _why_undecided(verdict: Verdict) -> str:
         why = "the labels give no propensity" if verdict.scoring.task == "choice" else "no label has any weight"
     elif verdict.rounds < ENOUGH_ROUNDS:
         why = f"{counted(verdict.rounds, 'label')} {'is' if verdict.rounds == 1 else 'are'} too few"
-    elif not (verdict.baselines or verdict.against_learners or verdict.is_estimated):
+    elif not (verdict.periods.experts or verdict.learners[1:]):
         why = f"there is no expert or other learner to compare {verdict.leader} with"
     elif own.mean_loss is None:
         why = f"the log could never take some of {verdict.leader}'s choices, or its propensities are wrong"
@@ -120,7 +120,7 @@ def _by_tenant(verdict: Verdict, tenants: Tally) -> list[str]:
         if counts.total() > counts[None]:
             parts = [f"{word} in {count(counts[key])}" for key, word in _OUTCOMES.items() if counts[key]]
             lines.append(f"Tenant by tenant, against {rival}: {', '.join(parts)}.")
-    if (share := tenants.largest[1]) > DOMINANT and tenants.tenants > 2:
+    if (share := tenants.largest[1]) > max(DOMINANT, 2.5 / tenants.tenants):
         lines.append(f"The tenant {tenants.largest[0]} has {percent(share)} of all the loss, so it decides the totals.")
     return lines
 

@@ -12,6 +12,8 @@ from hedgerow.errors import HedgerowError
 COMMANDS = {
     "demo": "Run the embedded service on a simulated stream and print the outcome.",
     "serve": "Run the service, embedded or as a Kafka worker.",
+    "backup": "Write every tenant of a running service to a file.",
+    "restore": "Put the tenants of a backup into a running service.",
     "recover": "Make a damaged data folder usable again.",
     "preview": "Show how the latest records of a Kafka topic would be read.",
     "send": "Feed a file to a running service.",

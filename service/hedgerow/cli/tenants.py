@@ -1,6 +1,5 @@
 """``hedgerow tenants``."""
 
-import os
 import sys
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
@@ -13,10 +12,10 @@ import click
 import msgspec
 from pydantic import BaseModel
 
+from hedgerow.cli.connection import connect, service_options
 from hedgerow.cli.options import force_option, settings_options
-from hedgerow.cli.output import json_option, print_json, print_table, printable
-from hedgerow.client.http import LOCAL, Client
-from hedgerow.client.transport import KEY_VARIABLE
+from hedgerow.cli.output import print_json, print_table, printable
+from hedgerow.client.http import Client
 from hedgerow.display.numbers import count, counted
 from hedgerow.errors import InputError
 from hedgerow.events.listing import HealthFilter, Order, Sort
@@ -31,21 +30,8 @@ _SCREENFUL = 50  # tenants
 _yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first. It asks only on a terminal.")
 
 
-def _remember(context: click.Context, parameter: click.Parameter, value: Any) -> None:
-    if value is not None:
-        context.meta[parameter.name or ""] = value
-
-
-def _service_options(function: Callable[..., None]) -> Callable[..., None]:
-    """They may come before or after the subcommand."""
-    shared: dict[str, Any] = {"callback": _remember, "expose_value": False}
-    url = click.option("--url", help=f"The service.  [default: $HEDGEROW_URL, or {LOCAL}]", **shared)
-    key = click.option("--key-file", type=_FILE, help=f"Holds the API key.  [default: ${KEY_VARIABLE}]", **shared)
-    return url(key(json_option(function)))
-
-
 @click.group()
-@_service_options
+@service_options
 @click.pass_context
 def command(context: click.Context, as_json: bool) -> None:
     """List, show and change the tenants of a running service."""
@@ -56,12 +42,10 @@ def _subcommand(name: str) -> Callable[[Callable[..., None]], click.Command]:
     def decorate(function: Callable[..., None]) -> click.Command:
         @wraps(function)
         def connected(**arguments: Any) -> None:
-            meta = click.get_current_context().meta
-            key = meta["key_file"].read_text("utf-8-sig", "replace") if "key_file" in meta else None
-            with Client(meta.get("url") or os.environ.get("HEDGEROW_URL", LOCAL), key, patience=2) as client:
+            with connect() as client:
                 function(client=client, **arguments)
 
-        return command.command(name)(_service_options(connected))
+        return command.command(name)(service_options(connected))
 
     return decorate
 

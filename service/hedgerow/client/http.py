@@ -2,10 +2,12 @@
 
 import ssl
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, Self
 
 import msgspec
 
+from hedgerow.client import backups
 from hedgerow.client.blocking import Blocking, iterates, waits
 from hedgerow.client.transport import Transport
 from hedgerow.client.writing import AnyEvent, Id, StreamClient, encode, event, names, new_id, repeatable
@@ -23,6 +25,7 @@ from hedgerow.events.replies import (
     Receipt,
     Refusal,
     Rejections,
+    Restored,
     TenantList,
 )
 from hedgerow.events.settings import Snapshot, TaskName
@@ -177,6 +180,27 @@ class AsyncClient(StreamClient[Prediction | Receipt, Receipt, PolicyRecord]):
     async def delete(self, tenant: str) -> None:
         await self._control("DELETE", tenant)
 
+    async def backup(self, path: str | Path, *, final: bool = False) -> backups.Backup:
+        """Write every tenant, whole, to a file. If this fails, a file that was there is left as it is.
+
+        A ``final`` backup first waits until every event so far has been answered, and fails if any more arrives.
+        """
+        return await backups.download(self._transport, Path(path), final)
+
+    async def restore_backup(
+        self,
+        path: str | Path,
+        *,
+        force: bool = False,
+        tenants: str | Iterable[str] = (),
+        label_timeout: float | str | None = None,
+    ) -> Restored:
+        """Restore a backup's tenants, or only those named. Replacing any that exists needs ``force``.
+
+        With ``label_timeout``, those that have pending questions get at least that, before any of them can expire.
+        """
+        return await backups.upload(self._transport, Path(path), force, names(tenants), label_timeout)
+
     async def _write(self, kind: Kind, **fields: Any) -> Any:
         reply = await self._call("POST", f"v1/{TOPICS[kind]}", event(**fields))
         if kind == Kind.QUESTION:
@@ -283,3 +307,5 @@ class Client(Blocking[AsyncClient]):
     retire = waits(AsyncClient.retire)
     reset = waits(AsyncClient.reset)
     delete = waits(AsyncClient.delete)
+    backup = waits(AsyncClient.backup)
+    restore_backup = waits(AsyncClient.restore_backup)

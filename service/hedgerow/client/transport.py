@@ -5,8 +5,9 @@ import os
 import random
 import ssl
 import time
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import IO, Any
 
 import aiohttp
 import msgspec
@@ -65,14 +66,46 @@ class Transport:
             await asyncio.sleep(min(left, pause * random.uniform(0.5, 1.5)))
             pause = min(2 * pause, 1.0)
 
+    @asynccontextmanager
+    async def stream(
+        self,
+        method: str,
+        path: str,
+        query: list[tuple[str, str]],
+        headers: Mapping[str, str],
+        body: IO[bytes] | None = None,
+        silence: float | None = None,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """A long request, which is sent only once, when the service answers. A refusal raises ``InputError``."""
+        await self.call("GET", "healthz")
+        url, timeout = (self._url / path).with_query(query), aiohttp.ClientTimeout(sock_connect=60, sock_read=silence)
+        try:
+            async with self._connected().request(
+                method, url, data=body, headers=headers, timeout=timeout, allow_redirects=False
+            ) as response:
+                if response.status in _PASSING:
+                    detail = _refusal(await response.read()).get("detail", "Try again")
+                    raise UnavailableError(f"{self._url} answered with status {response.status}: {detail}")
+                if response.status != 200:
+                    refusal = self._settled(response.status, await response.read())
+                    raise InputError(refusal["detail"], refusal["reason"])
+                yield response
+        except (aiohttp.ClientError, TimeoutError) as error:
+            trouble = str(error) or "no reply in time"
+            raise UnavailableError(f"the connection to {self._url} was lost ({trouble}). Try again") from None
+
     async def _once(
         self, method: str, url: URL, body: bytes | None, headers: Mapping[str, str] | None
     ) -> tuple[int, bytes]:
+        session = self._connected()
+        async with session.request(method, url, data=body, headers=headers, allow_redirects=False) as response:
+            return response.status, await response.read()
+
+    def _connected(self) -> aiohttp.ClientSession:
         if self._session is None:
             connector = aiohttp.TCPConnector(ssl=self._tls or True)
             self._session = aiohttp.ClientSession(connector=connector, headers=self._headers, timeout=self._timeout)
-        async with self._session.request(method, url, data=body, headers=headers, allow_redirects=False) as response:
-            return response.status, await response.read()
+        return self._session
 
     def _settled(self, status: int, content: bytes) -> Any:
         if status == 200:

@@ -32,7 +32,7 @@ class Deferred(msgspec.Struct, omit_defaults=True, gc=False):
     headers: Headers = ()
 
 
-_decode = msgspec.msgpack.Decoder(list[Deferred]).decode
+decode_chunk = msgspec.msgpack.Decoder(list[Deferred]).decode
 
 
 class Backlog:
@@ -46,7 +46,7 @@ class Backlog:
         self._caller, self._bytes, self._last_bytes = secrets.randbits(62), 0, dict[int, int]()
         for key, value in store.scan(b"b"):
             self.chunks.setdefault(int.from_bytes(key[1:9]), deque()).append(int.from_bytes(key[9:]))
-            self._bytes += sum(map(_size, _decode(value)))
+            self._bytes += sum(map(_size, decode_chunk(value)))
 
     @property
     def full(self) -> bool:
@@ -56,6 +56,10 @@ class Backlog:
         self._caller += 1
         self._tokens[self._caller] = token
         return self._caller
+
+    def take_over(self, earlier: "Backlog") -> None:
+        """Those who wait for events of the backlog that this one replaces still get their replies."""
+        self._tokens, self._caller = earlier._tokens, earlier._caller
 
     def tokens(self, events: list[Deferred]) -> dict[int, Any]:
         """Give up the tokens of these events, by position."""
@@ -92,8 +96,8 @@ class Backlog:
         return taken
 
     def put_back(self, code: int, events: list[Deferred]) -> None:
-        """End a tenant's turn. These of the events that were taken must still wait."""
-        numbers = self.chunks.pop(code)
+        """End a tenant's turn. These events, such as some that were taken, wait ahead of its others."""
+        numbers = self.chunks.pop(code, deque())
         self._slow.add(code) if events else self._slow.discard(code)
         for start in reversed(range(0, len(events), CHUNK_EVENTS)):
             numbers.appendleft(numbers[0] - 1 if numbers else 2**31)
@@ -111,7 +115,7 @@ class Backlog:
     def _take_chunk(self, code: int, number: int) -> list[Deferred]:
         chunk = self._unsaved.pop((code, number), None)
         if chunk is None:
-            chunk = _decode(self._store.need([_key(code, number)])[0])
+            chunk = decode_chunk(self._store.need([_key(code, number)])[0])
             self._store.delete(_key(code, number))
         self._bytes -= sum(map(_size, chunk))
         return chunk

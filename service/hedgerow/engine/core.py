@@ -1,11 +1,15 @@
 """The engine of one partition."""
 
+import gc
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from hedgerow.engine import health
+from hedgerow.engine.backup.restoring import Parts
+from hedgerow.engine.backup.transfers import Transfers
 from hedgerow.engine.batch import Batch
 from hedgerow.engine.control import Controller
 from hedgerow.engine.intake import Intake
@@ -71,10 +75,11 @@ class Engine:
         history: bool = True,
     ) -> None:
         self.config = config = config or EngineConfig()
-        self._partition = partition = Partition(
-            store, config, route, take_turns, restorable, record_bytes, trace, history
+        self._new_partition = partial(
+            Partition, store, config, route, take_turns, restorable, record_bytes, trace, history
         )
-        self._controller, self._publisher = Controller(partition), Publisher(partition)
+        self._transfers = Transfers(store)
+        self._open()
         self._present, self._no_events = -rows.NEVER, decode_batch(Inputs(), config.limits)
 
     def process(
@@ -86,13 +91,18 @@ class Engine:
         applied. Questions stop waiting for advice by ``present``, which may be later, as that risks no label. With
         ``publish``, every tenant that has changed since the last such call gets a regret record.
         """
+        if self._transfers.must_reopen:
+            self._reopen()
         partition = self._partition
         if publish:
             partition.overview.catch_up()
         partition.blocks.trim()
         partition.tenants.trim()
         outbox, self._present = Outbox(partition, predictions), max(now, partition.clock, present or now)
+        if self._transfers.is_active(partition):
+            self._transfers.advance(Parts(partition, self._controller, outbox, self._publisher.note))
         if len(events.kinds):
+            self._transfers.events += len(events.kinds)
             self._intake(Batch(events), outbox, now)[0].take_all()
         partition.clock = max(partition.clock, now)
         if partition.backlog.chunks:
@@ -111,7 +121,7 @@ class Engine:
         partition, next_answer = self._partition, self.next_answer
         if partition.backlog.chunks or self._publisher.round or (next_answer and next_answer <= self._present):
             return True
-        if partition.truths.any_due(partition.clock):
+        if self._transfers.overdue or partition.truths.any_due(partition.clock):
             return True
         return partition.timers.any_due(partition.clock) or partition.deadlines.is_overdue(partition.clock)
 
@@ -208,6 +218,24 @@ class Engine:
         """The tenant and the origin of each label that waits for its question."""
         yield from waiting_labels(self._partition.store)
         yield from ((address_of(truth.value)[0], truth.origin) for truth in self._partition.truths.all_waiting())
+
+    def transfer(self, request: bytes) -> bytes:
+        """Answer a request of a backup or a restore; see ``backup.requests``. It may make the engine ``overdue``."""
+        return self._transfers.answer(self._partition, request)
+
+    def _open(self) -> None:
+        self._partition = partition = self._new_partition()
+        self._controller, self._publisher = Controller(partition), Publisher(partition)
+
+    def _reopen(self) -> None:
+        """Take up what a restore has put in the store."""
+        backlog, clock = self._partition.backlog, self.clock
+        had_caches = not all(tenant.quarantine for tenant in self._partition.tenants.resident.values())
+        self._open()
+        self._partition.backlog.take_over(backlog)
+        self._partition.clock, self._transfers.must_reopen = clock, False
+        if had_caches:  # They are large and few objects, which the collector would leave for a long time.
+            gc.collect()
 
     def _find(self, name: str) -> Tenant | None:
         self._partition.tenants.trim()

@@ -93,7 +93,9 @@ class Intake:
                 op["status"] = ops.FORWARDED
             else:
                 tenant = self._partition.tenants.find(name) if name and self._is_here(name) else None
-                if tenant and not tenant.quarantine and tenant.code in self._partition.gatherings.open:
+                if tenant and tenant.quarantine:
+                    self._partition.tenants.wait_for_restore(tenant)
+                elif tenant and tenant.code in self._partition.gatherings.open:
                     clock = int(op["clock"])
                     self.end_waits(tenant, position, clock, max(clock, min(int(op["time"]), self._present)))
                 if isinstance(event, InputError):

@@ -164,16 +164,16 @@ class Outbox:
         """Drop the note of where an early label came from, and return it."""
         if origin in self._early:
             return _source(*self._early.pop(origin))
-        note = self._partition.store.get(_origin_key(origin))
+        note = self._partition.store.get(origin_key(origin))
         if note is None:
             raise DamagedStateError("the origin of a stored label is missing")
-        self._partition.store.delete(_origin_key(origin))
+        self._partition.store.delete(origin_key(origin))
         return _decode_source(note)
 
     def save(self) -> None:
         """Note where the labels came from that still wait at the end of the batch."""
         for origin, place in self._early.items():
-            self._partition.store.put(_origin_key(origin), msgspec.msgpack.encode(_source(*place)))
+            self._partition.store.put(origin_key(origin), msgspec.msgpack.encode(_source(*place)))
 
     def _publish(self, batch: Batch, operations: NDArray[Any], places: NDArray[Any]) -> None:
         fields = ("source", "group", "prediction", "rounds", "plain")
@@ -274,5 +274,5 @@ def _source(batch: Batch, source: int) -> _Source:
     return _Source(*record.origin, record.value)
 
 
-def _origin_key(origin: int) -> bytes:
+def origin_key(origin: int) -> bytes:
     return b"o" + origin.to_bytes(8)

@@ -35,11 +35,11 @@ class Publisher:
             self._round_notes, self._unpublished, self._notes = self._notes, set(), []
             news = self._go_on(news, result)
             if news:
-                self._round_notes.append(self._note(news))
+                self._round_notes.append(self.note(news))
         else:
             self._go_on(set(), result)
             if news:
-                self._notes.append(self._note(news))
+                self._notes.append(self.note(news))
         if not self.round:
             for key in self._round_notes:
                 self._partition.store.delete(key)
@@ -54,7 +54,7 @@ class Publisher:
                 tenant = partition.tenants.by_code(code)
             except CompilingError:
                 self._unpublished.add(code)
-                self._notes.append(self._note({code}))
+                self._notes.append(self.note({code}))
                 continue
             if tenant:
                 record = partition.record_of(tenant)
@@ -64,7 +64,8 @@ class Publisher:
                 partition.tenants.trim()
         return unnoted.intersection(self.round)
 
-    def _note(self, codes: set[int]) -> bytes:
+    def note(self, codes: set[int]) -> bytes:
+        """Store that these tenants are owed a record, for the next start to see."""
         self._number += 1
         self._partition.store.put(key := b"u" + self._number.to_bytes(8), np.fromiter(codes, np.int64).data)
         return key

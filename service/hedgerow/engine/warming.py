@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hedgerow.engine.backup.rows import insert
 from hedgerow.engine.batch import ROUTE, Batch, route_plain
 from hedgerow.engine.history import sampling
 from hedgerow.engine.join import kernels, turns
@@ -33,6 +34,7 @@ def load_kernels(partition: Partition) -> None:
     rows.erase(rowset, none, none)
     rows.enter_blocks(rowset, none)
     rows.rehash(none, none)
+    insert(rowset, words, words, none, none, 0)
     turns.is_over(0, 0, 0)
     sampling.is_due(0, 0, sampling.with_point(0, 0), 0, 1)
     for array in (none, words, np.frombuffer(b"", np.int64), np.frombuffer(b"")):

@@ -147,6 +147,18 @@ class Rejections(_Reply):
     reasons: list[RejectionCount] = Field([], description="Newest first.")
 
 
+class Restored(_Reply):
+    """A backup has been restored."""
+
+    time: int = Field(description="When the backup was taken, in milliseconds since 1970.")
+    tenants: int = Field(0, description="How many were restored.")
+    pending: int = Field(0, description="Their pending questions, as the backup has them.")
+    replaced: int = Field(0, description="How many of the tenants took the place of one with the same name.")
+    kept: int = Field(
+        0, description="Other tenants, which were restored from this backup before, and are left as they are."
+    )
+
+
 class Health(_Reply):
     """All is well."""
 

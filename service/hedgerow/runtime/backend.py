@@ -1,9 +1,10 @@
 """What the HTTP layer asks of a driver. The embedded runner and the Kafka worker both provide it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
 from hedgerow.errors import HedgerowError
 from hedgerow.events.batches import Reply, Result
@@ -43,6 +44,15 @@ class Stats:
         self.commits += 1
 
 
+class Layout(NamedTuple):
+    """What a backup or a restore must know of the service."""
+
+    shards: int
+    shard_of: Callable[[str], int]  # a tenant
+    now: Callable[[], int]  # Once every shard's clock has reached this time, all events so far have been taken.
+    folder: Path  # for temporary files
+
+
 class Observer(Protocol):
     def committed(self, result: Result, times: Sequence[int], now: float) -> None:
         """Called after each commit, with its inputs' times and the present time, in milliseconds since 1970."""
@@ -64,6 +74,9 @@ class Backend(Protocol):
     @property
     def trouble(self) -> str | None:
         """Why it is not ready, or None if it is."""
+
+    @property
+    def layout(self) -> Layout: ...
 
     async def wait(self) -> None:
         """Ends only if the driver cannot go on, with the error that says why. It may be cancelled."""

@@ -20,7 +20,7 @@ from hedgerow.events.batches import Inputs, Reply, Result
 from hedgerow.events.codec import decode_batch
 from hedgerow.events.config import EngineConfig
 from hedgerow.events.inputs import TOPICS
-from hedgerow.runtime.backend import YIELD_SECONDS, Observer, Stats, UnavailableError, publishing_pause
+from hedgerow.runtime.backend import YIELD_SECONDS, Layout, Observer, Stats, UnavailableError, publishing_pause
 from hedgerow.runtime.clock import SLACK, SteadyClock
 from hedgerow.runtime.queries import Query, Reader
 from hedgerow.runtime.rocks import RocksStore, StorageError
@@ -84,6 +84,10 @@ class Embedded:
     def trouble(self) -> str | None:
         return self._trouble
 
+    @property
+    def layout(self) -> Layout:
+        return Layout(1, lambda _: 0, lambda: self._engine.clock, self._path.parent)
+
     async def wait(self) -> None:
         await asyncio.shield(self._task)
 
@@ -100,6 +104,8 @@ class Embedded:
     async def query(self, query: Query) -> list[Any]:
         while True:
             self._require_ready()
+            if query.what == "transfer":  # It may leave the engine with work.
+                self._wake.set()
             try:
                 return [self._reader.answer(query)]
             except CompilingError:

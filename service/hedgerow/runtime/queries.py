@@ -12,7 +12,17 @@ if TYPE_CHECKING:  # Clients import this module, and have no need of numba.
 
 class Query(msgspec.Struct, frozen=True, omit_defaults=True):
     what: Literal[
-        "tenants", "records", "details", "record", "settings", "policy", "export", "question", "rejections", "history"
+        "tenants",
+        "records",
+        "details",
+        "record",
+        "settings",
+        "policy",
+        "export",
+        "question",
+        "rejections",
+        "history",
+        "transfer",
     ]
     tenant: str | None = None
     id: str = ""
@@ -24,6 +34,9 @@ class Query(msgspec.Struct, frozen=True, omit_defaults=True):
     after: str | None = None
     """Workers of state format 1 always send it, and get answers as they would give them. In a rolling upgrade they
     answer ``tenants``, ``history`` and ``rejections`` with plain lists of records, and ignore ``selection``."""
+    shard: int | None = None
+    """For a transfer, which has a request of a backup or a restore as its ``body``, and gets bytes."""
+    body: bytes = b""
 
 
 def in_scope(scope: tuple[str, ...], tenant: str) -> bool:
@@ -60,6 +73,8 @@ class Reader:
                 return engine.views.ranks(query.selection, query.scope, query.most)
             case "records":
                 return engine.views.records(query.names)
+            case "transfer":
+                return engine.transfer(query.body)
             case "question":
                 return engine.question(tenant, query.id)
             case "export":

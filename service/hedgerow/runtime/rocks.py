@@ -15,6 +15,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing
 from functools import cache
 from pathlib import Path
+from typing import Any
+from weakref import WeakSet
 
 from rocksdict import (
     AccessType,
@@ -24,6 +26,7 @@ from rocksdict import (
     DBRecoveryMode,
     Options,
     Rdict,
+    ReadOptions,
     WriteBatch,
     WriteOptions,
 )
@@ -83,7 +86,7 @@ class _Translation:
             raise StorageError(message + hint) from None
 
 
-_RESTORE = " Put back a copy of the data folder, or move it aside and import your exports into a new one."
+_RESTORE = " Put back a copy of the data folder, or move it aside and restore a backup into a new one."
 
 
 def _readable(path: Path, mode: DBRecoveryMode) -> int:
@@ -147,11 +150,43 @@ def recover(path: Path) -> Path | None:
         return kept
 
 
+class Snapshot:
+    """A store as it once was. It is one iterator, as those of rocksdict's own snapshots see later writes."""
+
+    def __init__(self, db: Rdict, translated: _Translation) -> None:
+        how = ReadOptions()
+        how.fill_cache(False)  # type: ignore[call-arg]
+        self._cursor: Any = db.iter(how)
+        self._translated = translated
+
+    def get(self, key: bytes) -> bytes | None:
+        return self._cursor.value() if self._seek(key) == key else None
+
+    def get_many(self, keys: list[bytes]) -> list[bytes | None]:
+        return list(map(self.get, keys))
+
+    def scan(self, prefix: bytes, after: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
+        start = max(prefix, after + b"\0" if after else b"")
+        while (key := self._seek(start)) is not None and key.startswith(prefix):
+            yield key, self._cursor.value()
+            start = key + b"\0"
+
+    def close(self) -> None:
+        self._cursor = None
+
+    def _seek(self, key: bytes) -> bytes | None:
+        with self._translated:
+            self._cursor.seek(key)
+            self._cursor.status()
+            return self._cursor.key() if self._cursor.valid() else None
+
+
 class RocksStore:
     """With ``log=False`` a crash loses the latest writes, each whole, so something else must hold them."""
 
     def __init__(self, path: Path, log: bool = True, *, accept_loss: bool = False) -> None:
         self.path, self._log, self._translated = path, log, _Translation(path, _RESTORE if log else "")
+        self._snapshots = WeakSet[Snapshot]()
         self._shrunk = 0  # blocks deleted, less blocks written, since the store was last at its largest
         path.mkdir(parents=True, exist_ok=True, mode=0o700)
         if log and not accept_loss and not _is_whole(path):
@@ -184,6 +219,10 @@ class RocksStore:
                 cursor.next()
             cursor.status()
 
+    def snapshot(self) -> Snapshot:
+        self._snapshots.add(snapshot := Snapshot(self.db, self._translated))
+        return snapshot
+
     def write(self, changes: Mapping[bytes, bytes | None], sync: bool = False) -> None:
         """All or nothing. With ``sync`` it survives a loss of power."""
         batch, how, erased = WriteBatch(raw_mode=True), WriteOptions(), False
@@ -210,6 +249,8 @@ class RocksStore:
                 self._shrunk = 0
 
     def close(self) -> None:
+        for snapshot in self._snapshots:  # Each would keep the store open, and locked.
+            snapshot.close()
         self._scrubber.finish()
         with self._translated:
             self.db.close()

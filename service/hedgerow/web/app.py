@@ -11,6 +11,7 @@ from hedgerow.runtime.backend import Backend, UnavailableError
 from hedgerow.web import dashboard
 from hedgerow.web.access import CALLER, Gate, public
 from hedgerow.web.api import Api
+from hedgerow.web.backups import Backups
 from hedgerow.web.metrics import Metrics
 from hedgerow.web.replies import refuse, reply_with
 from hedgerow.web.routes import ROUTES
@@ -40,6 +41,7 @@ def build_app(backend: Backend, settings: HttpSettings, limits: Limits) -> web.A
     for route in ROUTES:
         app.add_routes([web.route(route.method, route.path.replace("}", ":[^/]+}"), getattr(api, route.handler))])
     app.add_routes([web.get("/metrics", Metrics(backend, settings.metric_tenants).handle)])
+    app.add_routes(Backups(backend, settings.read_timeout, limits).routes())
     app.add_routes([web.get("/openapi.json", _describe)])
     app.add_routes(dashboard.routes(backend))
     return app

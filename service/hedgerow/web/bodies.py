@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import AsyncIterator
 from functools import cache
 from typing import Any
 
@@ -17,6 +18,7 @@ from hedgerow.web.access import CALLER, Caller
 
 SMALL = 2**16  # bytes
 LARGE_READS = 4  # at a time for one key. The others wait in the network's buffers.
+_UNRECEIVED = (TimeoutError, HttpProcessingError, web.RequestPayloadError, ConnectionError)
 
 
 class BodyReader:
@@ -25,8 +27,7 @@ class BodyReader:
         self._turns: defaultdict[Caller, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(LARGE_READS))
 
     async def read(self, request: web.Request, most: int, setting: str) -> bytes:
-        if request.headers.get("Content-Encoding", "identity") != "identity":
-            raise InputError("Content-Encoding: send the body uncompressed", "unsupported_encoding")
+        _require_uncompressed(request)
         length = request.content_length
         if length is not None and length > most:
             raise _too_large(most, setting)
@@ -36,10 +37,8 @@ class BodyReader:
             else:
                 async with asyncio.timeout(self._timeout):
                     body = await self._stream(request, most)
-        except TimeoutError:
-            raise InputError(f"the body did not arrive within {self._timeout:g} s", "timeout") from None
-        except (HttpProcessingError, web.RequestPayloadError, ConnectionError):
-            raise InputError("the body was cut short", "malformed") from None
+        except _UNRECEIVED as error:
+            raise _unreceived(error, self._timeout) from None
         if len(body) > most:
             raise _too_large(most, setting)
         return body.removeprefix(b"\xef\xbb\xbf")
@@ -52,6 +51,27 @@ class BodyReader:
                 async with self._pace:  # Large bodies go on one at a time, with small requests between them.
                     await asyncio.sleep(YIELD_SECONDS)
         return bytes(body)
+
+
+async def chunks_of(request: web.Request, timeout: float) -> AsyncIterator[bytes]:
+    """A body of any size. Each chunk must come within ``timeout``."""
+    _require_uncompressed(request)
+    try:
+        while chunk := await asyncio.wait_for(request.content.readany(), timeout):
+            yield chunk
+    except _UNRECEIVED as error:
+        raise _unreceived(error, timeout) from None
+
+
+def _require_uncompressed(request: web.Request) -> None:
+    if request.headers.get("Content-Encoding", "identity") != "identity":
+        raise InputError("Content-Encoding: send the body uncompressed", "unsupported_encoding")
+
+
+def _unreceived(error: Exception, timeout: float) -> InputError:
+    if isinstance(error, TimeoutError):
+        return InputError(f"the body did not arrive within {timeout:g} s", "timeout")
+    return InputError("the body was cut short", "malformed")
 
 
 async def _fill(body: bytearray, request: web.Request, most: int) -> bool:

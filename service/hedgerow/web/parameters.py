@@ -40,11 +40,16 @@ def choice_in(request: web.Request, field: str, choices: Any) -> Any:
     return text or None
 
 
-def force_in(request: web.Request) -> dict[str, bool]:
-    text = request.query.get("force", "false")
+def flag_in(request: web.Request, name: str) -> bool:
+    """A parameter of the query that is false unless it is given."""
+    text = request.query.get(name, "false")
     if text not in ("true", "false"):
-        raise InputError("force: give true or false")
-    return {"force": True} if text == "true" else {}
+        raise InputError(f"{name}: give true or false")
+    return text == "true"
+
+
+def force_in(request: web.Request) -> dict[str, bool]:
+    return {"force": True} if flag_in(request, "force") else {}
 
 
 def limit_in(request: web.Request) -> int:

@@ -21,6 +21,7 @@ STATUSES = {
     "superseded": 409,
     "needs_force": 409,
     "quarantined": 409,
+    "not_drained": 409,
     "too_large": 413,
     "unsupported_encoding": 415,
     "invalid": 422,

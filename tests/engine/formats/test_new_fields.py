@@ -1,4 +1,4 @@
-"""A later release that adds fields opens today's state with no migration of its own."""
+"""A later release that adds fields opens today's state and backups with no migration of its own."""
 
 import json
 import os
@@ -12,6 +12,7 @@ import pytest
 import hedgerow
 from hedgerow.runtime.rocks import RocksStore
 from tests.support.driving import DAY, Driver, label, question
+from tests.support.moving import Shards
 
 ADDITIONS = {
     "engine/head.py": ('    "delays",', '    "novelty",\n    "delays",'),
@@ -24,7 +25,10 @@ from pathlib import Path
 from hedgerow.runtime.rocks import RocksStore
 from tests.engine.formats.test_new_fields import go_on
 from tests.support.driving import Driver
-print(json.dumps(go_on(Driver(RocksStore(Path(sys.argv[1]))))))
+from tests.support.moving import Shards
+restored = Shards()
+restored.restore(Path(sys.argv[2]).read_bytes())
+print(json.dumps([go_on(Driver(RocksStore(Path(sys.argv[1])))), go_on(restored.of())]))
 """
 
 
@@ -49,7 +53,10 @@ def test_fields_are_added_to_heads_rows_and_tickets(tmp_path):
     for event in (*map(asked, range(4)), label(0, 1), label(1, 2), label(5, 4), label(6, 0)):
         ours.send(event), theirs.send(event)
     theirs.store.close()
+    (tmp_path / "backup").write_bytes(Shards(drivers=[ours]).backup())
     ours.offset, root = 0, Path(__file__).parents[3]
     environment = os.environ | {"PYTHONPATH": f"{later.parent}{os.pathsep}{root}"}
-    printed = subprocess.check_output([sys.executable, "-c", LATER, tmp_path / "state"], env=environment)
-    assert json.loads(printed) == json.loads(json.dumps(go_on(ours)))
+    printed = subprocess.check_output(
+        [sys.executable, "-c", LATER, tmp_path / "state", tmp_path / "backup"], env=environment
+    )
+    assert json.loads(printed) == json.loads(json.dumps([go_on(ours)] * 2))

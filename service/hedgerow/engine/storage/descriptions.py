@@ -97,7 +97,7 @@ class Descriptions:
         else:
             text = msgspec.json.encode(_Preamble(msgspec.Raw(settings), STORED, self._schema))
             text += b"\n" + parts[1]
-            digest = OWN if len(text) > WHOLE_BYTES // 2 else blake2b(text, digest_size=DIGEST).digest()
+            digest = OWN if len(text) > WHOLE_BYTES // 2 else _digest(text)
             if digest != OWN:
                 _remember(self._made, parts, (digest, text))
         if tenant.description == UNWRITTEN:
@@ -107,6 +107,13 @@ class Descriptions:
         self._users[tenant.description or OWN] -= 1
         self._users[digest] += 1
         tenant.description, tenant.described, self._texts[digest] = digest, True, text
+
+    def adopt(self, text: bytes) -> bytes:
+        """Count one more tenant for a shared description from another partition, and return its digest."""
+        digest = _digest(text)
+        self._users[digest] += 1
+        self._texts[digest] = text
+        return digest
 
     def release(self, tenant: Tenant) -> None:
         """Forget a tenant that is being deleted."""
@@ -128,6 +135,21 @@ class Descriptions:
                     self._store.put(b"e" + digest, self._texts[digest])
         self._users.clear()
         self._texts.clear()
+
+
+def renumbered(text: bytes, schemas: dict[int, int]) -> bytes:
+    """Another partition's description, with this one's number for its schema. Any other text stays as it is."""
+    first, _, model = text.partition(b"\n")
+    try:
+        preamble = msgspec.json.decode(first, type=_Preamble)
+        preamble.schema = schemas[preamble.schema]
+    except (ValueError, KeyError):
+        return text
+    return msgspec.json.encode(preamble) + b"\n" + model
+
+
+def _digest(text: bytes) -> bytes:
+    return blake2b(text, digest_size=DIGEST).digest()
 
 
 def _settings(text: bytes) -> TenantSettings:

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from hedgerow.engine.storage.rows import (
     BLOCK,
@@ -48,19 +49,28 @@ _FORMAT_1_ROW = (
 class Schemas:
     def __init__(self, store: StateStore) -> None:
         self._store = store
-        self._known = {FORMAT_1: Schema(_FORMAT_1_ROW, schema.FORMAT_1_TICKET)}
+        self.known = {FORMAT_1: Schema(_FORMAT_1_ROW, schema.FORMAT_1_TICKET)}
         for key, value in store.scan(b"y"):
-            self._known[int.from_bytes(key[1:])] = msgspec.msgpack.decode(value, type=Schema)
+            self.known[int.from_bytes(key[1:])] = msgspec.msgpack.decode(value, type=Schema)
         ours = Schema(tuple((name, ROW[name].itemsize) for name in ROW.names or ()), schema.ticket_schema())
-        self.current = next((number for number, it in self._known.items() if it == ours), len(self._known))
-        self._is_stored = self.current in self._known
-        self._known[self.current] = ours
+        self.current = next((number for number, it in self.known.items() if it == ours), len(self.known))
+        self._is_stored = self.current in self.known
+        self.known[self.current] = ours
 
     def save(self) -> None:
         """Call it with any other change."""
         if not self._is_stored:
-            self._store.put(b"y" + self.current.to_bytes(2), msgspec.msgpack.encode(self._known[self.current]))
+            self._store.put(b"y" + self.current.to_bytes(2), msgspec.msgpack.encode(self.known[self.current]))
             self._is_stored = True
+
+    def adopt(self, theirs: dict[int, Schema]) -> dict[int, int]:
+        """Store another partition's schemas, and give the number here for each of its numbers."""
+        for one in theirs.values():
+            if one not in self.known.values():
+                self._store.put(b"y" + len(self.known).to_bytes(2), msgspec.msgpack.encode(one))
+                self.known[len(self.known)] = one
+        ours = {one: number for number, one in self.known.items()}
+        return {number: ours[one] for number, one in theirs.items()}
 
     def upgrade_block(self, stored: memoryview) -> memoryview:
         """A block with today's fields in its rows. They keep their places, and new fields are 0."""
@@ -77,9 +87,16 @@ class Schemas:
         return schema.upgrade_ticket(ticket.copy(), self._find(number).ticket, model, answer_only)
 
     def _find(self, number: int) -> Schema:
-        if number not in self._known:
+        if number not in self.known:
             raise DamagedStateError(f"the stored schema with the number {number} is missing")
-        return self._known[number]
+        return self.known[number]
+
+
+def upgrade_heads(stored: bytes, theirs: Schema) -> NDArray[Any]:
+    """Rows without their bodies, with today's fields. New ones are 0."""
+    sources, size = _sources(theirs.row)
+    given = np.frombuffer(stored, np.uint8).reshape(-1, 8 * size)
+    return (given.take(sources, axis=1) * (sources >= 0)).ravel().view(ROW)
 
 
 @cache

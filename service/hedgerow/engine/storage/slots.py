@@ -7,6 +7,7 @@ format 1      one value: its name, the digest of its description, its stored hea
 
 import struct
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 
 import msgspec
@@ -19,9 +20,11 @@ from hedgerow.engine.storage.descriptions import DIGEST, UNWRITTEN, Description,
 from hedgerow.engine.storage.schemas import Schemas
 from hedgerow.engine.storage.store import StateStore
 from hedgerow.engine.tenant import Tenant, Troubles
+from hedgerow.errors import StateError
 from hedgerow.events.config import Limits
 from hedgerow.events.settings import TenantSettings
 from hedgerow.jit import Words
+from hedgerow.learners.draws import tenant_code
 from hedgerow.model.model import Model
 from hedgerow.model.plan import Plan
 
@@ -37,7 +40,7 @@ class Slots:
         self, store: StateStore, schemas: Schemas, limits: Limits, prepare: Callable[[TenantSettings], Plan | None]
     ) -> None:
         self._store, self._schemas, self._limits, self._prepare = store, schemas, limits, prepare
-        self._descriptions = Descriptions(store, schemas.current)
+        self.descriptions = Descriptions(store, schemas.current)
         self.format_1 = 0  # how many tenants are still stored in format 1
 
     def write(self, tenant: Tenant, slot: int, words: memoryview) -> None:
@@ -47,7 +50,7 @@ class Slots:
             return
         if not tenant.described:
             self._leave_format_1(tenant)
-            self._descriptions.describe(tenant)
+            self.descriptions.describe(tenant)
         troubles = msgspec.msgpack.encode(tenant.troubles, order="sorted") if tenant.troubles else b""
         sizes = _SIZES.pack(tenant.description, len(tenant.key), len(troubles))
         state = tenant.model.state.data if tenant.model else b""
@@ -55,12 +58,12 @@ class Slots:
 
     def delete(self, tenant: Tenant) -> None:
         self._leave_format_1(tenant)
-        self._descriptions.release(tenant)
+        self.descriptions.release(tenant)
         for prefix in (b"s", b"t", b"g", b"h"):
             self._store.delete_all(prefix + tenant.code.to_bytes(8))
 
     def save(self) -> None:
-        self._descriptions.save()
+        self.descriptions.save()
 
     def find(self, code: int) -> tuple[Tenant, memoryview] | None:
         """A stored tenant with only its name, and what ``restore`` needs to give it the rest."""
@@ -82,19 +85,13 @@ class Slots:
 
     def restore(self, tenant: Tenant, stored: memoryview) -> None:
         """If this raises, the tenant has as much of its settings and counters as could be read."""
-        if tenant.description:
-            description = self._descriptions.read(tenant.description, tenant.key)
-        else:
-            description = self._descriptions.read_format_1(bytes(stored[:DIGEST]), tenant.key)
-            stored = stored[DIGEST:]
-        tenant.settings, cut = description.settings, 8 * len(description.head)
-        entries = self._read_head(tenant, description, stored[:cut])
+        description, state, entries = self._read_outline(tenant, stored)
         if not description.prepared:
             description.prepare(self._prepare(description.settings))
         if description.plan is None:
             tenant.equip(tenant.settings, None, Feed.load(self._store, tenant.code, tenant.settings, self._limits))
         else:
-            model = Model.load(description.plan, description.model, np.frombuffer(stored, offset=cut).copy())
+            model = Model.load(description.plan, description.model, np.frombuffer(state).copy())
             tenant.equip(tenant.settings, model)
             if entries:
                 self._replay(tenant, np.frombuffer(entries), description.schema)
@@ -103,6 +100,24 @@ class Slots:
         if description.head is STORED and description.schema == self._schemas.current:
             tenant.described = description.is_current is not False
             tenant.head[_WHOLE] = not tenant.described
+
+    def outline(self, name: str) -> Tenant:
+        """A tenant with as much of its settings and counters as can be read, and no learner."""
+        found = None
+        with suppress(StateError, ValueError):
+            if found := self.find(tenant_code(name)):
+                self._read_outline(*found)
+        return found[0] if found else Tenant(name)
+
+    def _read_outline(self, tenant: Tenant, stored: memoryview) -> tuple[Description, memoryview, bytearray]:
+        """Give a tenant its settings and counters. Returns its description, its learner's state and its journal."""
+        if tenant.description:
+            description = self.descriptions.read(tenant.description, tenant.key)
+        else:
+            description = self.descriptions.read_format_1(bytes(stored[:DIGEST]), tenant.key)
+            stored = stored[DIGEST:]
+        tenant.settings, cut = description.settings, 8 * len(description.head)
+        return description, stored[cut:], self._read_head(tenant, description, stored[:cut])
 
     def _read_head(self, tenant: Tenant, description: Description, head: memoryview) -> bytearray:
         """Give the tenant its latest stored head. Returns the entries of the journal since slot 0 was written."""
@@ -132,6 +147,10 @@ class Slots:
         if tenant.description == UNWRITTEN:
             self._store.delete(b"s" + tenant.code.to_bytes(8))
             self.format_1 -= 1
+
+
+def is_first_slot(key: bytes) -> bool:
+    return key[:1] == b"t" and key[9:] == b"\0"
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future
 from functools import cache
 from itertools import islice
 
@@ -14,7 +15,7 @@ from hedgerow.engine.join.timers import Timers
 from hedgerow.engine.storage import journal
 from hedgerow.engine.storage.schemas import Schemas
 from hedgerow.engine.storage.slots import Slots
-from hedgerow.engine.storage.store import TENANT_PREFIX, StateStore
+from hedgerow.engine.storage.store import OWNED, RESTORED_PREFIX, RESTORING_PREFIX, TENANT_PREFIX, StateStore
 from hedgerow.engine.tenant import Tenant
 from hedgerow.errors import CompilingError, DamagedStateError, HedgerowError, InputError, StateError
 from hedgerow.events.config import EngineConfig
@@ -29,12 +30,14 @@ log = logging.getLogger(__name__)
 
 OVERHEAD = 1400  # bytes of Python objects for one tenant
 _PENDING = AT["pending"]
+_UNFINISHED = "its restore from a backup is not finished. If that was interrupted, run `hedgerow restore` again"
 
 
 class Tenants:
     """Finding a tenant raises ``CompilingError`` if its learner is not ready, unless the engine may ``block``.
 
     A tenant that cannot be loaded is quarantined. If its state is damaged and ``restorable``, the error is raised.
+    One that is ``restoring`` from a backup has a stand-in, which is quarantined too; see ``backup.restoring``.
     """
 
     def __init__(
@@ -56,6 +59,8 @@ class Tenants:
         self.resident: dict[str, Tenant] = {}
         self.changed: dict[int, Tenant] = {}
         self.quarantined: set[int] = set()  # those found since this was last emptied
+        self.restoring = {int.from_bytes(key[1:]) for key in store.keys(RESTORING_PREFIX)}
+        self.restore: Future[None] = Future()  # Their events wait until it is done.
         self._by_code: dict[int, Tenant] = {}
         self._created: list[Tenant] = []
         self._recent: set[int] = set()
@@ -120,6 +125,7 @@ class Tenants:
         if tenant.feed:
             tenant.feed.drop()
         self.slots.delete(tenant)
+        self._forget_restore(tenant.code)
         self.changed.pop(tenant.code, None)
         self._evict(tenant)
         self._timers.drop(tenant.code)
@@ -154,6 +160,33 @@ class Tenants:
         self._recent = set(changed) or self._recent
         return changed
 
+    def stand_in(self, name: str) -> Tenant:
+        """A quarantined tenant in place of the stored one, through which that can be deleted without being loaded."""
+        tenant = self.slots.outline(name)
+        self.unload(tenant.code)
+        tenant.equip(getattr(tenant, "settings", None) or self.defaults_for(name), None)
+        tenant.quarantine, tenant["exists"] = _UNFINISHED, 1
+        tenant.counted = 0 if tenant.code in self.restoring else tenant["pending"]
+        return self._admit(tenant)
+
+    def start_waiting(self) -> None:
+        if self.restore.done():
+            self.restore = Future()
+
+    def stop_waiting(self) -> None:
+        if not self.restore.done():
+            self.restore.set_result(None)
+
+    def wait_for_restore(self, tenant: Tenant) -> None:
+        """Raises ``CompilingError`` if the tenant's events must wait, as they would for its learner."""
+        if tenant.code in self.restoring and not self.restore.done():
+            raise CompilingError("the tenant is being restored", self.restore)
+
+    def unload(self, code: int) -> None:
+        """Drop a tenant from memory, if it is there. It must have no change that is not saved."""
+        if code in self._by_code:
+            self._evict(self._by_code[code])
+
     def is_resident(self, code: int) -> bool:
         return code in self._by_code
 
@@ -169,11 +202,22 @@ class Tenants:
         keys = self._store.keys(TENANT_PREFIX, TENANT_PREFIX + after.encode())
         return [key[1:].decode() for key in islice(keys, most)]
 
+    def _forget_restore(self, code: int) -> None:
+        if code in self.restoring:  # No other part of the engine knows what the restore has written so far.
+            self.restoring.remove(code)
+            for prefix in {*OWNED, RESTORING_PREFIX} - {b"b"}:
+                self._store.delete_all(prefix + code.to_bytes(8))
+        if self._store.has(source := RESTORED_PREFIX + code.to_bytes(8)):
+            self._store.delete(source)
+
     def _new_model(self, settings: TenantSettings) -> Model | None:
         plan = self.prepare(settings)
         return Model.new(plan, self._config.limits) if plan else None
 
     def _load(self, code: int, name: str | None) -> Tenant | None:
+        if code in self.restoring:
+            name = name or str(self._store.get(RESTORING_PREFIX + code.to_bytes(8)) or b"", "utf-8")
+            return self.stand_in(name) if name else None
         tenant = None
         try:
             if (found := self.slots.find(code)) is None:

@@ -9,6 +9,7 @@ import asyncio
 import itertools
 import logging
 import os
+import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -47,6 +48,7 @@ class _Answered(msgspec.Struct, tag="answer/1"):
     token: bytes = msgspec.field(name="ticket")
     value: bytes = b"null"  # JSON
     refusal: tuple[str, str] | None = None
+    data: bytes | None = None  # in place of the value, for an answer that is bytes
 
 
 class _Replied(msgspec.Struct, tag="reply/1"):
@@ -91,6 +93,7 @@ class Calls:
     async def query(self, query: Query) -> list[Any]:
         count = self._topics.shards
         shards = range(count) if query.tenant is None else [shard_of(query.tenant, count)]
+        shards = shards if query.shard is None else [query.shard]
         with self._tokens(len(shards)) as waiting:
             async with asyncio.timeout(PATIENCE):
                 unanswered = dict(zip(shards, waiting, strict=True))
@@ -118,7 +121,7 @@ class Calls:
     async def follow(self) -> None:
         """Read the topic from its end, until `close`."""
         partition, offset = self._partition, None
-        parts: dict[bytes, bytes] = {}
+        parts: dict[bytes, tuple[float, bytearray]] = {}  # by message: when its first part came, and all so far
         while not self._closed:
             try:
                 if offset is None:
@@ -127,24 +130,27 @@ class Calls:
             except RETRIABLE:
                 await asyncio.sleep(0.25)
                 continue
-            offset = chunk.end if chunk else None
+            offset, now = chunk.end if chunk else None, time.monotonic()
+            parts = {
+                message: it for message, it in parts.items() if now < it[0] + PATIENCE
+            }  # Its sender may have died.
             for key, value in zip(chunk.keys, chunk.values, strict=True) if chunk else ():
                 if len(key) > _ID and key[:_ID] in (self._id, _EVERYONE):
                     message, is_last = key[:-1], key[-1]
-                    parts[message] = parts.get(message, b"") + (value or b"")
+                    parts.setdefault(message, (now, bytearray()))[1].extend(value or b"")
                     if is_last:
-                        self._receive(parts.pop(message))
+                        self._receive(parts.pop(message)[1])
 
     def close(self) -> None:
         self._closed = True
         for task in self._tasks:
             task.cancel()
         for token in self._waiting:
-            self._settle(token, error=UnavailableError("this worker is stopping: send the request again"))
+            self._settle(token, error=UnavailableError("this worker is stopping"))
 
-    def _receive(self, data: bytes) -> None:
+    def _receive(self, encoded: bytearray) -> None:
         try:
-            message = _decode(data)
+            message = _decode(encoded)
         except msgspec.DecodeError:
             log.warning("a message from another worker cannot be read: is that worker of another release?")
             return
@@ -152,8 +158,9 @@ class Calls:
             case _Replied(replies):
                 for token, reply in replies.items():
                     self._settle(token, reply)
-            case _Answered(token, value, refusal):
-                self._settle(token, msgspec.json.decode(value), InputError(*refusal) if refusal else None)
+            case _Answered(token, value, refusal, data):
+                answer = msgspec.json.decode(value) if data is None else data
+                self._settle(token, answer, InputError(*refusal) if refusal else None)
             case _Asked(query, tokens):
                 for shard, token in tokens.items():
                     if not token.startswith(self._id):
@@ -161,7 +168,12 @@ class Calls:
 
     async def _answer_other(self, shard: int, query: Query, token: bytes) -> None:
         try:
-            answers = [_Answered(token, msgspec.json.encode(value)) for value in await self._answer(shard, query)]
+            answers = [
+                _Answered(token, data=value)
+                if isinstance(value, bytes)
+                else _Answered(token, msgspec.json.encode(value))
+                for value in await self._answer(shard, query)
+            ]
         except InputError as error:
             answers = [_Answered(token, refusal=(str(error), error.reason))]
         for answer in answers:
@@ -197,9 +209,9 @@ class Calls:
         except MessageSizeTooLargeError:
             raise InputError("an event is larger than max.message.bytes of its Kafka topic", "limit") from None
         except TimeoutError:
-            raise UnavailableError(f"no worker answered within {PATIENCE:.0f} s: send the request again") from None
+            raise UnavailableError(f"no worker answered within {PATIENCE:.0f} s") from None
         except KafkaError as error:
-            raise UnavailableError(f"Kafka did not take the events ({error!r}): send them again") from None
+            raise UnavailableError(f"Kafka did not take the events ({error!r})") from None
         finally:
             for token, future in waiting.items():
                 del self._waiting[token]

@@ -92,6 +92,8 @@ class Shard:
         """The answer from committed state, in a list that is empty if the shard cannot answer now."""
         async with self._committing:
             try:
+                if query.what == "transfer":  # It may leave the engine with work.
+                    self.wake()
                 return [self._reader.answer(query)] if self._reader else []
             except CompilingError:
                 return []

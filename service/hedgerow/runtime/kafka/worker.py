@@ -18,8 +18,9 @@ from hedgerow.engine.storage.store import MemoryStore
 from hedgerow.errors import HedgerowError
 from hedgerow.events.batches import Reply
 from hedgerow.events.config import EngineConfig
-from hedgerow.runtime.backend import Observer, Stats
+from hedgerow.runtime.backend import Layout, Observer, Stats
 from hedgerow.runtime.kafka.calls import Calls
+from hedgerow.runtime.kafka.clocks import CLOSE
 from hedgerow.runtime.kafka.internals.connections import follow_brokers
 from hedgerow.runtime.kafka.internals.errors import RETRIABLE, describe
 from hedgerow.runtime.kafka.internals.group import Declare, Group
@@ -27,7 +28,7 @@ from hedgerow.runtime.kafka.internals.records import BATCH_BYTES
 from hedgerow.runtime.kafka.settings import KafkaSettings
 from hedgerow.runtime.kafka.shard import Shard, Shared
 from hedgerow.runtime.kafka.table import discard
-from hedgerow.runtime.kafka.topics import Topics
+from hedgerow.runtime.kafka.topics import Topics, shard_of
 from hedgerow.runtime.queries import Query
 
 log = logging.getLogger(__name__)
@@ -75,6 +76,11 @@ class KafkaWorker:
             )
             return stalled[0] + more + quota
         return None if self._calls.following else f"{self._topics.name('calls')} cannot be read yet"
+
+    @property
+    def layout(self) -> Layout:
+        shards, clock = self._topics.shards, self._topics.cluster.clock
+        return Layout(shards, partial(shard_of, shards=shards), lambda: clock.now() + CLOSE, self._folder)
 
     async def submit(self, kind: int | Sequence[int], events: Sequence[tuple[str, bytes]]) -> list[Reply]:
         return await self._calls.submit(kind, events)

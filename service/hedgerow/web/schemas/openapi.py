@@ -5,11 +5,13 @@ from typing import Any, get_args
 
 from pydantic import BaseModel
 
+from hedgerow.engine.backup.file import MEDIA_TYPE
 from hedgerow.events.base import NAME_LENGTH
 from hedgerow.events.listing import HealthFilter, Order, Sort
-from hedgerow.events.replies import Refusal
+from hedgerow.events.replies import Refusal, Restored
 from hedgerow.events.settings import TaskName
 from hedgerow.web.api import Api
+from hedgerow.web.backups import Backups
 from hedgerow.web.parameters import LISTED, MOST_LISTED
 from hedgerow.web.replies import STATUSES
 from hedgerow.web.routes import ROUTES, Models, Route
@@ -50,6 +52,16 @@ _PARAMETERS = {
         {"type": "boolean", "default": False},
         "Go ahead even if pending questions, or what was learned, must be discarded.",
     ),
+    "final": (
+        "query",
+        {"type": "boolean", "default": False},
+        "First wait until every event so far has been answered, and fail if any more arrives.",
+    ),
+    "label_timeout": (
+        "query",
+        {"type": "string", "examples": ["7d"]},
+        "The least for the restored tenants that have pending questions. It applies before any deadline does.",
+    ),
     "Idempotency-Key": (
         "header",
         {"type": "string"},
@@ -71,6 +83,7 @@ def document() -> Document:
             "responses": {"200": {"description": "OK", "content": {"text/plain": {}}}} | _refusals(401, 403),
         }
     }
+    paths |= _backup_paths()
     models = [model for route in ROUTES for model in (*_each(route.takes), *_each(route.gives))]
     return {
         "openapi": "3.1.0",
@@ -83,7 +96,7 @@ def document() -> Document:
         "security": [{"key": []}, {}],
         "paths": paths,
         "components": {
-            "schemas": components([*models, Refusal]),
+            "schemas": components([*models, Refusal, Restored]),
             "parameters": {
                 name: {"name": name, "in": place, "required": place == "path", "schema": schema, "description": text}
                 for name, (place, schema, text) in _PARAMETERS.items()
@@ -121,8 +134,36 @@ def _operation(route: Route) -> Document:
                 },
             }
         operation["requestBody"] = {"required": True, "content": _json(body)}
-    parameters = [{"$ref": f"#/components/parameters/{name}"} for name in (*names, *route.query)]
+    parameters = _parameters(*names, *route.query)
     return operation | {"parameters": parameters, "responses": {"200": success} | _refusals(*statuses)}
+
+
+def _backup_paths() -> dict[str, Document]:
+    file, refusals = {MEDIA_TYPE: {"schema": {"type": "string", "format": "binary"}}}, (401, 403, 409, 422, 500, 503)
+    only = {"name": "tenant", "in": "query", "schema": {"type": "array", "items": _NAME}}
+    take = {
+        "operationId": "backup",
+        "summary": Backups.take.__doc__,
+        "parameters": _parameters("final"),
+        "responses": {"200": {"description": "If it fails midway, the reply breaks off.", "content": file}}
+        | _refusals(*refusals),
+    }
+    restore = {
+        "operationId": "restore_backup",
+        "summary": Backups.restore.__doc__,
+        "parameters": [
+            *_parameters("force", "label_timeout"),
+            only | {"description": "Only these tenants: whole names, or prefixes that end in a star."},
+        ],
+        "requestBody": {"required": True, "content": file},
+        "responses": {"200": {"description": "OK", "content": _json(reference(Restored))}}
+        | _refusals(*refusals, 400, 404, 408, 413, 415),
+    }
+    return {"/v1/backup": {"get": take}, "/v1/restore": {"post": restore}}
+
+
+def _parameters(*names: str) -> list[Document]:
+    return [{"$ref": f"#/components/parameters/{name}"} for name in names]
 
 
 def _each(models: Models) -> tuple[type[BaseModel], ...]:

@@ -14,6 +14,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from functools import cache
+from io import FileIO
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
@@ -199,7 +200,9 @@ class RocksStore:
             self.db = Rdict(str(path), options())
             if log:
                 self._synced = self.db.latest_sequence_number()
-                self._move_sync_mark(sync=True)  # It may have moved down, which must not be undone.
+                self._sync_mark = FileIO(os.open(path / SYNC_MARK, os.O_WRONLY | os.O_CREAT, 0o600), "w")
+                self._move_sync_mark()
+                os.fsync(self._sync_mark)  # It may have moved down, which must not be undone.
             self._scrubber = Scrubber(self.db)
 
     def get(self, key: bytes) -> bytes | None:
@@ -253,15 +256,11 @@ class RocksStore:
             snapshot.close()
         self._scrubber.finish()
         with self._translated:
+            if self._log:
+                self._sync_mark.close()
             self.db.close()
 
-    def _move_sync_mark(self, sync: bool = False) -> None:
+    def _move_sync_mark(self) -> None:
         """It follows the log, so if a crash loses its latest value, it only promises less."""
         previous, self._synced = self._synced, self.db.latest_sequence_number()
-        file = os.open(self.path / SYNC_MARK, os.O_WRONLY | os.O_CREAT, 0o600)
-        try:
-            os.write(file, _SEQUENCES.pack(previous, self._synced))
-            if sync:
-                os.fsync(file)
-        finally:
-            os.close(file)
+        os.pwrite(self._sync_mark.fileno(), _SEQUENCES.pack(previous, self._synced), 0)

@@ -10,8 +10,7 @@ from bisect import bisect_right
 from statistics import median_low
 
 import numpy as np
-
-from hedgerow.jit import Ints
+from numpy.typing import NDArray
 
 log = logging.getLogger(__name__)
 
@@ -96,7 +95,7 @@ def _near(offset: float, readings: list[float]) -> list[float]:
     return [reading for reading in readings if abs(reading - offset) <= TOLERANCE / 2]
 
 
-def arrival_times(stamps: Ints, earliest: int, latest: int, *, ends_log: bool) -> Ints:
+def arrival_times(stamps: NDArray[np.int64], earliest: int, latest: int, *, ends_log: bool) -> NDArray[np.int64]:
     """Times that never fall, for records known to have arrived between `earliest` (0 if unknown) and `latest`.
 
     A log is in order of arrival, so the right stamps never fall. The longest run of stamps that agrees with that, and

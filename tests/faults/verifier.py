@@ -51,11 +51,14 @@ class Tenant:
         self.rejected = defaultdict(list)
         self.duplicates = 0
         self.revised = set()  # Whether the other revision counts as a duplicate depends on which came first.
+        self.revision_partitions = defaultdict(set)  # by id: where the accepted copies of its revision were written
 
     def accept(self, stream, event):
         """False if the event contradicts another that was accepted."""
         seen = {"questions": self.questions, "labels": self.labels, "accesses": self.batches}.get(stream, self.controls)
         first = seen.setdefault(event["id"], event)
+        if event.get("revision"):
+            self.revision_partitions[event["id"]].add(event["partition"])
         if first is event:
             return True
         if stream == "questions" and self.family == "merged":
@@ -129,6 +132,8 @@ class Verifier:
             self.counts[stream] += 1
             place, value = (record.topic(), record.partition(), record.offset()), record.value()
             event, rejection = parse(stream, value), rejections.pop(place, None)
+            if event:
+                event["partition"] = record.partition()
             if rejection:
                 self.counts["rejected"] += 1
                 original = base64.b64decode(rejection["original"] or "")
@@ -168,8 +173,9 @@ class Verifier:
                 if reason == "orphan":
                     right = tenant.family in ("brief", "silent")
                 elif reason == "conflicting_label":
-                    # Of two copies of a revision, one may be too late while an earlier one is still being forwarded.
-                    right = tenant.labels.get(id, event)["label"] != event["label"] or id in tenant.revised
+                    # A late copy of a revision may overtake one that is in time, but only from another partition.
+                    overtook = event.get("revision") and tenant.revision_partitions[id] - {event["partition"]}
+                    right = tenant.labels.get(id, event)["label"] != event["label"] or overtook
                 elif reason == "conflicting_question":
                     right = not event["advice"].items() <= tenant.questions.get(id, event)["advice"].items()
                 else:  # Its tenant or its expert may not exist at that moment.

@@ -10,10 +10,11 @@ import msgspec
 import pytest
 
 from hedgerow import register
-from hedgerow.engine.backup import file, pieces, reading, transfers
+from hedgerow.engine.backup import file, pieces, reading, requests, transfers
 from hedgerow.engine.storage import store
 from hedgerow.errors import DamagedStateError, InputError
 from hedgerow.learners.draws import tenant_code
+from hedgerow.runtime.backend import UnavailableError
 from hedgerow.runtime.rocks import RocksStore
 from tests.engine.formats.test_formats import assert_holds
 from tests.engine.formats.write import Fixture
@@ -67,8 +68,8 @@ def future_of(service):
 
 
 def at_request(number, action):
-    requests = count()
-    return lambda: next(requests) == number and action()
+    counter = count()
+    return lambda: next(counter) == number and action()
 
 
 def interrupt():
@@ -238,6 +239,23 @@ def test_a_restore_goes_on_by_itself_if_a_shard_starts_over(backup, expected):
         assert future_of(service) == expected
 
 
+def test_a_second_attempt_keeps_what_the_first_finishes_behind_its_back(backup):
+    service = Shards()
+    driver, query = service.of(), service.query
+
+    async def losing_the_last_answer(asked):
+        if isinstance(getattr(pieces.unpack(asked.body, requests.Request), "work", None), requests.Finish):
+            driver.step(label(7))
+            driver.engine.transfer(asked.body)
+            service.query = query
+            raise UnavailableError("no worker answered")
+        return await query(asked)
+
+    service.query = losing_the_last_answer
+    service.restore(backup)
+    assert driver.replies[0][0] == "applied" and driver.counts("rounds") == (3,) and service.totals() == (5, 79)
+
+
 def test_events_wait_for_a_tenant_that_is_being_restored_and_others_go_on(backup):
     service = half_restored(backup)
     (driver,) = service.drivers
@@ -267,10 +285,10 @@ def test_the_tenants_of_an_abandoned_restore_are_quarantined_and_can_be_deleted(
 
 def test_a_backup_shows_one_moment_whatever_happens_meanwhile(tmp_path, monkeypatch, expected):
     monkeypatch.setattr(reading, "PIECE_BYTES", 0)
-    source, target, requests = busy(store=RocksStore(tmp_path)), Shards(), count()
-    source.between = lambda: next(requests) == 2 and source.send(*AFTER, control("delete", "held"))
+    source, target, counter = busy(store=RocksStore(tmp_path)), Shards(), count()
+    source.between = lambda: next(counter) == 2 and source.send(*AFTER, control("delete", "held"))
     target.restore(source.backup())
-    assert next(requests) > 10 and "held" not in source.records()
+    assert next(counter) > 10 and "held" not in source.records()
     assert future_of(target) == expected
     source.between = at_request(3, source.of().restart)
     with pytest.raises(InputError, match="started over"):

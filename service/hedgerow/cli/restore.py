@@ -10,6 +10,9 @@ from hedgerow.cli.connection import connect, service_options
 from hedgerow.cli.options import FILE
 from hedgerow.cli.output import print_json, progress
 from hedgerow.client import backups
+from hedgerow.display.numbers import duration
+
+OLD = 600  # seconds
 
 
 @click.command()
@@ -41,6 +44,9 @@ def command(
         print_json(done.model_dump())
         return
     click.echo(f"Restored {contents(done.tenants, done.pending)} from the backup of {_moment(done.time)}.")
+    if done.pending and (age := datetime.now(UTC).timestamp() - done.time / 1000) > OLD:
+        note = "Deadlines that have passed since apply now. To put them off, restore with --force --label-timeout"
+        click.echo(f"It is {duration(age)} old. {note}.")
     if done.replaced:
         click.echo(f"Tenants that were replaced: {done.replaced:,}.")
     if done.kept:

@@ -3,18 +3,17 @@
 import asyncio
 import logging
 import secrets
-import time
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from itertools import islice
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 
 from hedgerow.engine.backup import pieces, rows
 from hedgerow.engine.backup.file import Decoder
 from hedgerow.engine.backup.pieces import CONTROL_IDS, Listed, Piece, Roster, Rows, Values
-from hedgerow.engine.backup.requests import Begin, Check, Finish, Progress, Standing, Standings, Step
+from hedgerow.engine.backup.requests import Begin, Check, Finish, Progress, Standing, Standings, Step, Work
 from hedgerow.engine.backup.restoring import needs_force
 from hedgerow.engine.storage.store import STORE_FORMAT
 from hedgerow.errors import InputError
@@ -72,7 +71,7 @@ def _survey(file: IO[bytes], limits: Limits) -> tuple[Decoder, list[bytes]]:
             raise InputError("the backup has a tenant that is far larger than limits.state_bytes", "limit")
         try:
             piece = pieces.unpack(packed, Piece)
-            piece.owners()
+            piece.owners()  # Each of these raises if the piece makes no sense.
             if isinstance(piece, Rows):
                 rows.heads_of(piece)
             elif isinstance(piece, Values):
@@ -91,7 +90,7 @@ def _unusable(why: str) -> InputError:
 class _Run:
     def __init__(self, backend: Backend) -> None:
         self._backend, self._layout, self._id = backend, backend.layout, secrets.token_bytes(8)
-        self._done, self._heard = [0] * self._layout.shards, [0.0] * self._layout.shards
+        self._done = [0] * self._layout.shards  # how many steps each has been given
         self._codes = self._shards = np.empty(0, np.int64)  # of the tenants to restore, in order of code
 
     async def check(self, rosters: list[bytes], source: bytes, options: Options) -> Restored:
@@ -129,19 +128,26 @@ class _Run:
     async def carry_out(self, begin: Begin, file: IO[bytes], rosters: list[bytes], scope: tuple[str, ...]) -> None:
         if not len(self._codes):
             return
-        every, shares, size = range(self._layout.shards), defaultdict[int, list[Piece]](list), 0
-        await self._take_steps(dict.fromkeys(every, begin))
-        async for piece, piece_bytes in _in_order(file, rosters):
+        every, reminding = range(self._layout.shards), asyncio.create_task(self._remind())
+        try:
+            await self._take_steps(dict.fromkeys(every, begin))
+            await self._share_out(_in_order(file, rosters), "*" in scope)
+            await self._take_steps(dict.fromkeys(every, Finish()))
+        finally:
+            reminding.cancel()
+
+    async def _share_out(self, sized: AsyncIterator[tuple[Piece, int]], with_control_ids: bool) -> None:
+        shares, size = defaultdict[int, list[Piece]](list), 0
+        async for piece, piece_bytes in sized:
             owners, size = piece.owners(), size + piece_bytes
-            homes, shared = self._homes(owners), (owners == CONTROL_IDS) & isinstance(piece, Rows) & ("*" in scope)
-            for shard in every:
+            homes, shared = self._homes(owners), (owners == CONTROL_IDS) & isinstance(piece, Rows) & with_control_ids
+            for shard in range(self._layout.shards):
                 if (chosen := (homes == shard) | shared).any():
                     shares[shard].append(piece.only(chosen))
             if size > STEP_BYTES:
                 await self._take_steps(shares)
                 shares, size = defaultdict(list), 0
         await self._take_steps(shares)
-        await self._take_steps(dict.fromkeys(every, Finish()))
 
     async def _standings(self, tenants: list[Listed], source: bytes) -> list[tuple[int, list[Listed], Standings]]:
         """For each shard that some of the tenants belong to: its number, those tenants, and what it has of them."""
@@ -156,23 +162,27 @@ class _Run:
         places = self._codes.searchsorted(owners).clip(max=len(self._codes) - 1)
         return np.where(self._codes[places] == owners, self._shards[places], _NOWHERE)
 
-    async def _take_steps(self, work: dict[int, Any]) -> None:
-        """A shard that has had no work for a while is reminded that the restore goes on."""
-        quiet = [shard for shard, heard in enumerate(self._heard) if time.monotonic() > heard + REMIND]
-        steps = [asyncio.create_task(self._take_step(shard, work.get(shard))) for shard in {*work, *quiet}]
+    async def _remind(self) -> None:
+        """Tell every shard that the restore goes on, even while it has no work, or waits for a slower one."""
+        while True:
+            await asyncio.sleep(REMIND)
+            asks = (ask(self._backend, shard, Step(self._id, 0)) for shard in range(self._layout.shards))
+            await asyncio.gather(*asks, return_exceptions=True)
+
+    async def _take_steps(self, work: Mapping[int, Work]) -> None:
+        steps = [asyncio.create_task(self._take_step(shard, own)) for shard, own in work.items()]
         try:
             await asyncio.gather(*steps)
         finally:
             for step in steps:
                 step.cancel()
 
-    async def _take_step(self, shard: int, work: Any) -> None:
+    async def _take_step(self, shard: int, work: Work | None) -> None:
         number, pause = self._done[shard], FIRST_POLL
-        self._done[shard] += work is not None
+        self._done[shard] += 1
         while True:
             answer = await ask(self._backend, shard, Step(self._id, number, work))
-            done, self._heard[shard] = pieces.unpack(answer, Progress).done, time.monotonic()
-            if done is None:
+            if (done := pieces.unpack(answer, Progress).done) is None:
                 raise UnavailableError(f"shard {shard} moved or started over, or another restore took it over")
             if done >= self._done[shard]:
                 return

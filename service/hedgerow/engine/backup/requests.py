@@ -54,7 +54,10 @@ class Begin(msgspec.Struct, tag="begin"):
 
 
 class Finish(msgspec.Struct, tag="finish"):
-    pass
+    """Make the tenants whole."""
+
+
+Work = Begin | list[Piece] | Finish
 
 
 class Step(msgspec.Struct, tag="step"):
@@ -62,7 +65,7 @@ class Step(msgspec.Struct, tag="step"):
 
     run: bytes
     number: int
-    work: Begin | list[Piece] | Finish | None = None
+    work: Work | None = None
 
 
 class Progress(msgspec.Struct):

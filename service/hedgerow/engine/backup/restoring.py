@@ -74,6 +74,7 @@ class Restorer:
         self._begin = begin
         self._claimed: list[tuple[Listed, int]] = []  # each with the clock of its partition
         self._replaced: list[int] = []  # the codes of the tenants whose old rows are still to be erased
+        self._kept: list[int] = []  # of those that an earlier run has finished since they were checked
         self._deferred: dict[int, list[Deferred]] = defaultdict(list)
         self._paging: set[int] = set()
 
@@ -90,6 +91,7 @@ class Restorer:
                 yield from self._claim(piece)
                 continue
             yield from self._erase_replaced()
+            piece = piece.only(~np.isin(piece.owners(), self._kept)) if self._kept else piece
             if isinstance(piece, Values):
                 self._write_values(piece)
             else:
@@ -101,6 +103,9 @@ class Restorer:
         for listed in roster.tenants:
             name, code = listed.name.encode(), tenant_code(listed.name)
             standing = standing_of(store, listed.name, self._begin.source)
+            if standing == Standing.RESTORED:
+                self._kept.append(code)
+                continue
             if standing == Standing.EXISTS and not self._begin.force:
                 raise needs_force([listed.name], 1)
             if any(store.has(prefix + name) for prefix in NAMED):

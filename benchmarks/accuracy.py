@@ -3,15 +3,17 @@
     python benchmarks/accuracy.py [DATA] [--learner auto] [--check-peers]
 
 DATA holds experts/*.csv and experts-peers.csv, the measured losses of opera, poold and River on them. The further
-sets of accuracy_sets.py are always run, against the rules of accuracy_peers.py. The best peer is chosen for each set
-and delay in hindsight. "Moved" is the most that the loss changes when the set is rescaled by 1e6 or 1e-6, or its
-columns are reversed or shuffled.
+sets of accuracy_sets.py and accuracy_real_sets.py are always run, against the rules of accuracy_peers.py. The best peer
+is chosen for each set and delay in hindsight. "Moved" is the most that the loss changes when the set is rescaled by 1e6
+or 1e-6, or its columns are reversed or shuffled.
 """
 
 import csv
+import warnings
 from pathlib import Path
 
 import accuracy_peers
+import accuracy_real_sets
 import accuracy_sets
 import click
 import numpy as np
@@ -33,10 +35,11 @@ def measured_sets(data):
         yield name, np.loadtxt(data / "experts" / f"{name}.csv", delimiter=",", skiprows=1), losses
 
 
-def built_sets(names):
-    with progress("Building sets and running peers", len(names)) as advance:
-        for name in names:
-            table = accuracy_sets.build(name)
+def built_sets(makers):
+    with progress("Building sets and running peers", len(makers)) as advance:
+        for name, make in makers.items():
+            with warnings.catch_warnings(action="ignore"):
+                table = make()
             yield name, table, accuracy_peers.mean_losses(table, DELAYS)
             advance(1)
 
@@ -67,7 +70,8 @@ def report(title, learner, sets):
     sets = list(sets)
     figures = {name: judge(learner, table, peers) for name, table, peers in sets}
     table = np.array(list(figures.values()))
-    figures |= {"geometric mean": [*np.exp(np.log(table[:, :-1]).mean(axis=0)), None], "worst": table.max(axis=0)}
+    figures["geometric mean"] = [*np.exp(np.log(table[:, :-1]).mean(axis=0)), None]
+    figures |= {"median": np.median(table, axis=0), "worst": table.max(axis=0)}
     columns = [f"over best {rival}, delay {delay}" for rival in ("peer", "expert") for delay in DELAYS]
     lines = [[name, *(value if value is None else f"{value:.3f}" for value in row)] for name, row in figures.items()]
     print_table(["set", *columns, "moved, %"], lines, f"{learner} on {title}")
@@ -99,8 +103,9 @@ def main(data, learner, check_peers):
         return
     if data:
         report("the measured sets", learner, measured_sets(data))
-    report("the development sets", learner, built_sets(accuracy_sets.DEVELOPMENT))
-    report("the held-out sets", learner, built_sets(accuracy_sets.HELD_OUT))
+    for kind, sets in (("mixed", accuracy_sets), ("real", accuracy_real_sets)):
+        report(f"the {kind} development sets", learner, built_sets(sets.DEVELOPMENT))
+        report(f"the {kind} held-out sets", learner, built_sets(sets.HELD_OUT))
 
 
 if __name__ == "__main__":

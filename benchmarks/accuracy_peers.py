@@ -49,6 +49,20 @@ def boa(advice, labels):
 
 
 @njit(cache=True)
+def ml_prod(advice, labels):
+    experts = advice.shape[1]
+    played = np.empty(advice.shape)
+    scores, squares, peaks, rates = np.zeros(experts), np.ones(experts), np.full(experts, 1e-300), np.ones(experts)
+    for t in range(len(labels)):
+        played[t] = _softmax(scores + np.log(rates))
+        step = _regrets(played[t], advice[t], labels[t])
+        squares, peaks = squares + step**2, np.maximum(peaks, np.abs(step))
+        before, rates = rates, np.minimum(0.5 / peaks, np.sqrt(np.log(experts) / squares))
+        scores = scores * rates / before + np.log1p(rates * step)
+    return played
+
+
+@njit(cache=True)
 def calibrated(advice, labels, shares):
     """Fixed share with the best rate and share so far. The grid of rates widens when the best is at its edge."""
     rounds, experts = advice.shape
@@ -138,6 +152,7 @@ def mean_losses(table, delays):
     advice, labels = np.ascontiguousarray(table[:, :-1]), table[:, -1].copy()
     undelayed = {
         "opera_MLpol": ml_poly(advice, labels),
+        "opera_MLprod": ml_prod(advice, labels),
         "opera_BOA": boa(advice, labels),
         "opera_EWA": calibrated(advice, labels, np.zeros(1)),
         "opera_FS": calibrated(advice, labels, 10.0 ** np.arange(-4, 0)),

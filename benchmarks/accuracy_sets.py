@@ -7,7 +7,6 @@ A set is a table with a column per expert and the label last.
 
 import importlib
 import itertools
-import warnings
 from functools import partial
 
 import numpy as np
@@ -136,8 +135,11 @@ SERIES = {
 
 
 def forecasters(name, season, ahead=1):
+    return textbook_forecasts(np.asarray(SERIES[name](), dtype=float), season, ahead)
+
+
+def textbook_forecasts(series, season, ahead):
     """Seven textbook forecasts of a series, each made ``ahead`` steps early."""
-    series = np.asarray(SERIES[name](), dtype=float)
     lags = min(season + 1, 13)
     windows = np.lib.stride_tricks.sliding_window_view(series, lags)
     smooth = [series[0] + lfilter([rate], [1, rate - 1], series - series[0]) for rate in (0.5, 0.1)]
@@ -167,10 +169,13 @@ def _examples(name):
 
 
 def trained(name):
+    return fitted_models(*_examples(name))
+
+
+def fitted_models(inputs, labels):
     """Six scikit-learn models, fitted to a third of a data set and asked about the rest."""
     from sklearn import ensemble, linear_model, naive_bayes, neighbors, preprocessing, svm, tree
 
-    inputs, labels = _examples(name)
     inputs, cut = preprocessing.scale(inputs), len(labels) // 3
     binary = set(labels) == {0, 1}
     kind = "Classifier" if binary else "Regressor"
@@ -189,13 +194,17 @@ def trained(name):
 
 
 def streamed(name, target=None):
-    """River models that predict each example and then learn it. ``target`` makes a label a number or a yes or no."""
+    """``target`` makes a label a number or a yes or no."""
+    return online_models([(x, target(y) if target else y) for x, y in _river(name, 4000)])
+
+
+def online_models(examples, rates=(0.001, 0.01, 0.05)):
+    """River models that predict each example and then learn it."""
     from river import linear_model, naive_bayes, optim, preprocessing, tree
 
-    examples = [(x, target(y) if target else y) for x, y in _river(name, 4000)]
     binary = {y for _, y in examples} == {0, 1}
     linear = linear_model.LogisticRegression if binary else linear_model.LinearRegression
-    models = [preprocessing.StandardScaler() | linear(optim.SGD(rate)) for rate in (0.001, 0.01, 0.05)]
+    models = [preprocessing.StandardScaler() | linear(optim.SGD(rate)) for rate in rates]
     if binary:
         models += [naive_bayes.GaussianNB(), tree.HoeffdingTreeClassifier(grace_period=50)]
     else:
@@ -262,8 +271,3 @@ HELD_OUT = {
     "segments": partial(streamed, "ImageSegments", lambda label: label in ("window", "cement")),
     "yeast": partial(streamed, "Yeast", lambda labels: labels["Class1"]),
 }
-
-
-def build(name):
-    with warnings.catch_warnings(action="ignore"):
-        return (DEVELOPMENT | HELD_OUT)[name]()

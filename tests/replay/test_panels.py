@@ -138,6 +138,22 @@ def test_a_hub_needs_no_option_and_gives_what_its_events_give(tmp_path):
         assert all(float(row["q0.25"]) < float(row["q0.75"]) for row in csv.DictReader(file))
 
 
+def test_a_hubs_folder_gives_what_one_table_of_it_gives(tmp_path):
+    rows, labels, files = sorted(hub_rows()), write(tmp_path / "truth.csv", hub_truths()), {}
+    for model, *row in rows:
+        order = slice(None, None, -1 if model == "high" else 1)  # Each team orders its columns as it likes.
+        files.setdefault(f"{model}/{row[0]}-{model}.csv", [HUB[1:][order]]).append(row[order])
+    for name, table in files.items():
+        (path := tmp_path / "hub/model-output" / name).parent.mkdir(parents=True, exist_ok=True)
+        write(path, table)
+    (tmp_path / "hub/model-output/README.md").write_text("One folder for each model.")
+    expected = predictions(write(tmp_path / "hub.csv", [HUB, *rows]), "--labels", labels)
+    assert predictions(tmp_path / "hub", "--labels", labels) == expected
+    assert "not a hub's model output" in refusal(path.parent)
+    path.write_text(path.read_text() + "2024-03-02,cases\n")
+    assert f"{path.name}, line 14: the row has 2 cells" in refusal(tmp_path / "hub", "--labels", labels)
+
+
 def test_a_hubs_targets_are_kept_apart(tmp_path):
     rows = hub_rows()
     path = write(tmp_path / "hub.csv", [HUB, *rows, *((*row[:2], "deaths", *row[3:]) for row in rows)])

@@ -78,7 +78,7 @@ def settings_but_learner(command: Command) -> Command:
 def reading_options(command: Command) -> Command:
     """Give a command a file of events as ``file``, and how to read it as ``reading``: the fields of a ``Reading``."""
 
-    @click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path))
+    @click.argument("file", type=click.Path(exists=True, allow_dash=True, path_type=Path))
     @click.option(
         "--delay",
         metavar="N",

@@ -83,7 +83,8 @@ def command(
 
     FILE holds events as JSON Lines in their order of arrival, or is a table (CSV, TSV or Parquet) with a column for
     each expert, `label`, and optionally `tenant`, `id`, `time`, `label_time` and `weight`. "-" is standard input.
-    Forecasts may have `series`, `target_time` and `horizon`. statsforecast's and the hubverse's tables need no option.
+    Forecasts may have `series`, `target_time` and `horizon`. statsforecast's and the hubverse's tables need no option,
+    and FILE may be a hub's folder.
     """
     from hedgerow.events.config import read_engine_config
     from hedgerow.replay.backtest import Backtest

@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from hedgerow.errors import InputError
 from hedgerow.replay.batches import Reading, SettingsFor, Source
 from hedgerow.replay.json_lines import JsonLines
+from hedgerow.replay.panels.hubs import join_model_output
 from hedgerow.replay.panels.source import table_source
 from hedgerow.tables import open_table
 from hedgerow.tables.files import read_start
@@ -32,12 +33,18 @@ def open_source(path: Path, reading: Reading, settings_for: SettingsFor) -> Sour
 
 @contextmanager
 def as_file(path: Path) -> Iterator[Path]:
-    """The file itself, or a copy of a pipe or of standard input (-), as tables are read more than once."""
+    """The file itself, a hub's folder as one table, or a copy of a pipe or of standard input (-).
+
+    Tables are read more than once, which a pipe does not allow.
+    """
     if path.is_file():
         yield path
         return
     with TemporaryDirectory(prefix="hedgerow-") as folder:
-        copy = Path(folder, "input" if str(path) == "-" else path.name)
-        with sys.stdin.buffer if str(path) == "-" else path.open("rb") as pipe, copy.open("wb") as target:
-            shutil.copyfileobj(pipe, target)
+        if str(path) != "-" and path.is_dir():
+            join_model_output(path, copy := Path(folder, "model-output.parquet"))
+        else:
+            copy = Path(folder, "input" if str(path) == "-" else path.name)
+            with sys.stdin.buffer if str(path) == "-" else path.open("rb") as pipe, copy.open("wb") as target:
+                shutil.copyfileobj(pipe, target)
         yield copy

@@ -97,6 +97,55 @@ def test_a_glitch_is_drawn_in(experts):
     assert abs(predictor.predict("q", dict.fromkeys(range(experts), 100.0) | {0: 1e9}, series=1) - 100) < 3
 
 
+@pytest.mark.parametrize("loss", ["log", "square"])
+def test_a_newcomer_has_little_say_until_labels_support_it(loss):
+    dice, predictor = np.random.default_rng(5), Predictor(loss=loss, panel=True)
+    chances = np.minimum(dice.lognormal(-4, 1, 3100), 0.09)
+    advice = np.c_[chances * dice.lognormal(0, 0.3, 3100), chances * dice.lognormal(0, 0.8, 3100), 10 * chances]
+    predictor.run(advice[:3000, :2].clip(0, 1), dice.random(3000) < chances[:3000], ["a", "b"])
+    usual, with_loud = (
+        [
+            predictor.predict(f"{names} {at}", dict(zip(names, row, strict=False)))
+            for at, row in enumerate(advice[3000:])
+        ]
+        for names in (["a", "b"], ["a", "b", "loud"])
+    )
+    assert np.mean(with_loud) == pytest.approx(np.mean(usual), rel=0.02)
+    assert predictor.record()["on_trial"] == ["loud"]
+
+
+def test_a_newcomer_to_a_few_experts_quantiles_is_on_trial_too():
+    def make(dice, turn):
+        middles = {name: dice.normal(100, 5) for name in "ab"}
+        return {name: {"0.1": it - 9, "0.5": it, "0.9": it + 9} for name, it in middles.items()}, 100.0, {}
+
+    predictor = Predictor(quantiles=[0.1, 0.5, 0.9])
+    teach(predictor, 200, make)
+    advice, high = make(np.random.default_rng(1), 0)[0], {"0.1": 130, "0.5": 140, "0.9": 150}
+    assert predictor.predict("with", advice | {"high": high}) == pytest.approx(predictor.predict("no", advice), abs=0.1)
+
+
+@pytest.mark.parametrize("others", [1, 3, 8])
+def test_a_far_better_newcomer_wins_within_200_labels(others):
+    dice, predictor = np.random.default_rng(others), Predictor(panel=True)
+    labels = dice.normal(0, 3, 4200)
+    advice = labels[:, None] + dice.normal(size=(4200, others + 1)) * [0.1, *[1] * others]
+    advice[:4000, 0] = np.nan
+    errors = predictor.run(advice, labels) - labels
+    assert predictor.record()["weights"]["0"] > 0.8 and np.mean(errors[-50:] ** 2) < 2 * 0.1**2
+
+
+def test_sparse_demand_is_not_underforecast():
+    rates = np.random.default_rng(6).lognormal(-1.5, 1, 50)
+
+    def make(dice, turn):
+        rate = rates[turn % 50]
+        advice = {"fair": rate * dice.lognormal(0, 0.3), "noisy": rate * dice.lognormal(0, 0.7), "low": 0.4 * rate}
+        return advice | {"zero": 0.0}, float(dice.poisson(rate)), {"series": turn % 50}
+
+    assert abs(teach(Predictor(), 5000, make)[2500:].mean()) < 0.12 * rates.mean()
+
+
 def test_series_past_the_memory_limit_are_answered_with_the_panels_knowledge():
     def make(dice, turn):
         return {"good": dice.normal(0, 0.2), "bad": dice.normal(0, 3)}, 0.0, {"series": turn}

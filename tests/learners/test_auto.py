@@ -37,13 +37,45 @@ class Bernstein:
         self.weights = rates * decay(best - rates * self.regret)
 
 
+class Residual:
+    """Its inputs are the distances from the blend of the experts and of the mean label."""
+
+    def __init__(self, d):
+        self.above, self.below, self.squares = np.zeros((3, d + 1))
+        self.rounds = self.bias = self.mean_label = self.norm = self.fit = self.square = self.gain = 0
+
+    def output(self, advice, blend, unit):
+        inputs = np.append(advice, self.mean_label) - blend
+        return self.bias * unit + np.where(inputs > 0, self.above, self.below) @ inputs
+
+    def learn_slopes(self, advice, blend, label, miss, unit):
+        self.rounds += 1
+        self.mean_label = self.mean_label if self.rounds > 1 else label
+        inputs = np.append(advice, self.mean_label) - blend
+        self.squares += (inputs**2 - self.squares) / min(self.rounds, 100)
+        scaled = inputs / (self.squares + (unit / 4) ** 2)
+        self.norm += (1 + scaled @ inputs - self.norm) / min(self.rounds, 100)
+        rate = 0.6 * math.sqrt(10 / (10 + self.rounds))
+        step = rate * np.clip(miss, -10 * unit, 10 * unit) / (1 + scaled @ inputs + self.norm)
+        self.bias += step / unit
+        self.above += step * np.maximum(scaled, 0)
+        self.below += step * np.minimum(scaled, 0)
+        self.mean_label += (label - self.mean_label) / min(self.rounds, 50)
+
+    def learn_gain(self, shift, left):
+        self.fit, self.square = 0.999 * self.fit + shift * left, 0.999 * self.square + shift**2
+        self.gain = min(self.fit / self.square * (self.rounds - 30) / (self.rounds + 40), 1) if self.fit > 0 else 0
+        self.gain = max(self.gain, 0)
+
+
 class Literal:
-    """The members, the blend and the correction under the square loss, on a stream with no surprises."""
+    """All but the guard and the net, under the square loss, on a stream with no surprises."""
 
     def __init__(self, d):
         self.best_mix, self.blend = Bernstein([1] * d, 1), Bernstein([1, 3, 1, 1], 0.9998)
         self.totals, self.shares, self.errors, self.labels = np.zeros(d), np.full(d, 1 / d), [], []
-        self.recent_loss = self.recent_error = self.delay = 0
+        self.recent_loss = self.recent_error = self.error_size = self.delay = 0
+        self.residual = Residual(d)
         self.products, (self.agreements, self.noises, self.gains) = np.zeros((3, 3)), np.zeros((3, 3))
 
     def predict(self, advice):
@@ -54,12 +86,17 @@ class Literal:
         blend = self.blend.mean(members)
         hints = np.array([self.errors[-1], self.recent_error, self.labels[-1] - blend] if t else [0, 0, 0])
         hints = np.clip(blend + hints, advice.min(), advice.max()) - blend
-        return np.clip(blend + self.gains @ hints, advice.min(), advice.max()), (members, blend, hints, t)
+        corrected = np.clip(blend + self.gains @ hints, advice.min(), advice.max())
+        shift = np.clip(self.residual.output(advice, blend, self.error_size), *np.array([-1.5, 1.5]) * self.error_size)
+        shift = np.clip(corrected + shift, advice.min(), advice.max()) - corrected
+        return corrected + self.residual.gain * shift, (members, blend, hints, shift, t)
 
     def learn(self, advice, label, memo):
-        members, blend, hints, asked = memo
+        members, blend, hints, shift, asked = memo
         t, losses = len(self.errors), (advice - label) ** 2
-        self.errors.append(label - self.predict(advice)[1][1])
+        _, blend_now, hints_now, *_ = self.predict(advice)[1]
+        output = self.residual.output(advice, blend_now, self.error_size)
+        self.errors.append(label - blend_now)
         self.labels.append(label)
         self.recent_loss += (self.errors[-1] ** 2 - self.recent_loss) / min(t + 1, 50)
         self.totals += losses
@@ -80,6 +117,11 @@ class Literal:
             if evidence > 0:
                 self.gains[k] = min(evidence / ((1 + 5 / (t + 1)) * self.products[k, k]), 1)
 
+        self.error_size += (abs(self.errors[-1]) - self.error_size) / min(t + 1, 16)
+        miss = self.errors[-1] - self.gains @ hints_now - output
+        self.residual.learn_slopes(advice, blend_now, label, miss, self.error_size)
+        self.residual.learn_gain(shift, label - blend - self.gains @ hints)
+
 
 def persistent(rounds=400):
     """Experts whose shared error lingers."""
@@ -94,7 +136,7 @@ def test_it_follows_its_rule(delay):
         answers.append(literal.predict(row))
         if t >= delay:
             literal.learn(advice[t - delay], labels[t - delay], answers[t - delay][1])
-    assert literal.gains.any()
+    assert literal.gains.any() and literal.residual.bias
     expected = [prediction for prediction, _ in answers]
     assert Predictor().run(advice, labels, delay=delay) == pytest.approx(expected, rel=1e-9)
 
@@ -105,6 +147,16 @@ def test_it_corrects_errors_that_persist_but_not_those_of_unrelated_questions():
     for rows, limit in ((slice(None), 0.8), (order, 1.02)):
         auto, boa = (Predictor(name).run(advice[rows], labels[rows]) for name in ("auto", "boa"))
         assert square_loss(auto, labels[rows]) < limit * square_loss(boa, labels[rows])
+
+
+@pytest.mark.parametrize("delay", [0, 20])
+def test_it_beats_every_fixed_mix_where_the_truth_lies_near_the_highest_advice(delay):
+    rng = np.random.default_rng(5)
+    labels = 1000 + 50 * rng.normal(size=2000)
+    advice = labels[:, None] + rng.normal(0, 1, (2000, 4)) - 10 * (rng.random((2000, 4)) < 0.3)
+    auto, boa = (Predictor(name).run(advice, labels, delay=delay) for name in ("auto", "boa"))
+    assert square_loss(auto, labels) < 0.5 * square_loss(boa, labels)
+    assert ((advice.min(axis=1) <= auto) & (auto <= advice.max(axis=1))).all()
 
 
 def test_it_follows_a_new_best_expert_after_a_long_calm():

@@ -97,6 +97,12 @@ def test_a_newcomer_like_the_others_ends_its_trial_and_helps():
     assert "on_trial" not in auto.record()
 
 
+def test_a_newcomer_gives_the_correction_no_more_room():
+    auto = Predictor()
+    auto.run([[100, 101]] * 500, [110] * 500, ["a", "b"])
+    assert auto.predict("q", {"a": 100, "b": 101, "new": 120}) == pytest.approx(101, abs=0.1)
+
+
 def test_a_newcomer_takes_over_at_once_when_it_alone_answers():
     auto = Predictor()
     auto.run(*loads(2))

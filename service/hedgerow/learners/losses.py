@@ -68,3 +68,8 @@ def as_advice(loss: int, value: float) -> float:
     if loss == LOG:
         return min(max(value, LEAST_CHANCE), 1 - LEAST_CHANCE)
     return value
+
+
+@kernel
+def limit(value: float, most: float) -> float:
+    return max(-most, min(most, value))

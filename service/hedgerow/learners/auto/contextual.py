@@ -174,12 +174,6 @@ def check(setup: Setup, memory: Memory) -> bool:
     return bool(sound and cells.is_sound(own, experts) and AUTO.check(setup, _plain(memory)))
 
 
-def inherit(setup: Setup, memory: Memory, heir: int, source: int) -> float:
-    guarded.copy_expert(setup, memory, heir, source)
-    memory.row(heir)[:EXPERT_WORDS].view(EXPERT)["regret"] = 0.0
-    return 0.0
-
-
 def start(setup: Setup, memory: Memory, weights: Words) -> None:
     AUTO.start(setup, plain := _plain(memory), weights)
     memory.experts.reshape(len(memory.names), -1)[:, :EXPERT_WORDS] = plain.experts.reshape(-1, EXPERT_WORDS)
@@ -199,7 +193,6 @@ CONTEXTUAL = replace(
     shape=lambda _: SHAPE,
     check=check,
     describe=lambda setup, memory: trial.describe(setup, _plain(memory)),
-    inherit=inherit,
     start=start,
     contextual=True,
     extends=AUTO,

@@ -8,30 +8,44 @@ correction. The result never leaves the range of the advice, so it is still a we
 
 import math
 
-from hedgerow.jit import fields, kernel
+from hedgerow.jit import Words, fields, inner, kernel
 from hedgerow.learners.auto.state import HINTS, LAST_ERROR, LAST_LABEL, MEMO, RECENT_ERROR, ROUNDING, STATE
 from hedgerow.learners.guard import learned
 from hedgerow.learners.interface import Round
-from hedgerow.learners.losses import ABSOLUTE, LOG, PINBALL, slope_of
+from hedgerow.learners.losses import ABSOLUTE, PINBALL, slope_of
 
 RECENT, MEMORY = 16, 500  # rounds, for the mean error and for the regression
 
 
+@inner
+def shift_by(r: Round, noted: Words) -> float:
+    """The shift under the present gains, for the hints in this memo."""
+    gains, hints, shift = fields(r.state, STATE).gains, fields(noted, MEMO).hints, 0.0
+    for hint in range(HINTS):
+        shift += gains[hint] * hints[hint]
+    return shift
+
+
 @kernel
 def predict(r: Round, blend: float, low: float, high: float) -> float:
-    """Note the hints, and return the corrected prediction, given the range of the advice."""
+    """Note the hints, and return the corrected prediction, which stays between ``low`` and ``high``."""
     state, memo = fields(r.state, STATE), fields(r.memo, MEMO)
-    if r.loss == LOG:  # Near-certainty is too costly to reach by a shift.
-        low, high = max(low, blend / 4), min(high, 1 - (1 - blend) / 4)
     memo.hints[LAST_ERROR] = state.last_error - (state.recent_error if r.loss == PINBALL else 0.0)
     memo.hints[RECENT_ERROR] = state.recent_error
     memo.hints[LAST_LABEL] = state.level - blend if learned(r) else 0.0
-    prediction = blend
     for hint in range(HINTS):
         shift = min(max(memo.hints[hint], low - blend), high - blend)
         memo.hints[hint] = shift if abs(shift) > ROUNDING * (abs(low) + abs(high)) else 0.0
-        prediction += state.gains[hint] * memo.hints[hint]
-    return min(max(prediction, low), high)
+    return min(max(blend + shift_by(r, r.memo), low), high)
+
+
+@inner
+def working_miss(r: Round, miss: float) -> float:
+    """What a regression is to remove. For a loss with a corner it is a Newton step, as if errors were Gaussian."""
+    if r.loss != ABSOLUTE and r.loss != PINBALL:
+        return miss
+    size = fields(r.state, STATE).error_size * (1.5 if r.loss == ABSOLUTE else 3.0)
+    return -slope_of(r.loss, r.quantile, 0.0, miss) * size
 
 
 @kernel
@@ -44,12 +58,8 @@ def learn(r: Round, label: float, damping: float) -> None:
     state.error_size += (abs(state.last_error) - state.error_size) * recent
     state.delay += (learned(r) - asked.rounds - state.delay) * recent
 
-    shift = 0.0
-    for hint in range(HINTS):
-        shift += state.gains[hint] * asked.hints[hint]
-    miss = label - asked.blend - shift
-    if r.loss == ABSOLUTE or r.loss == PINBALL:  # A Newton step, with the curvature that Gaussian errors would give.
-        miss = -slope_of(r.loss, r.quantile, 0.0, miss) * state.error_size * (1.5 if r.loss == ABSOLUTE else 3.0)
+    shift = shift_by(r, r.asked)
+    miss = working_miss(r, label - asked.blend - shift)
 
     # Hints that wait together err together, so delay calls for more evidence.
     doubt, shrink = 1 + state.delay / 10, 1 + 5 / (learned(r) + 1)

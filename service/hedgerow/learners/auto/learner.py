@@ -4,6 +4,7 @@
     members      four weightings of the experts, each best on some kind of data, and their blend
     trial        gives a newcomer little say until labels support it
     correction   removes the part of the blend's error that the latest labels foretell
+    residual     removes the part of what is left that the advice itself foretells
     net          takes over if the regret against any expert passes a threshold, which proves the bound
 
 If V sums the square of the most that any expert won by in each round, the bound is 2 sqrt(V ln d), plus what the net
@@ -21,11 +22,11 @@ import math
 
 from hedgerow.jit import Words, compiled, fields, kernel
 from hedgerow.learners import guard, guarded
-from hedgerow.learners.auto import correction, members, net, trial, variants
+from hedgerow.learners.auto import correction, members, net, residual, trial, variants
 from hedgerow.learners.auto.state import EXPERT, MEMO, STATE
 from hedgerow.learners.checks import within_limits
 from hedgerow.learners.interface import Memory, Round, Setup, Shape
-from hedgerow.learners.losses import LINEAR, ZERO_ONE
+from hedgerow.learners.losses import LINEAR, LOG, ZERO_ONE
 
 
 @compiled(_nrt=False, no_cpython_wrapper=True)
@@ -41,7 +42,11 @@ def finish(r: Round, blend: float) -> float:
     memo.blend, memo.rounds = blend, guard.learned(r)
     if trial.is_open(r):
         memo.blend = trial.restrain(r, memo.blend)
+        low, high = trial.trusted_range(r, memo.blend)
+    if r.loss == LOG:  # Near-certainty is too costly to reach by a shift.
+        low, high = max(low, memo.blend / 4), min(high, 1 - (1 - memo.blend) / 4)
     prediction = correction.predict(r, memo.blend, low, high)  # Under LINEAR its gains stay 0.
+    prediction = residual.predict(r, prediction, low, high)
     if net.is_needed(r):
         return net.predict(r)
     if r.loss == ZERO_ONE and abs(prediction - 0.5) > 1e-9:
@@ -65,6 +70,7 @@ def update(r: Round, regrets: Words) -> None:
     members.learn(r, regrets, best, believed, r.weight * damping, fade)
     if r.loss != LINEAR:
         correction.learn(r, believed, damping)
+        residual.learn(r, believed, damping)
     guarded.weigh(r, regrets)
     net.learn(r, regrets, r.weight * best)
 
@@ -72,7 +78,7 @@ def update(r: Round, regrets: Words) -> None:
 def inherit(setup: Setup, memory: Memory, heir: int, source: int) -> float:
     """The heir takes all but the regret, which is the only part that the bound rests on."""
     guarded.copy_expert(setup, memory, heir, source)
-    memory.experts.view(EXPERT)["regret"][heir] = 0.0
+    memory.row(heir)[: members.EXPERT_WORDS].view(EXPERT)["regret"] = 0.0
     return 0.0
 
 
@@ -92,6 +98,11 @@ SIGNED = (
     "cell",
     "mean_loss",
     "recent_loss",
+    "bias",
+    "mean_label",
+    "label_slopes",
+    "slopes",
+    "residual_fit",
 )
 AUTO = guarded.guarded_learner(
     combine=combine,

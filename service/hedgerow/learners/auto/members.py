@@ -23,7 +23,7 @@ from hedgerow.learners.guarded import tangent
 from hedgerow.learners.interface import Round
 from hedgerow.learners.losses import LINEAR, SQUARE, ZERO_ONE, loss_of, slope_of
 
-WORK, WORK_PER_EXPERT = guard.WORK + MEMBERS, guard.WORK_PER_EXPERT + MEMBERS
+WORK, WORK_PER_EXPERT = guard.WORK + MEMBERS + 1, guard.WORK_PER_EXPERT + MEMBERS  # The 1 is the residual model's.
 EXPERT_WORDS = words(EXPERT)
 CELL_AT = EXPERT_WORDS - CELL_WORDS
 

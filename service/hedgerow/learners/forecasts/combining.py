@@ -6,14 +6,13 @@ from hedgerow.events.base import LARGEST
 from hedgerow.events.settings import MOST_LEVELS
 from hedgerow.jit import Words, compiled, fields, inner, kernel, rows, span
 from hedgerow.learners.exponential import normalise, weighted_mean
-from hedgerow.learners.forecasts import net
+from hedgerow.learners.forecasts import net, trial
 from hedgerow.learners.forecasts import state as names
 from hedgerow.learners.forecasts.records import CONSTANTS, EXPERT, STATE
-from hedgerow.learners.forecasts.regression import limit
 from hedgerow.learners.forecasts.state import CORRECTIONS, HINTS, SERIES, SERIES_WORDS, Forecast, average, value_of
 from hedgerow.learners.interface import Round
-from hedgerow.learners.losses import LOG, SQUARE, ZERO_ONE
-from hedgerow.learners.medians import consensus, extremes
+from hedgerow.learners.losses import LOG, SQUARE, ZERO_ONE, limit
+from hedgerow.learners.medians import consensus
 
 # The work holds a row of levels for each of these, then the corrections, the spread and the disagreement.
 CENTRE, REACH, MEAN = range(3)
@@ -21,10 +20,11 @@ ROW = MOST_LEVELS + 1
 SPREAD_AT, DISAGREEMENT_AT = 3 * ROW + CORRECTIONS, 3 * ROW + CORRECTIONS + 1
 WORK, WORK_PER_EXPERT = DISAGREEMENT_AT + 1, 2
 
-NEWCOMER, PRIOR_LOSS = 1.2, 40.0  # An expert starts as if it had lost a fifth more than the median, for a while.
+NEWCOMER = 1.2  # An expert starts as if it had lost this much over the median.
 OWN_MEMORY, OWN_PRIOR = 100.0, 50.0  # labels that a series remembers, and that the panel's view counts for in it
 FARTHEST = 8.0  # the most that leads change a log weight by, and the most scales that a hint or a value may reach
 WIDENING, SIZE_GAIN = 0.25, 0.2  # where those gains start: experts are usually too sure
+NOISY_RATE = 4.0  # Leads come to count this much more where labels are mostly noise, as all losses are then alike.
 GLITCH = 20.0  # usual spreads and errors
 
 
@@ -41,12 +41,23 @@ def is_curved(r: Round) -> bool:
 
 
 @inner
+def is_intermittent(r: Round) -> bool:
+    """Whether labels are often 0, as sparse demand and rare events are, and their mean is wanted.
+
+    The few large errors then carry that mean. So they are hardly damped, and do not raise their own round's scale.
+    """
+    return r.loss == SQUARE and fields(r.state, STATE).zeros > 0.25
+
+
+@inner
 def panel_log_weight(r: Round, i: int) -> tuple[float, float]:
     """The parts of an expert's log weight that come from its loss and from its lead, over the whole panel."""
     constants, state, expert = fields(r.constants, CONSTANTS), fields(r.state, STATE), rows(r.experts, EXPERT)[i]
-    ratio = (expert.loss + NEWCOMER * PRIOR_LOSS) / (expert.median_loss + PRIOR_LOSS)
+    ratio = (expert.loss + NEWCOMER * constants.prior_loss) / (expert.median_loss + constants.prior_loss)
     by_loss = -constants.power * (0.5 if is_curved(r) else 1.0) * math.log(ratio)
-    return limit(by_loss, 50.0), constants.rate * expert.lead / math.sqrt(state.variance + 100 * lead_variance(r))
+    is_noisy = of_chances(r) or is_intermittent(r)
+    rate = constants.rate * (min(1 + state.count / 200, NOISY_RATE) if is_noisy else 1.0)
+    return limit(by_loss, 50.0), rate * expert.lead / math.sqrt(state.variance + 100 * lead_variance(r))
 
 
 @inner
@@ -55,13 +66,17 @@ def lead_variance(r: Round) -> float:
     return state.variance / max(state.count, 1.0) + 1e-12
 
 
+@inner
+def weight_of(r: Round, i: int, by_loss: float, by_lead: float) -> float:
+    return r.accounts[i].prior * math.exp(by_loss + limit(by_lead, FARTHEST) - trial.doubt_of(r, i))
+
+
 @kernel
 def predict(r: Round) -> float:
     """The weights for a series and a horizon that the panel has not seen."""
     for i in range(len(r.advice)):
         by_loss, by_lead = panel_log_weight(r, i)
-        weight = r.accounts[i].prior * math.exp(by_loss + limit(by_lead, FARTHEST))
-        r.weights[i] = 0.0 if math.isnan(r.advice[i]) else weight
+        r.weights[i] = 0.0 if math.isnan(r.advice[i]) else weight_of(r, i, by_loss, by_lead)
     normalise(r.weights)
     net.takes_over(r)
     return weighted_mean(r.weights, r.advice)
@@ -79,7 +94,7 @@ def weigh(r: Round, f: Forecast) -> None:
             own = limit(f.series[SERIES_WORDS + i] / unit / in_series, FARTHEST)
             by_lead += constants.series_rate * (own + constants.cube * own**3)
             by_lead += constants.horizon_rate * f.horizon[SERIES_WORDS + i] / unit / in_horizon
-            r.weights[i] = r.accounts[i].prior * math.exp(by_loss + limit(by_lead, FARTHEST))
+            r.weights[i] = weight_of(r, i, by_loss, by_lead)
     normalise(r.weights)
 
 
@@ -88,9 +103,11 @@ def find_centres(r: Round, f: Forecast) -> float:
     """Note the experts' median at each level, and their median distance from it. Returns the spread of the advice."""
     series, d, count, spread = fields(f.series, SERIES), len(r.advice), len(f.levels), 0.0
     values, spare = span(r.work, WORK, d), span(r.work, WORK + d, d)
+    most_doubt = trial.most_trusted_doubt(r)
     for k in range(count):
         for i in range(d):
-            values[i] = math.nan if math.isnan(r.advice[i]) else value_of(f, i, k)
+            is_out = math.isnan(r.advice[i]) or trial.doubt_of(r, i) > most_doubt
+            values[i] = math.nan if is_out else value_of(f, i, k)
         centre, distance = consensus(values, math.nan, spare)
         if series.rounds and distance > GLITCH * (series.scale + series.spread) > 0 and not of_chances(r):
             centre, distance = consensus(values, series.last_label, spare)  # Half the experts may be wild.
@@ -130,7 +147,8 @@ def note_hints(r: Round, f: Forecast) -> None:
 @inner
 def is_glitch(f: Forecast, distance: float) -> bool:
     """Whether a number lies so far from the median, in a series with a history, that the median should replace it."""
-    return abs(distance) > FARTHEST * fields(f.hints, HINTS).scale and fields(f.series, SERIES).scale > 0
+    series = fields(f.series, SERIES)
+    return abs(distance) > FARTHEST * max(fields(f.hints, HINTS).scale, series.spread) and series.scale > 0
 
 
 @inner
@@ -199,7 +217,7 @@ def finish(r: Round, f: Forecast) -> None:
     if net.takes_over(r):
         average(r, f)
         return
-    low, high = extremes(r.advice)
+    low, high = trial.trusted_range(r, r.work[MEAN * ROW + f.middle])
     if fields(r.constants, CONSTANTS).quantile_advice:  # Quantiles may widen, but not across 0 if no expert's do.
         least = most = 0.0
         for i in range(len(r.advice)):

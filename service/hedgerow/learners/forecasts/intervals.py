@@ -16,8 +16,8 @@ from hedgerow.events.base import LARGEST
 from hedgerow.events.settings import MOST_LEVELS
 from hedgerow.jit import Words, compiled, fields, inner, record, span
 from hedgerow.learners.forecasts import regression
-from hedgerow.learners.forecasts.regression import limit
 from hedgerow.learners.forecasts.state import SERIES
+from hedgerow.learners.losses import limit
 
 BINS, STEP, FINE = 192, 1 / 16, 4.0  # The bins are even in asinh(FINE * error), and reach 50 scales to either side.
 _CENTRES = (np.arange(BINS) + 0.5 - BINS / 2) * STEP

@@ -2,19 +2,31 @@
 
     combining   weighs the experts, takes their mean at each level, and corrects it
     this file   learns the weights and the corrections, with each loss divided by its own question's scale
+    trial       gives a newcomer little say until labels support it
     net         takes over if the regret against any expert passes a threshold, which proves the bound
 
 Each weight and each gain is the panel's, plus a part for the series and a part for the horizon. Those parts start at 0,
 and grow with their own evidence. Hints from past errors and labels come from the question's own series alone.
 """
 
+from functools import partial
+
 from hedgerow.jit import Words, compiled, fields, inner, kernel, rows, span
+from hedgerow.learners import doubts
 from hedgerow.learners.auto.variants import Parameters
 from hedgerow.learners.checks import within_limits
-from hedgerow.learners.forecasts import combining, net, records, regression
-from hedgerow.learners.forecasts.combining import CENTRE, FARTHEST, MEAN, OWN_MEMORY, ROW, SPREAD_AT, WORK
+from hedgerow.learners.forecasts import combining, net, records, regression, trial
+from hedgerow.learners.forecasts.combining import (
+    CENTRE,
+    FARTHEST,
+    MEAN,
+    OWN_MEMORY,
+    ROW,
+    SPREAD_AT,
+    WORK,
+    is_intermittent,
+)
 from hedgerow.learners.forecasts.records import CONSTANTS, EXPERT, STATE
-from hedgerow.learners.forecasts.regression import limit
 from hedgerow.learners.forecasts.state import (
     CORRECTIONS,
     HINTS,
@@ -25,16 +37,29 @@ from hedgerow.learners.forecasts.state import (
     Forecast,
     mean_loss,
     share_of,
+    value_of,
 )
 from hedgerow.learners.interface import Learner, Memory, Round, Setup, Shape, copy_row, keeps_bound, pack
-from hedgerow.learners.losses import PINBALL, SQUARE, slope_of
+from hedgerow.learners.losses import PINBALL, SQUARE, limit, loss_of, slope_of
 
 LEAST_MEMORY = 1000.0  # labels
 GAIN_MEMORY, GAIN_PRIOR = 60.0, 200.0  # labels for each series and horizon; labels that the panel's gains count for
-SCALE_MEMORY = 6.0  # labels in a series' scale
+RECENT_MEMORY = 30.0  # labels in the recent loss
 STEEPEST = 3.0  # scales, beyond which a larger error teaches no more under the square loss
+INTERMITTENT_STEEPEST = 100.0
 SMALLEST_SCALE = 1e-140  # so that its square is a number
 CURVATURE = 0.4  # of the pinball loss at the median, on the common scale: the density of the errors there
+
+
+@inner
+def most_loss(r: Round) -> float:
+    return INTERMITTENT_STEEPEST**2 if is_intermittent(r) else fields(r.constants, CONSTANTS).most_loss
+
+
+@inner
+def working_loss(r: Round, scale: float) -> tuple[int, float]:
+    """The loss that it learns by, and what puts that loss on the common scale."""
+    return (SQUARE, scale * scale) if combining.is_curved(r) else (PINBALL, scale)
 
 
 @inner
@@ -46,8 +71,8 @@ def note_label(r: Round, f: Forecast, label: float) -> None:
         error, spread = limit(error, 10 * (hints.scale + known)), min(spread, 10 * known)
     series.rounds, series.last_label = series.rounds + 1, label
     fields(f.horizon, SERIES).rounds += 1
-    series.scale += (abs(error) - series.scale) / min(series.rounds, SCALE_MEMORY)
-    series.spread += (spread - series.spread) / min(series.rounds, SCALE_MEMORY)
+    series.scale += (abs(error) - series.scale) / min(series.rounds, constants.scale_memory)
+    series.spread += (spread - series.spread) / min(series.rounds, constants.scale_memory)
     if constants.quantile_advice:
         error = limit(error / r.work[SPREAD_AT], FARTHEST) if r.work[SPREAD_AT] > 0 else 0.0
         size = series.error_size if series.error_size else 1.0
@@ -61,7 +86,7 @@ def note_label(r: Round, f: Forecast, label: float) -> None:
 def importance(r: Round, scale: float) -> tuple[float, float]:
     """What the round counts for in its series, and in the panel. Both are about 1 on average."""
     constants, state = fields(r.constants, CONSTANTS), fields(r.state, STATE)
-    size, rate = scale**constants.by_size, 1 / min(state.count + 1, 2000)
+    size, rate = scale ** (1.0 if is_intermittent(r) else constants.by_size), 1 / min(state.count + 1, 2000)
     state.mean_weight += (r.weight - state.mean_weight) * rate
     most = 100 * state.mean_size if state.mean_size else size
     state.mean_size += (min(size, most) - state.mean_size) * rate
@@ -75,16 +100,16 @@ def importance(r: Round, scale: float) -> tuple[float, float]:
 def slope_at(r: Round, f: Forecast, k: int, label: float, scale: float) -> float:
     """That of a level's part of the loss on the common scale, at what was proposed."""
     if combining.is_curved(r):
-        return CURVATURE * limit((f.said[k] - label) / scale, STEEPEST)
+        return CURVATURE * limit((f.said[k] - label) / scale, INTERMITTENT_STEEPEST if is_intermittent(r) else STEEPEST)
     return share_of(f, k) * slope_of(PINBALL, f.levels[k], f.said[k], label)
 
 
 @inner
 def learn_weights(r: Round, f: Forecast, label: float, scale: float, in_series: float, in_panel: float) -> None:
     constants, state, experts = fields(r.constants, CONSTANTS), fields(r.state, STATE), rows(r.experts, EXPERT)
-    loss, unit = (SQUARE, scale * scale) if combining.is_curved(r) else (PINBALL, scale)
+    (loss, unit), most = working_loss(r, scale), most_loss(r)
     median = min(mean_loss(loss, f, r.work, CENTRE * ROW, label) / unit, 1e100)
-    damping = in_panel / max(median / constants.most_loss, 1.0)
+    damping = in_panel / max(median / most, 1.0)
     fade = 1 - 1 / (LEAST_MEMORY + constants.memory * f.series_count * f.horizon_count)
     leads, variance = span(r.work, WORK, len(experts)), 0.0
     leads[:] = 0.0
@@ -101,10 +126,26 @@ def learn_weights(r: Round, f: Forecast, label: float, scale: float, in_series: 
         f.horizon[at] = (1 - 1 / (OWN_MEMORY * f.series_count)) * f.horizon[at] + in_panel * leads[i]
         if r.weights[i]:
             own = mean_loss(loss, f, f.table, f.places[i] * len(f.levels), label) / unit
-            expert.loss += damping * min(own, median + constants.most_loss)
+            expert.loss += damping * min(own, median + most)
             expert.median_loss += damping * median
             variance += r.weights[i] * (in_panel * leads[i]) ** 2
     state.variance, state.count = fade * state.variance + variance, fade * state.count + 1
+
+
+@inner
+def judge_newcomers(r: Round, f: Forecast, label: float, scale: float, in_series: float) -> None:
+    """The evidence for a newcomer is what its full weight would have gained, over twice the recent loss."""
+    state, (loss, unit) = fields(r.state, STATE), working_loss(r, scale)
+    own = mean_loss(loss, f, r.work, MEAN * ROW, label)
+    state.recent_loss += (min(own / unit, most_loss(r)) - state.recent_loss) / min(state.count + 1, RECENT_MEMORY)
+    for i in range(len(r.advice)):
+        if r.weights[i] and (trial.doubt_of(r, i) or not rows(r.experts, EXPERT)[i].admitted):
+            full, gain = doubts.full_weight(r.weights[i], trial.doubt_of(r, i)), own
+            more = (full - r.weights[i]) / max(1 - r.weights[i], 1e-9)  # of the way from the mean to its value
+            for k in range(len(f.levels)):
+                mean = r.work[MEAN * ROW + k]
+                gain -= share_of(f, k) * loss_of(loss, f.levels[k], mean + more * (value_of(f, i, k) - mean), label)
+            trial.judge(r, i, in_series * limit(gain / unit, 1e100) / (2 * state.recent_loss + 1e-100))
 
 
 @inner
@@ -136,10 +177,14 @@ def learn_gains(r: Round, f: Forecast, label: float, scale: float, in_series: fl
 
 @compiled(_nrt=False, no_cpython_wrapper=True)
 def learn_on_scale(r: Round, f: Forecast, label: float) -> None:
+    state = fields(r.state, STATE)
+    state.zeros += ((label == 0) - state.zeros) / min(state.count + 1, LEAST_MEMORY)
+    before = combining.scale_of(r, f)
     note_label(r, f, label)
-    scale = combining.scale_of(r, f)
+    scale = before if is_intermittent(r) and before > SMALLEST_SCALE else combining.scale_of(r, f)
     if scale > SMALLEST_SCALE:
         in_series, in_panel = importance(r, scale)
+        judge_newcomers(r, f, label, scale, in_series)
         learn_weights(r, f, label, scale, in_series, in_panel)
         learn_gains(r, f, label, scale, in_series, in_panel)
 
@@ -176,6 +221,7 @@ def _panel(constants: Words) -> Learner:
         parameters=Parameters,
         weighs=True,
         drop=keeps_bound,
+        describe=partial(trial.describe, constants.view(CONSTANTS)["crowd"].item()),
         inherit=inherit,
         retune=lambda old, new, memory: True,
     )

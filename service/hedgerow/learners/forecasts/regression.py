@@ -4,6 +4,7 @@ Its words are n gains, then n targets, then the n by n curvatures. All start at 
 """
 
 from hedgerow.jit import Words, inner
+from hedgerow.learners.losses import limit
 
 
 def size(n: int) -> int:
@@ -36,8 +37,3 @@ def improve(model: Words, n: int, i: int, ridge: float) -> float:
         target -= model[(2 + i) * n + j] * model[j] if j != i else 0.0
     model[i] = limit(target / curvature, 100.0)
     return curvature
-
-
-@inner
-def limit(value: float, most: float) -> float:
-    return max(-most, min(most, value))

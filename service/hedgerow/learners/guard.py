@@ -20,7 +20,7 @@ repairs grows only with the logarithms of the data's range and of the number of 
 
 import math
 
-from hedgerow.jit import Words, compiled, fields, inner, kernel, record, span, words
+from hedgerow.jit import Words, fields, inner, kernel, record, routine, span, words
 from hedgerow.learners.interface import Round
 from hedgerow.learners.losses import LINEAR, SQUARE, ZERO_ONE, loss_of
 from hedgerow.learners.medians import consensus, extremes
@@ -85,7 +85,7 @@ def watch(r: Round, i: int) -> Words:
     return span(r.experts, i * (len(r.experts) // len(r.advice)), WATCH_WORDS)
 
 
-@compiled(_nrt=False, no_cpython_wrapper=True)
+@routine
 def mute(r: Round, level: float) -> None:
     """Fill ``heard`` with the advice that is near enough to the median. ``level`` is a recent label, or NaN."""
     advice, times, floor = heard(r), WILD_ADVICE * caution(r), 2 * fields(r.state, GUARD).surprise

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.jit import Words, compiled, fields, inner, kernel, words
+from hedgerow.jit import Words, fields, inner, kernel, routine, words
 from hedgerow.learners import guard
 from hedgerow.learners.guard import GUARD, WATCH
 from hedgerow.learners.interface import Learner, Memory, Round, Setup, Shape, copy_row, keeps_bound
@@ -28,6 +28,7 @@ def guarded_learner(
     theorem: Callable[[Round], float],
     linearised: bool,
     check: Callable[[Setup, Memory], bool],
+    balanced: bool = True,
     **parts: Any,
 ) -> Learner:
     """The learner of a rule. ``parts`` are further fields of ``Learner``.
@@ -37,6 +38,7 @@ def guarded_learner(
     theorem      limits the sum of those regrets, weighted
     linearised   whether the regrets are those of the loss's tangent, so that the rule competes with the best mix
     check        whether an imported state is one that the rule could have reached
+    balanced     whether the regrets come to ``update`` through ``weigh`` and ``balance``; if not, it calls those itself
     """
 
     @kernel
@@ -52,7 +54,11 @@ def guarded_learner(
             return
         if guard.review(r, label, prediction) or was_holding:
             prediction = guard.amend(r, label, prediction, combine(r))
-        update(r, regrets_of(r, label, prediction, linearised))
+        regrets = regrets_of(r, label, prediction, linearised)
+        if balanced:
+            weigh(r, regrets)
+            balance(r, regrets)
+        update(r, regrets)
 
     @kernel
     def bound(r: Round) -> float:
@@ -97,7 +103,7 @@ def hold(r: Round, label: float, prediction: float) -> bool:
     return True
 
 
-@compiled(_nrt=False, no_cpython_wrapper=True)
+@routine
 def prior_mean(r: Round) -> float:
     """Chances are never muted here, as no label will come to tell a glitch from a rightly loud expert."""
     low, high = extremes(r.advice)

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hedgerow.jit import Words, borrowed, compiled, fields, inner, record, rows, span, words
+from hedgerow.jit import Words, borrowed, fields, inner, record, routine, rows, span, words
 from hedgerow.learners.draws import scramble
 
 NAMES, CELLS, WAYS = 512, 2048, 8  # A full table gives up the least used of the WAYS entries that a key may take.
@@ -38,8 +38,6 @@ WILDEST = 4.0  # spreads
 PULL = 1.0
 EXACT, COARSE, FINE = range(3)  # the views
 PRESENCE = 1  # the code of the text feature that stands for which relevant features are present
-
-routine = compiled(_nrt=False, no_cpython_wrapper=True)
 
 
 @borrowed

@@ -18,7 +18,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hedgerow.jit import Words, compiled, fields, inner, kernel, record, rows, span, words
+from hedgerow.jit import Words, fields, inner, kernel, record, routine, rows, span, words
 from hedgerow.learners import guard, guarded
 from hedgerow.learners.auto import bernstein, cells, learner, members, net, trial
 from hedgerow.learners.auto.bernstein import CELL, CELL_WORDS, LEAST_WEIGHT
@@ -34,8 +34,6 @@ BLEND_FADE = 0.9995
 SAID = record(relevance=float, said=(float, LOCAL))
 STATE_WORDS, EXPERT_WORDS, SAID_WORDS, BLEND_WORDS = words(STATE), words(EXPERT), words(SAID), LOCAL * CELL_WORDS
 ROWS = 3 + LOCAL  # of work, with a place for each expert: scores, pulls, targets, and each member's weights
-
-routine = compiled(_nrt=False, no_cpython_wrapper=True)
 
 
 @inner
@@ -140,7 +138,13 @@ def update(r: Round, regrets: Words) -> None:
 
 
 _NARROW = guarded.guarded_learner(
-    combine=combine, update=update, theorem=net.bound, linearised=False, check=lambda *_: True, shape=AUTO.shape
+    combine=combine,
+    update=update,
+    theorem=net.bound,
+    linearised=False,
+    balanced=False,
+    check=lambda *_: True,
+    shape=AUTO.shape,
 )
 assert _NARROW.learn
 _predict, _learn = _NARROW.predict, _NARROW.learn

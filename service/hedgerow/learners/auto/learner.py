@@ -20,7 +20,7 @@ overshoots by and the guard's allowance. Both are usually small. docs/auto.md ha
 
 import math
 
-from hedgerow.jit import Words, compiled, fields, kernel
+from hedgerow.jit import Words, fields, kernel, routine
 from hedgerow.learners import guard, guarded
 from hedgerow.learners.auto import correction, members, net, residual, trial, variants
 from hedgerow.learners.auto.state import EXPERT, MEMO, STATE
@@ -29,7 +29,7 @@ from hedgerow.learners.interface import Memory, Round, Setup, Shape
 from hedgerow.learners.losses import LINEAR, LOG, ZERO_ONE
 
 
-@compiled(_nrt=False, no_cpython_wrapper=True)
+@routine
 def combine(r: Round) -> float:
     return finish(r, members.predict(r))
 
@@ -110,6 +110,7 @@ AUTO = guarded.guarded_learner(
     theorem=net.bound,
     linearised=False,  # The net needs the true regrets. The members linearise for themselves.
     linearises=True,
+    balanced=False,
     parameters=variants.Parameters,
     variant=variants.variant,
     shape=lambda _: SHAPE,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.jit import Words, compiled, fields, inner, kernel, rows
+from hedgerow.jit import Words, fields, inner, kernel, routine, rows
 from hedgerow.learners import doubts, guard
 from hedgerow.learners.auto import members
 from hedgerow.learners.auto.bernstein import TINY
@@ -27,7 +27,7 @@ def doubt_of(r: Round, i: int, first: float) -> float:
     return expert.doubt if expert.share else max(expert.doubt, first)
 
 
-@compiled(_nrt=False, no_cpython_wrapper=True)
+@routine
 def trusted_range(r: Round, blend: float) -> tuple[float, float]:
     """That of the blend, and of the advice that was heard and is not much doubted."""
     advice, first, low, high = guard.heard(r), doubts.first_doubt(guard.learned(r)), blend, blend
@@ -37,7 +37,7 @@ def trusted_range(r: Round, blend: float) -> tuple[float, float]:
     return low, high
 
 
-@compiled(_nrt=False, no_cpython_wrapper=True)
+@routine
 def restrain(r: Round, blend: float) -> float:
     """Lower the weights of the experts on trial, and return the blend under the new weights."""
     first, changed = doubts.first_doubt(guard.learned(r)), False
@@ -51,7 +51,7 @@ def restrain(r: Round, blend: float) -> float:
     return weighted_mean(r.weights, guard.heard(r))
 
 
-@compiled(_nrt=False, no_cpython_wrapper=True)
+@routine
 def learn(r: Round, regrets: Words, label: float) -> None:
     """Admit the newcomers, and judge the experts on trial by the believed label."""
     state, experts, advice = fields(r.state, STATE), rows(r.experts, EXPERT), guard.heard(r)

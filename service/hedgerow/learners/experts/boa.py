@@ -43,8 +43,6 @@ def combine(r: Round) -> float:
 
 @kernel
 def update(r: Round, regrets: Words) -> None:
-    guarded.weigh(r, regrets)
-    guarded.balance(r, regrets)
     state, experts, log_d = fields(r.state, STATE), rows(r.experts, EXPERT), log_experts(r)
     peak = fit_within(regrets, state.peak)
     if peak == 0:

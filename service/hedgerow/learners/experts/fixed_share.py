@@ -79,8 +79,6 @@ def combine(r: Round) -> float:
 
 @kernel
 def update(r: Round, regrets: Words) -> None:
-    guarded.weigh(r, regrets)
-    guarded.balance(r, regrets)
     state, experts, d = fields(r.state, STATE), rows(r.experts, EXPERT), len(regrets)
     low, high = math.inf, -math.inf
     for i in range(d):

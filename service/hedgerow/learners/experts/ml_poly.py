@@ -36,8 +36,6 @@ def combine(r: Round) -> float:
 
 @kernel
 def update(r: Round, regrets: Words) -> None:
-    guarded.weigh(r, regrets)
-    guarded.balance(r, regrets)
     state, experts = fields(r.state, STATE), rows(r.experts, EXPERT)
     low, high = extremes(regrets)
     peak = max(state.peak, low**2, high**2)

@@ -66,8 +66,6 @@ def combine(r: Round) -> float:
 
 @kernel
 def update(r: Round, regrets: Words) -> None:
-    guarded.weigh(r, regrets)
-    guarded.balance(r, regrets)
     state, experts = fields(r.state, STATE), rows(r.experts, EXPERT)
     state.peak = fit_within(regrets, state.peak)
     state.first_peak = state.first_peak or state.peak

@@ -4,7 +4,7 @@ import math
 
 from hedgerow.events.base import LARGEST
 from hedgerow.events.settings import MOST_LEVELS
-from hedgerow.jit import Words, compiled, fields, inner, kernel, rows, span
+from hedgerow.jit import Words, fields, inner, kernel, routine, rows, span
 from hedgerow.learners.exponential import normalise, weighted_mean
 from hedgerow.learners.forecasts import net, trial
 from hedgerow.learners.forecasts import state as names
@@ -189,7 +189,7 @@ def corrected(r: Round, f: Forecast, k: int) -> float:
     return value
 
 
-@compiled(_nrt=False, no_cpython_wrapper=True)
+@routine
 def propose(r: Round, f: Forecast, is_new: bool) -> None:
     """Fill the weights, the work and ``f.said``, but for the safety net. A new question gets its hints too."""
     weigh(r, f)
@@ -211,7 +211,7 @@ def propose(r: Round, f: Forecast, is_new: bool) -> None:
         f.said[k] = corrected(r, f, k)
 
 
-@compiled(_nrt=False, no_cpython_wrapper=True)
+@routine
 def finish(r: Round, f: Forecast) -> None:
     """Put what was proposed in order and within the range of the advice, unless the safety net takes over."""
     if net.takes_over(r):

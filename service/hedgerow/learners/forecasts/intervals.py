@@ -14,7 +14,7 @@ import numpy as np
 
 from hedgerow.events.base import LARGEST
 from hedgerow.events.settings import MOST_LEVELS
-from hedgerow.jit import Words, compiled, fields, inner, record, span
+from hedgerow.jit import Words, fields, inner, record, routine, span
 from hedgerow.learners.forecasts import regression
 from hedgerow.learners.forecasts.state import SERIES
 from hedgerow.learners.losses import limit
@@ -67,7 +67,7 @@ def dot(gains: Words, values: Words) -> float:
     return total
 
 
-@compiled(_nrt=False, no_cpython_wrapper=True)
+@routine
 def standard_quantile(histogram: Words, total: float, level: float) -> float:
     left, at = level * total, 0
     while at < BINS - 1 and left > histogram[at] + PRIOR[at]:
@@ -75,7 +75,7 @@ def standard_quantile(histogram: Words, total: float, level: float) -> float:
     return math.sinh((at + min(left / (histogram[at] + PRIOR[at]), 1.0) - BINS / 2) * STEP) / FINE
 
 
-@compiled(_nrt=False, no_cpython_wrapper=True)
+@routine
 def note(pooled: Words, row: Words, horizon_row: Words, noted: Words, prediction: float, disagreement: float) -> None:
     """Work out a question's shift and scale."""
     pool, asked = fields(pooled, POOL), fields(noted, ASKED)
@@ -97,7 +97,7 @@ def note(pooled: Words, row: Words, horizon_row: Words, noted: Words, prediction
     asked.shift = asked.scale * dot(pool.shift_model, asked.misses)
 
 
-@compiled(_nrt=False, no_cpython_wrapper=True)
+@routine
 def answer(pooled: Words, noted: Words, prediction: float, levels: Words, quantiles: Words) -> None:
     pool, asked, total, least = fields(pooled, POOL), fields(noted, ASKED), PRIOR_ERRORS, -LARGEST
     histogram = span(pool.histogram, 0, BINS)
@@ -111,7 +111,7 @@ def answer(pooled: Words, noted: Words, prediction: float, levels: Words, quanti
         least = quantiles[k] = min(max(value, least), LARGEST)
 
 
-@compiled(_nrt=False, no_cpython_wrapper=True)
+@routine
 def calibrate(pooled: Words, levels: Words, quantiles: Words, label: float) -> None:
     """The more questions are in flight, the slower the levels move: their answers have yet to show the last move."""
     pool = fields(pooled, POOL)
@@ -121,7 +121,7 @@ def calibrate(pooled: Words, levels: Words, quantiles: Words, label: float) -> N
         pool.excess[k] = limit(pool.excess[k] + step, 1.5)
 
 
-@compiled(_nrt=False, no_cpython_wrapper=True)
+@routine
 def learn_pooled(pooled: Words, noted: Words, error: float, series_count: float) -> None:
     pool, asked = fields(pooled, POOL), fields(noted, ASKED)
     pool.delay += (max(pool.errors - asked.errors, 0.0) - pool.delay) / min(pool.errors + 1, RECENT)
@@ -148,7 +148,7 @@ def fit(model: Words, inputs: Words, slope: float, ridge: float) -> None:
         regression.improve(model, len(inputs), j, ridge)
 
 
-@compiled(_nrt=False, no_cpython_wrapper=True)
+@routine
 def learn_scales(pooled: Words, row: Words, horizon_row: Words, noted: Words, prediction: float, error: float) -> None:
     pool, asked, series = fields(pooled, POOL), fields(noted, ASKED), fields(row, SERIES)
     size, disagreement = abs(error - asked.shift), asked.disagreement

@@ -11,7 +11,7 @@ and grow with their own evidence. Hints from past errors and labels come from th
 
 from functools import partial
 
-from hedgerow.jit import Words, compiled, fields, inner, kernel, rows, span
+from hedgerow.jit import Words, fields, inner, kernel, routine, rows, span
 from hedgerow.learners import doubts
 from hedgerow.learners.auto.variants import Parameters
 from hedgerow.learners.checks import within_limits
@@ -175,7 +175,7 @@ def learn_gains(r: Round, f: Forecast, label: float, scale: float, in_series: fl
         horizon.gains[j] = (1 - 1 / (OWN_MEMORY * f.series_count)) * horizon.gains[j] - horizon_step * step
 
 
-@compiled(_nrt=False, no_cpython_wrapper=True)
+@routine
 def learn_on_scale(r: Round, f: Forecast, label: float) -> None:
     state = fields(r.state, STATE)
     state.zeros += ((label == 0) - state.zeros) / min(state.count + 1, LEAST_MEMORY)

@@ -6,7 +6,7 @@ is the weighted mean of their quantiles. Its loss is at most the weighted mean o
 
 import math
 
-from hedgerow.jit import Words, call, compiled, fields, inner, rows, span
+from hedgerow.jit import Words, call, fields, inner, routine, rows, span
 from hedgerow.learners.draws import uniform
 from hedgerow.learners.forecasts.state import Forecast, average, mean_loss
 from hedgerow.learners.interface import Round
@@ -77,7 +77,7 @@ def weigh(plan: Words, r: Round, f: Forecast) -> None:
     average(r, f)
 
 
-@compiled(no_cpython_wrapper=True, _nrt=False)
+@routine
 def ask(
     plan: Words, state: Words, inputs: Words, table: Words, ticket: Words, scratch: Words, tenant: int, key: int
 ) -> float:
@@ -112,7 +112,7 @@ def ask(
     return float(copy(table, ticket, end))
 
 
-@compiled(no_cpython_wrapper=True, _nrt=False)
+@routine
 def tell(
     plan: Words, state: Words, ticket: Words, outcome: Words, scratch: Words, tenant: int, key: int, _: bool
 ) -> float:

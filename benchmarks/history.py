@@ -7,6 +7,7 @@ History here includes the overview's index. The time is the CPU time to decode, 
 Kafka's part, which mostly goes into events and outputs, so the share of a whole worker's time is smaller.
 """
 
+import gc
 import tempfile
 import time
 from contextlib import ExitStack, closing
@@ -57,10 +58,12 @@ class Worker:
         self.engine.warm_up()
 
     def step(self, inputs, now, publish):
+        gc.disable()  # The two share a heap, so either would be charged for collecting the other's objects.
         began = time.thread_time()
         changes = self.engine.process(decode_batch(inputs, self.engine.config.limits), now, publish).changes
         self.store.write(changes)
         self.seconds += time.thread_time() - began
+        gc.enable()
         self.bytes += sum(len(key) + len(value or b"") + RECORD_BYTES for key, value in changes.items())
         self.heads += sum(key[:1] == b"t" for key in changes)
 
@@ -89,6 +92,7 @@ def measure(events, size, publish_every, settings):
 @click.option("--only", default="", help="Only the loads whose names contain this.")
 @click.option("--learner", default="auto", show_default=True)
 def main(only, learner):
+    gc.set_threshold(100_000, 50, 100)  # as in the service
     lines = [
         (name, *measure(events(), size, publish_every, settings or {"learner": learner}))
         for name, (events, size, publish_every, settings) in LOADS.items()

@@ -49,10 +49,10 @@ def test_one_list_gives_the_records_that_single_events_gave_and_they_outlast_a_r
         records.setdefault(singly.record()["rounds"], singly.record())
     together.restart()
     points = history(together)["history"]
-    assert history(together) == history(singly) and [it["rounds"] for it in points] == [2, *range(10, 301, 10)]
+    assert history(together) == history(singly) and [it["rounds"] for it in points] == [2, *range(16, 301, 16), 300]
     for point in points:
         assert_is_record(point, records[point["rounds"]])
-    assert points[14]["weights"]["early"] > 0.9 and points[-1]["weights"]["late"] > 0.5
+    assert points[9]["weights"]["early"] > 0.9 and points[-1]["weights"]["late"] > 0.5
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_a_point_is_the_record_of_its_time_for_every_task(own, advice, truth):
         driver.send(question(id, advice(draws), **more), {"tenant": "acme", "id": id, **truth(draws)})
         records[id + 1] = driver.engine.views.history("acme")["history"][-1]
     points = history(driver)["history"]
-    assert len(points) == 6 and len(points[0]["weights"]) <= 21
+    assert len(points) == 4 and len(points[0]["weights"]) <= 21
     for point in points:
         assert_is_record(point, records[point["rounds"]])
 
@@ -126,12 +126,12 @@ def test_the_points_do_not_depend_on_batches_or_restarts(stream):
 @pytest.mark.slow
 def test_a_long_history_is_bounded_and_thins_with_age():
     driver, count = Driver(defaults={"dedupe_window": 0}), 10_000
-    driver.send(*drifting(count), times=[START + place // 2 * 10 * MINUTE for place in range(2 * count)])
+    driver.send(*drifting(count), times=[START + place // 2 * MINUTE for place in range(2 * count)])
     rounds = [point["rounds"] for point in history(driver)["history"]]
     gaps = [later - earlier for earlier, later in pairwise(rounds)]
-    assert len(stored(driver)) <= 120 and rounds[0] < count / 20 and set(gaps[-30:]) == {10}
+    assert len(stored(driver)) <= 110 and rounds[0] < count / 20 and set(gaps[-30:]) == {16}
     assert gaps == sorted(gaps, reverse=True)
-    driver.send(*drifting(10, count), times=[driver.now + HOUR // 2] * 20)
+    driver.send(*drifting(16, count), times=[driver.now + HOUR // 2] * 32)
     assert sum(key[:1] == b"h" for key in driver.result.changes) == 1
 
 
@@ -154,7 +154,7 @@ def test_changes_are_marked_and_earlier_points_keep_their_learner_and_experts():
     retired = Details.model_validate(driver.engine.views.details("acme")).experts[-1]
     assert (retired.name, retired.status, retired.rounds, retired.loss) == ("late", "retired", 35, 35)
     driver.send(control("reset"), times=[START + SECOND])
-    driver.send(*(event for id in range(100, 112) for event in (question(id), label(id))))
+    driver.send(*(event for id in range(100, 118) for event in (question(id), label(id))))
     driver.restart()
     found = history(driver)
     assert [(it["what"], it["rounds"], it["period"], it["time"] - START) for it in found["marks"]] == [
@@ -164,9 +164,9 @@ def test_changes_are_marked_and_earlier_points_keep_their_learner_and_experts():
     ]
     assert (found["marks"][0]["former_learner"], found["marks"][1]["experts"]) == ("auto", ["late"])
     assert [(it.get("period", 0), it["rounds"], it["learner"], len(it["weights"])) for it in found["history"]] == [
-        *((0, rounds, "auto", 3) for rounds in (2, 10, 20, 25)),
-        *((0, 30, "hedge", 3), (0, 35, "hedge", 3), (0, 35, "hedge", 2)),
-        *((1, 10, "hedge", 2), (1, 12, "hedge", 2)),
+        *((0, rounds, "auto", 3) for rounds in (2, 16, 25)),
+        *((0, 32, "hedge", 3), (0, 35, "hedge", 3), (0, 35, "hedge", 2)),
+        *((1, 16, "hedge", 2), (1, 18, "hedge", 2)),
     ]
     assert set(found["history"][0]["weights"]) == {"early", "late", "flat"}
 
@@ -174,12 +174,12 @@ def test_changes_are_marked_and_earlier_points_keep_their_learner_and_experts():
 def test_marks_are_bounded_and_no_point_outlives_the_mark_that_explains_it(monkeypatch):
     monkeypatch.setattr(curves, "MOST_MARKS", 4)
     driver = Driver()
-    driver.send(*drifting(12), control("reset"))
+    driver.send(*drifting(20), control("reset"))
     driver.send(*(control("configure", settings={"label_timeout": 100 + n}) for n in range(9)))
     found = history(driver)
     assert [it["what"] for it in found["marks"]] == ["reset", *["configure"] * 3] and len(found["history"]) == 4
     for period in range(1, 9):
-        driver.send(*drifting(1, 20 + period), control("reset"))
+        driver.send(*drifting(1, 30 + period), control("reset"))
     assert [it["period"] for it in history(driver)["history"]] == [5, 6, 7, 8, 9]
 
 
@@ -201,7 +201,7 @@ def test_a_damaged_point_is_left_out_and_the_tenant_goes_on():
     driver.send(*drifting(25))
     driver.store.entries[min(stored(driver))] += b"!"
     driver.send(*drifting(1, 25))
-    assert [it["rounds"] for it in history(driver)["history"]] == [10, 20, 26]
+    assert [it["rounds"] for it in history(driver)["history"]] == [16, 26]
 
 
 def test_details_compare_each_expert_with_the_learner_on_its_own_rounds():

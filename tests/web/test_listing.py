@@ -120,7 +120,7 @@ def teach(server):
 
 def everything(server):
     found = [get(server, f"tenants/t{n}/{part}").body for n in range(8) for part in ("history", "rejections")]
-    assert all(len(it["history"]) > 30 and it["marks"] for it in found[::2]) and all(
+    assert all(len(it["history"]) > 20 and it["marks"] for it in found[::2]) and all(
         it["reasons"] for it in found[1::2]
     )
     return found, get(server, "tenants", sort="pending", order="asc", limit=20).body, get(server, "rejections").body

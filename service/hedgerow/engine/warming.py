@@ -36,7 +36,7 @@ def load_kernels(partition: Partition) -> None:
     rows.rehash(none, none)
     insert(rowset, words, words, none, none, 0)
     turns.is_over(0, 0, 0)
-    sampling.is_due(0, 0, sampling.with_point(0, 0), 0, 1)
+    sampling.is_due(0, 0, sampling.with_point(0, 0), 0, 1, 1)
     for array in (none, words, np.frombuffer(b"", np.int64), np.frombuffer(b"")):
         address_of(array)
     # These have no arguments with which they would do nothing.

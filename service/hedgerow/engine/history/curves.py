@@ -25,7 +25,7 @@ from hedgerow.model.details import expert_details
 
 MOST_MARKS, MOST_RETIRED = 50, 100
 ACCESSES_PER_ROUND = 1000  # For the schedule of points, a batch counts as a round, and so do this many accesses.
-PAGING_PER_DOUBLING = 4  # A paging tenant's point costs as much as a thousand accesses, so it gets fewer.
+PAGING_SCHEDULE = 10, 3  # as FIRST_STRIDE and PER_DOUBLING. Here a point costs as much as a thousand accesses.
 _encode = msgspec.msgpack.Encoder().encode
 _COUNTS, _SUMS, _COLUMNS, _WEIGHTS, _LOSSES = (  # offsets in bytes
     dict(POINT.fields or ())[name][1] for name in (COUNTS[0], SUMS[0], "columns", "weights", "losses")
@@ -88,7 +88,7 @@ class Curves:
         """A paging tenant has taken a batch. It has no questions to number, so its ``serial`` counts its rounds."""
         before = tenant["serial"]
         tenant["serial"] = rounds = before + 1 + accesses // ACCESSES_PER_ROUND
-        if self._enabled and sampling.is_due(before, rounds, tenant["charted"], time, PAGING_PER_DOUBLING):
+        if self._enabled and sampling.is_due(before, rounds, tenant["charted"], time, *PAGING_SCHEDULE):
             self._add(tenant, regret_record(tenant, 0, 0), time)
 
     def before(self, tenant: Tenant, event: Control) -> Before | None:

@@ -69,8 +69,8 @@ class Overview:
         return self._listed().select(selection, scope, most, now)
 
     def _read(self, codes: Iterable[int]) -> int:
-        """Make the rows of the first of these tenants that can be loaded now. Returns how many."""
-        return sum(1 for _ in islice(filter(self._read_one, codes), READ_AT_ONCE))
+        """Make the rows of the first of these tenants, but not of one whose learner is compiling. Returns how many."""
+        return sum(map(self._read_one, islice(codes, READ_AT_ONCE)))
 
     def _read_one(self, code: int) -> bool:
         listing = self._listing

@@ -15,7 +15,7 @@ from hedgerow.jit import Words, compiled, fields, inner, kernel, record, span, w
 from hedgerow.model.accounts import STANDING, STANDING_WORDS, take_stock
 from hedgerow.model.layout import ACCOUNT_WORDS, LEDGER, LEDGER_WORDS, PLAN, PROFILE_WORDS, accounts_of, profiles_of
 
-FIRST_STRIDE, PER_DOUBLING = 10, 16  # rounds between the first points, and points for each doubling of the rounds
+FIRST_STRIDE, PER_DOUBLING = 16, 16  # rounds between the first points, and points for each doubling of the rounds
 MINUTE, HOUR, DAY = 60, 3600, 86_400
 CHARTED = 20  # A point has so many of the most trusted experts, and the best.
 SECONDS_BITS = 34  # ``head.charted`` is the number of points so far, and in these low bits the second of the last.
@@ -44,10 +44,10 @@ POINT_WORDS = words(POINT)
 
 
 @kernel
-def is_due(before: int, rounds: int, charted: int, time: int, per_doubling: int) -> bool:
+def is_due(before: int, rounds: int, charted: int, time: int, first: int, per_doubling: int) -> bool:
     """Whether a tenant whose rounds have gone from ``before`` to ``rounds`` has passed a multiple of its stride."""
     waited = abs(time // 1000 % 2**SECONDS_BITS - charted % 2**SECONDS_BITS)
-    stride = 2 if waited >= DAY else 5 if waited >= HOUR else FIRST_STRIDE
+    stride = 2 if waited >= DAY else 4 if waited >= HOUR else first
     while waited < MINUTE and rounds > 2 * per_doubling * stride:
         stride *= 2
     return rounds // stride > before // stride
@@ -64,7 +64,7 @@ def take_if_due(address: int, time: int, buffer: int, taken: int) -> float:
     """Write a point of the tenant at ``address`` after the ``taken`` that the buffer holds. Returns 1 if it did."""
     head = head_at(address)
     ledger = fields(state_of(head), LEDGER)
-    if not is_due(ledger.rounds - 1, ledger.rounds, head.charted, time, PER_DOUBLING):
+    if not is_due(ledger.rounds - 1, ledger.rounds, head.charted, time, FIRST_STRIDE, PER_DOUBLING):
         return 0.0
     try:
         stock = take_stock(plan_of(head), state_of(head), False, 0)

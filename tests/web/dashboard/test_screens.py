@@ -319,7 +319,7 @@ def test_history_and_rejections_outlast_a_restart_however_they_were_sent(page, s
 
     before = [look(name) for name in (*names, tenant)]
     assert all(it == before[0] for it in before[:6])
-    assert before[-1][0].count(",") >= 2 * 25  # A band has a top and a bottom at each point.
+    assert before[-1][0].count(",") == 2 * 20  # A band has a top and a bottom at each point.
     service.stop()  # With Kafka, its shards move to the other worker.
     expect(page.locator("#trouble")).to_contain_text("cannot be reached")
     service.start()

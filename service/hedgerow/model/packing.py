@@ -20,6 +20,7 @@ from hedgerow.model.options import HEADING, HEADING_WORDS
 pack_value, _pack_code = struct.Struct("=qd").pack, struct.Struct("=qq").pack
 _pack_heading, _pack_adviser, _pack_score = (struct.Struct(form).pack for form in ("=4q", "=iiq", "=iid"))
 _TEXT_AT = (HEADING.names or ()).index("text")
+_unpack_choice = struct.Struct(f"=d{8 * (TICKET_WORDS - 1 + _TEXT_AT)}xq").unpack_from  # `prediction`, `text`
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 Scores = dict[str, float]  # one expert's, by option
@@ -139,13 +140,14 @@ def pack_names(names: Sequence[str]) -> bytes:
 
 
 _read_names = msgspec.json.Decoder(list[str]).decode
+_recall_names = lru_cache(maxsize=16)(_read_names)
 
 
 def read_choice(ticket: Words) -> str:
     """Just the ``prediction`` of a choice."""
-    start = TICKET_WORDS + HEADING_WORDS
-    text = ticket.view("i8").item(TICKET_WORDS + _TEXT_AT)
-    return _read_names(ticket[start : start + text].tobytes())[int(ticket.item(0))]
+    stored, start = ticket.tobytes(), 8 * (TICKET_WORDS + HEADING_WORDS)
+    chosen, text = _unpack_choice(stored)
+    return _recall_names(stored[start : start + 8 * text])[int(chosen)]
 
 
 def read_answer(ticket: Words, extras: Sequence[str] = ()) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from hedgerow.jit.vectors import dot
 from hedgerow.learners.context import identity, is_text
 
 SLOTS, BUCKETS = 80, 4096  # Slot 0 is the intercept, whose prior variance is 1.
+INDEX = 512  # bytes, in the table that finds a feature's slot
 SLOT = record(identity=int, is_text=int, prior=float, sizes=float, log_size=float, mean=float, variance=float)
 NUMBERS_PRIOR = 1.8  # the prior variance of all the numbers of a question together
 HASHED_PRIOR = 0.25
@@ -34,59 +35,76 @@ class Regression(NamedTuple):
 
 
 @inner
-def find_slot(slots: Any, code: int, hint: int) -> int:
-    """The slot of a feature, or 0. Features usually come in the order of their slots, so ``hint`` is tried first."""
-    if hint < len(slots) and slots[hint].identity == code:
-        return hint
-    for place in range(1, len(slots)):
-        if slots[place].identity == code:
-            return place
-    return 0
+def entry_of(slots: Any, index: Any, code: int) -> int:
+    """The place in ``index`` that has a feature's slot, or else the empty one that would. It is a hash table."""
+    entry = (code >> 8) & (INDEX - 1)
+    while index[entry] and slots[index[entry]].identity != code:
+        entry = (entry + 1) & (INDEX - 1)
+    return entry
+
+
+@inner
+def find_slot(slots: Any, index: Any, feature: Any) -> int:
+    """The slot of a feature, or 0."""
+    return index[entry_of(slots, index, identity(feature))]
 
 
 @routine
-def admit(slots: Any, used: int, features: Any) -> int:
+def fill_index(slots: Any, index: Any) -> None:
+    for entry in range(INDEX):
+        index[entry] = 0
+    for place in range(1, len(slots)):
+        index[entry_of(slots, index, slots[place].identity)] = place
+
+
+@routine
+def admit(slots: Any, index: Any, used: int, features: Any) -> int:
     """Give free slots to new features, numbers first, and return how many slots are now used."""
     for texts in (False, True):
-        place = 0
         for feature in features:
             if used < len(slots) and is_text(feature) == texts and feature.value != 0:
-                place = find_slot(span(slots, 0, used), identity(feature), place + 1)
-                if not place:
-                    slot, used = slots[used], used + 1
+                entry = entry_of(slots, index, identity(feature))
+                if not index[entry]:
+                    slot, index[entry], used = slots[used], used, used + 1
                     slot.identity, slot.is_text = identity(feature), texts
                     slot.prior = 1 / math.sqrt(len(features)) if texts else NUMBERS_PRIOR / max(len(features), 3)
     return used
 
 
+@inner
+def squash(slot: Any, value: float, learning: bool) -> float:
+    """Like a logarithm, but near 0 like the value itself. The unit is the geometric mean of the slot's sizes."""
+    size, sizes = math.log(abs(value)), min(slot.sizes + 1, MEMORY)
+    log_size = slot.log_size + (size - slot.log_size) / sizes
+    if learning:
+        slot.sizes, slot.log_size = sizes, log_size
+    ratio = math.exp(min(size - log_size, 100.0))
+    return math.copysign(math.log(ratio + math.sqrt(ratio * ratio + 1)), value)
+
+
 @routine
-def encode(slots: Any, features: Any, labels: float, learning: bool, x: Words) -> int:
+def encode(slots: Any, index: Any, features: Any, labels: float, learning: bool, x: Words) -> int:
     """Fill ``x`` with the value of each slot, and return how many features have no slot.
 
     The statistics of a number take in the present value, and are stored only if ``learning``.
     """
     for i in range(len(x)):
         x[i] = 0.0
-    place = unslotted = 0
+    unslotted = 0
     for feature in features:
         if feature.value != 0:
-            place = find_slot(slots, identity(feature), place + 1)
-            x[place], unslotted = 1.0 if is_text(feature) else feature.value, unslotted + (place == 0)
+            place = find_slot(slots, index, feature)
+            x[place] = 1.0 if is_text(feature) or not place else squash(slots[place], feature.value, learning)
+            unslotted += place == 0
     x[0], step = 1.0, 1 / min(labels + 1, MEMORY)
     for i in range(1, len(slots)):
         slot, value = slots[i], x[i]
         if not slot.is_text:
-            sizes, log_size = slot.sizes, slot.log_size
-            if value != 0:  # Like a logarithm, but near 0 like the value itself.
-                size, sizes = math.log(abs(value)), min(sizes + 1, MEMORY)
-                log_size += (size - log_size) / sizes
-                ratio = math.exp(min(size - log_size, 100.0))
-                value = math.copysign(math.log(ratio + math.sqrt(ratio * ratio + 1)), value)
             away = (1 - step) * (value - slot.mean)
             variance = (1 - step) * slot.variance + step * away * (value - slot.mean)
             x[i] = min(max(away / math.sqrt(variance), -FARTHEST), FARTHEST) if variance > 1e-24 else 0.0
             if learning:
-                slot.sizes, slot.log_size, slot.mean, slot.variance = sizes, log_size, value - away, variance
+                slot.mean, slot.variance = value - away, variance
     return unslotted
 
 

@@ -32,14 +32,16 @@ from hedgerow.learners.bandits.router_state import (
     ESTIMATE_WORDS,
     SLOT_WORDS,
     STATE,
+    WORK,
     arm_words,
     estimates_of,
     has_context,
+    index_of,
     largest_of,
     regression_of,
     slots_of,
 )
-from hedgerow.learners.context import identity, is_text
+from hedgerow.learners.context import is_text
 from hedgerow.learners.exponential import normalise
 from hedgerow.learners.interface import Learner, Memory, Round, Setup, Shape, copy_row, extend, keeps_bound
 
@@ -68,15 +70,17 @@ def estimate_all(r: Round, learning: bool, with_variances: bool) -> int:
     """Estimate the loss of each awake arm. Returns how many features have no slot."""
     state, estimates = fields(r.state, STATE), estimates_of(r)
     features = span(r.features, 0, len(r.features) if has_context(r) else 0)
+    if len(features):
+        regression.fill_index(slots_of(r, state.features + 1), index_of(r))
     if learning and len(features):
-        state.features = regression.admit(slots_of(r, SLOTS), state.features + 1, features) - 1
+        state.features = regression.admit(slots_of(r, SLOTS), index_of(r), state.features + 1, features) - 1
     slots, x = slots_of(r, state.features + 1), span(r.work, 0, state.features + 1)
-    unslotted = regression.encode(slots, features, state.labels, learning, x)
+    unslotted = regression.encode(slots, index_of(r), features, state.labels, learning, x)
     unslotted *= len(slots) == SLOTS
     for i in range(len(estimates)):
         estimates[i].hashed = estimates[i].hashed_variance = 0.0
     for feature in span(features, 0, len(features) if unslotted else 0):
-        if feature.value != 0 and not regression.find_slot(slots, identity(feature), SLOTS):
+        if feature.value != 0 and not regression.find_slot(slots, index_of(r), feature):
             bucket, value = regression.hash_feature(feature, largest_of(r), unslotted)
             for i in range(len(estimates)):
                 hashed = regression_of(r, i).hashed
@@ -189,7 +193,7 @@ def learn_arm(r: Round, i: int, value: float, evidence: float, unslotted: int) -
     trust, (mean, _) = 1 / (1 / evidence + it.variance), regression.mean_at(own, x)
     regression.update(own, slots, gains, value - it.hashed - mean, trust)
     for feature in span(r.features, 0, len(r.features) if unslotted else 0):
-        if feature.value != 0 and not regression.find_slot(slots, identity(feature), SLOTS):
+        if feature.value != 0 and not regression.find_slot(slots, index_of(r), feature):
             bucket, share = regression.hash_feature(feature, largest_of(r), unslotted)
             left = 1 - own.hashed[2 * bucket + 1]
             own.hashed[2 * bucket] += trust * HASHED_PRIOR * left * share * error
@@ -289,7 +293,7 @@ def _router(slots: int, buckets: int) -> Learner:
         predict=predict,
         learn=learn,
         learn_chosen=learn_chosen,
-        shape=lambda _: Shape(state=state, expert=arm, work=2 * SLOTS, work_per_expert=ESTIMATE_WORDS),
+        shape=lambda _: Shape(state=state, expert=arm, work=WORK, work_per_expert=ESTIMATE_WORDS),
         check=check,
         tasks=("choice",),
         bandit=True,

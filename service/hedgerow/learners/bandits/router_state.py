@@ -2,15 +2,17 @@
 
 state   STATE | a SLOT for each feature with a full covariance | each bucket's largest number
 row     ARM | its regression
-work    the slots' values | their gains | an ESTIMATE for each arm
+work    the slots' values | their gains | the slots' index | an ESTIMATE for each arm
 
 Without context there is only the intercept's slot, and there are no buckets.
 """
 
 from typing import Any
 
+import numpy as np
+
 from hedgerow.jit import Words, inner, record, rows, span, words
-from hedgerow.learners.bandits.regression import BUCKETS, SLOT, SLOTS, Regression
+from hedgerow.learners.bandits.regression import BUCKETS, INDEX, SLOT, SLOTS, Regression
 from hedgerow.learners.interface import Round
 
 STATE = record(
@@ -37,6 +39,7 @@ ARM = record(
 )
 ESTIMATE = record(mean=float, variance=float, noise=float, index=float, hashed=float, hashed_variance=float)
 STATE_WORDS, ARM_WORDS, SLOT_WORDS, ESTIMATE_WORDS = map(words, (STATE, ARM, SLOT, ESTIMATE))
+WORK, _BYTE = 2 * SLOTS + INDEX // 8, np.dtype(np.uint8)  # The estimates follow so many words.
 
 
 @inner
@@ -68,5 +71,10 @@ def largest_of(r: Round) -> Words:
 
 
 @inner
+def index_of(r: Round) -> Any:
+    return rows(span(r.work, 2 * SLOTS, INDEX // 8), _BYTE)
+
+
+@inner
 def estimates_of(r: Round) -> Any:
-    return rows(span(r.work, 2 * SLOTS, ESTIMATE_WORDS * len(r.advice)), ESTIMATE)
+    return rows(span(r.work, WORK, ESTIMATE_WORDS * len(r.advice)), ESTIMATE)

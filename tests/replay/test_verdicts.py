@@ -68,7 +68,7 @@ def test_an_expert_is_compared_on_its_own_rounds_and_on_enough_of_them(tmp_path)
     advice[:200, 1], advice[1:, 2] = np.nan, np.nan
     verdict, answers = judged(table_of(tmp_path / "t.csv", advice, labels))
     own, gain = (np.array([it["prediction"] for it in answers]) - labels) ** 2, verdict["gains"]["best_expert"]
-    assert (gain["over"], gain["rounds"]) == ("b", 100) and "On the 100 labels that b answered" in verdict["text"]
+    assert (gain["over"], gain["rounds"]) == ("b", 100) and "on the 100 labels that both answered" in verdict["text"]
     assert gain["gain"] == pytest.approx(1 - own[200:].sum() / ((advice[200:, 1] - labels[200:]) ** 2).sum())
 
 

@@ -113,6 +113,15 @@ def test_charts_are_on_the_files_dates(page, show):
     assert all(it.locator(".x").all_inner_texts() == ["2022", "2023", "2024"] for it in page.locator("figure").all())
 
 
+@pytest.mark.parametrize("hours", [0.4, 6, 30, 120])
+def test_dates_do_not_touch_on_a_phone(page, show, hours):
+    rows = [[1_642_200_000 + 3600 * hours * at, *row] for at, row in enumerate(rows_of(100, (90, 99, 400)))]
+    show("t.csv", [["time", *"abc", "label"], *rows])
+    for width in (360, 900):
+        page.set_viewport_size({"width": width, "height": 740})
+        assert is_readable(page)
+
+
 def test_named_tenants_are_charted_and_linked_among_hundreds(page, show):
     small = [[f"a{at:03}", 1, 2, 3, 2] for at in range(300)]
     content = [["tenant", *"abc", "label"], *small, *([f"z{at}", *row] for at in range(6) for row in rows_of(50))]
@@ -221,7 +230,8 @@ def is_readable(page):
         const box = (it) => it.getBoundingClientRect(), all = (what) => [...document.querySelectorAll(what)];
         return document.documentElement.scrollWidth <= innerWidth && !all("svg text").length
             && all("main *").every((it) => parseFloat(getComputedStyle(it).fontSize) >= 12)
-            && all(".x + .x").every((it) => box(it).left > box(it.previousElementSibling).right)
+            && all(".plot").map((it) => [...it.querySelectorAll(".x")].map(box).filter((it) => it.width))
+                .every((ticks) => ticks.length > 1 && ticks.every((it, at) => !at || it.left > ticks[at - 1].right))
             && all(".x, .y").every((it) => box(it).left >= 0 && box(it).right <= innerWidth);
     }""")
 

@@ -61,7 +61,8 @@ class Comparison(NamedTuple):
         if self.is_many_times:
             return f"{number(self.own / self.other)} times the {measure.noun}"
         direction = measure.better if self.own < self.other else measure.worse
-        return f"{self.amount(abs(self.excess))} {direction} {measure.noun}"
+        is_total = measure.relative and self.share is None and measure.better != "fewer"
+        return f"{self.amount(abs(self.excess))} {direction} {measure.noun}{' in total' * is_total}"
 
     def amount(self, excess: float) -> str:
         """A value such as ``excess``. Against a rival with no loss at all, it is shown as a total."""

@@ -64,13 +64,13 @@ def _dates(first: int, last: int) -> str:
 
 def _delay(backtest: Backtest, dated: bool) -> str:
     source, seconds = backtest.source, backtest.mean_delay()
-    usually = f", on average {duration(seconds)} after its question" if seconds >= 1 and dated else ""
+    later = f", on average {duration(seconds)} later" if seconds >= 1 and dated else ""
     if source.delay:
-        return f"Each label lands {counted(source.delay, 'question')} after its own (--delay {source.delay}){usually}"
+        return f"Each label lands {counted(source.delay, 'question')} after its own (--delay {source.delay}){later}"
     if {"target_time", "horizon"} & set(source.echoed):
-        return f"Each truth lands when it would have been known{usually}"
+        return f"Each truth lands after its forecast, when it would have been known{later}"
     if not isinstance(source, TableSource) or (seconds and source.paced_delay is None):
-        return f"Each label lands where the file has it{usually}"
+        return f"Each label lands after its question as it does in the file{later}"
     return "None: each label lands right after its question. If yours come later, give --delay or a label_time column"
 
 

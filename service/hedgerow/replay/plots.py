@@ -10,7 +10,7 @@ from hedgerow.jit import Words
 from hedgerow.replay.curves import Point
 from hedgerow.replay.outcomes import Outcome, Run
 from hedgerow.replay.verdicts import periods as p
-from hedgerow.replay.verdicts.judging import LOGGER, Verdict
+from hedgerow.replay.verdicts.judging import ALWAYS, LOGGER, Verdict
 from hedgerow.replay.verdicts.scores import Stretch, change_between
 from hedgerow.reports import Axis, Chart, Line, Palette, line_chart, share_chart
 from hedgerow.reports.charts import GREY, INK
@@ -73,8 +73,12 @@ class Plots:
         rivals: list[tuple[str, str, int | str]] = [(verdict.mean_name, GREY, p.MEAN)] * bool(verdict.against_mean())
         rivals = [(LOGGER, GREY, p.LOGGER)] if verdict.is_estimated else rivals
         rivals += [(best, self.experts.get(best, GREY), best)] if best is not None else []
+        sleeps = (
+            best is not None and verdict.experts[best].rounds < ALWAYS * verdict.rounds
+        )  # Its periods are not ours.
         lines = [
-            self._line(name, colour, runs[0], verdict, at, means)._replace(dashed=True) for name, colour, at in rivals
+            self._line(name, colour, runs[0], verdict, at, means)._replace(dashed=True)
+            for name, colour, at in (rivals[:-1] if sleeps else rivals)
         ]
         title, axis = f"{measure.title[0].upper()}{measure.title[1:]}, period by period", self._axis(runs[0])
         caption = f"{'Lower' if measure.top is None else 'Higher'} is better."

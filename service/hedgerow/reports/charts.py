@@ -1,5 +1,6 @@
 """Charts. Only the marks are SVG, stretched to any width. All text is HTML, so it keeps its size on a phone."""
 
+import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from datetime import UTC
 from typing import Literal, NamedTuple
@@ -12,7 +13,8 @@ from hedgerow.display.numbers import count, number, percent
 from hedgerow.jit import Words
 
 INK, GREY = "var(--ink)", "var(--rest)"
-X_TICKS = 5  # at most, which a phone has room for
+X_TICKS = 5  # at most
+LETTER = 3.3  # the width of a tick's letter on a phone, in percent of the chart's
 _DAY = 86_400_000
 
 Ticks = list[tuple[float, str]]  # a place from 0 to 100, and its text
@@ -65,6 +67,13 @@ class Chart(NamedTuple):
     x_ticks: Ticks
     y_ticks: Ticks
     breaks: dict[float, str]
+
+    @property
+    def narrow_stride(self) -> int:
+        """On a phone, only one of so many ticks on the horizontal axis has room."""
+        gaps = np.diff([place for place, _ in self.x_ticks])
+        letters = max((len(text) for _, text in self.x_ticks), default=0) + 1
+        return math.ceil(LETTER * letters / max(gaps.min(), 1)) if len(gaps) else 1
 
 
 def line_chart(title: str, axis: Axis, lines: Sequence[Line], caption: str = "", shares: bool = False) -> Chart:

@@ -106,8 +106,7 @@ def _sentence(verdict: Verdict, kind: str, comparison: Comparison) -> str:
     if kind == "best_expert":
         rival = f"{_best(verdict)}, the best single expert {'over all tenants' if verdict.overall else 'in hindsight'}"
     if comparison.rounds < verdict.rounds:
-        answered = counted(comparison.rounds, "label")
-        return f"On the {answered} that {comparison.rival} answered, {verdict.leader} has {comparison.sentence(rival)}"
+        rival += f", on the {counted(comparison.rounds, 'label')} that both answered"
     return f"{verdict.leader} has {comparison.sentence(rival)}"
 
 

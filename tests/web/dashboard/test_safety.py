@@ -141,7 +141,7 @@ def test_many_experts_are_summed_up_and_can_be_found(page, service):
         ({"window": 9}, {"advice": {"a": 1}}, 1, "the same square loss as a"),
         ({"window": 9}, {"advice": {"a": 1, "b": 1}}, 1, "No single expert leads"),
         ({"window": 9}, {"advice": {"a": 1, "b": 2}, "weight": 0}, 1, "all had the weight 0"),
-        ({"window": 10}, {"advice": {"a": 1e40, "b": 3e40}}, 1e40, "more square loss than a"),
+        ({"window": 10}, {"advice": {"a": 1e40, "b": 3e40}}, 1e40, "more square loss in total than a"),
         ({"window": 10}, {"advice": {"a": 1e-160, "b": 3e-160}}, 0, "that both were scored on"),
         ({"learner": "perceptron"}, {"features": {"free": 1}}, 0, "no experts to compare with"),
         ({"learner": "particle-cluster"}, {"features": {"x": 1}}, None, "learned from 40 points"),

@@ -97,6 +97,15 @@ def test_a_glitch_is_drawn_in(experts):
     assert abs(predictor.predict("q", dict.fromkeys(range(experts), 100.0) | {0: 1e9}, series=1) - 100) < 3
 
 
+def test_experts_that_are_known_to_dissent_rightly_are_no_glitch():
+    def make(dice, turn):
+        truth = 100 - 50.0 * (turn % 100 == 99)  # Half of the experts miss each holiday.
+        advice = dict(zip("abcd", dice.normal([truth, truth, 100, 100], 0.1), strict=True))
+        return advice, truth + dice.normal(0, 0.1), {"series": "load"}
+
+    assert abs(teach(Predictor(), 1000, make)[199::100]).max() < 30  # The plain mean has 25.
+
+
 @pytest.mark.parametrize("loss", ["log", "square"])
 def test_a_newcomer_has_little_say_until_labels_support_it(loss):
     dice, predictor = np.random.default_rng(5), Predictor(loss=loss, panel=True)

@@ -109,7 +109,8 @@ def find_centres(r: Round, f: Forecast) -> float:
             is_out = math.isnan(r.advice[i]) or trial.doubt_of(r, i) > most_doubt
             values[i] = math.nan if is_out else value_of(f, i, k)
         centre, distance = consensus(values, math.nan, spare)
-        if series.rounds and distance > GLITCH * (series.scale + series.spread) > 0 and not of_chances(r):
+        usual = series.scale + series.spread
+        if usual > 0 and distance > max(GLITCH * usual, 2 * series.dissent) and not of_chances(r):
             centre, distance = consensus(values, series.last_label, spare)  # Half the experts may be wild.
         r.work[CENTRE * ROW + k], r.work[REACH * ROW + k] = centre, distance
     for k in range(count):
@@ -148,7 +149,8 @@ def note_hints(r: Round, f: Forecast) -> None:
 def is_glitch(f: Forecast, distance: float) -> bool:
     """Whether a number lies so far from the median, in a series with a history, that the median should replace it."""
     series = fields(f.series, SERIES)
-    return abs(distance) > FARTHEST * max(fields(f.hints, HINTS).scale, series.spread) and series.scale > 0
+    usual = max(fields(f.hints, HINTS).scale, series.spread)
+    return abs(distance) > max(FARTHEST * usual, 2 * series.dissent) and series.scale > 0
 
 
 @inner

@@ -41,9 +41,11 @@ from hedgerow.learners.forecasts.state import (
 )
 from hedgerow.learners.interface import Learner, Memory, Round, Setup, Shape, copy_row, keeps_bound, pack
 from hedgerow.learners.losses import PINBALL, SQUARE, limit, loss_of, slope_of
+from hedgerow.learners.medians import extremes
 
 LEAST_MEMORY = 1000.0  # labels
 GAIN_MEMORY, GAIN_PRIOR = 60.0, 200.0  # labels for each series and horizon; labels that the panel's gains count for
+DISSENT_FADE = 0.998  # for each label of the series
 RECENT_MEMORY = 30.0  # labels in the recent loss
 STEEPEST = 3.0  # scales, beyond which a larger error teaches no more under the square loss
 INTERMITTENT_STEEPEST = 100.0
@@ -69,6 +71,10 @@ def note_label(r: Round, f: Forecast, label: float) -> None:
     error, spread, known = label - r.work[MEAN * ROW + f.middle], r.work[SPREAD_AT], series.scale + series.spread
     if known > 0:
         error, spread = limit(error, 10 * (hints.scale + known)), min(spread, 10 * known)
+    low, high = extremes(r.advice)
+    series.dissent = max(
+        DISSENT_FADE * series.dissent, abs(min(max(label, low), high) - r.work[CENTRE * ROW + f.middle])
+    )
     series.rounds, series.last_label = series.rounds + 1, label
     fields(f.horizon, SERIES).rounds += 1
     series.scale += (abs(error) - series.scale) / min(series.rounds, constants.scale_memory)

@@ -21,6 +21,7 @@ SERIES = record(
     asked=float,  # the tenant's rounds when the question of ``last_error`` was asked
     scale=float,  # the recent absolute error
     spread=float,  # the recent spread of the advice
+    dissent=float,  # the farthest that a recent label lay from the experts' median, on the side of an expert as far
     error_size=float,  # the recent absolute error, in widths of the experts' quantiles
     gains=(float, CORRECTIONS),  # added to the panel's
     # For quantiles from errors. A horizon uses only ``errors`` and ``slow``, as a multiple of the series' own.

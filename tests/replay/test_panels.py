@@ -154,6 +154,16 @@ def test_a_hubs_folder_gives_what_one_table_of_it_gives(tmp_path):
     assert f"{path.name}, line 14: the row has 2 cells" in refusal(tmp_path / "hub", "--labels", labels)
 
 
+def test_a_hubs_peak_targets_and_the_date_of_its_oracle_output_change_nothing(tmp_path):
+    rows, (header, *truths) = hub_rows(), hub_truths()
+    expected = predictions(write(tmp_path / "a.csv", [HUB, *rows]), "--labels", write(tmp_path / "t.csv", hub_truths()))
+    peaks = [(*row[:2], "peak", "NA", "NA", *row[5:]) for row in rows if row[3] == 1]
+    oracle = write(tmp_path / "oracle.csv", [(*header, "as_of"), *((*row, day(365)) for row in truths)])
+    path = write(tmp_path / "b.csv", [HUB, *rows, *peaks])
+    assert predictions(path, "--labels", oracle) == expected
+    assert {it["rounds"] for it in predictions(path, "--labels", oracle, "--column", "label_time=as_of")} == {0}
+
+
 def test_a_hubs_targets_are_kept_apart(tmp_path):
     rows = hub_rows()
     path = write(tmp_path / "hub.csv", [HUB, *rows, *((*row[:2], "deaths", *row[3:]) for row in rows)])

@@ -44,7 +44,7 @@ ROLES = {
 PANEL_ROLES = ("series", "target_time", "horizon", "expert", "quantile", "value")  # See ``replay.panels``.
 LOSSES = "losses."  # starts the name of a column with the loss of one expert or action
 _WHOLE = re.compile(r"(-?[0-9]+)\.0+")
-_INTERVAL = re.compile(r".+_(lo|hi)_[0-9.]+|yhat_(lower|upper)")  # statsforecast's and Prophet's
+_INTERVAL = re.compile(r".+_((lo|hi)_|ql)[0-9.]+|yhat_(lower|upper)")  # Nixtla's libraries' and Prophet's
 _WHY = {
     "date": "holds dates",
     "index": "is an index",

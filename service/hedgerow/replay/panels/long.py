@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from hedgerow.errors import InputError
 from hedgerow.jit import Ints, Words
@@ -13,6 +14,8 @@ from hedgerow.replay.batches import Reading
 from hedgerow.replay.panels.keys import Cells
 from hedgerow.tables import Table
 from hedgerow.tables.numbers import parse_number
+
+Flags = NDArray[np.bool_]
 
 OUTPUT_TYPES = ("quantile", "median", "mean")  # of the hubverse; the first that a table has is used
 
@@ -31,6 +34,8 @@ def usable_rows(table: Table, cells: Cells, places: dict[str, int], reading: Rea
         if others := [repr(name[:40]) for name in cells.names[place] if name != kind]:
             table.notes.add(f"the rows whose output_type is {', '.join(others[:6])} are left out")
         wanted &= cells.where(place, [kind])
+    if (place := table.find("target")) is not None and place in cells.names and "target_time" in places:
+        wanted &= _of_dated_targets(table, cells, place, places["target_time"], wanted)
     if (place := places.get("quantile")) is not None:
         levels = np.array([_level(text, table) for text in cells.names[place]])[cells.columns[place]]
         points, cells.columns[place] = np.isnan(levels), levels
@@ -45,6 +50,15 @@ def usable_rows(table: Table, cells: Cells, places: dict[str, int], reading: Rea
     cells.refuse(wanted & cells.where(expert, [""]), "the expert is empty")
     wanted &= ~np.isnan(cells.columns[places["value"]])
     return cells if wanted.all() else cells.take(wanted)
+
+
+def _of_dated_targets(table: Table, cells: Cells, place: int, time: int, wanted: Flags) -> Flags:
+    """A hub may also ask for the season's peak or the like, which has no target time, and so no truth to match."""
+    targets, dated = cells.columns[place], wanted & ~np.isnan(cells.columns[time])
+    kept = np.isin(targets, targets[dated]) if dated.any() else wanted
+    if names := [repr(cells.names[place][code][:40]) for code in np.unique(targets[wanted & ~kept])]:
+        table.notes.add(f"the rows whose target is {', '.join(names[:6])} have no target time, and are left out")
+    return kept
 
 
 def _level(text: str, table: Table) -> float:

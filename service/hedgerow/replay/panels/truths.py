@@ -40,6 +40,9 @@ def look_up(
     cells = cells.take(~np.isnan(cells.columns[label]) if numeric else ~cells.where(label, [""]))
     if kind is not None:
         cells = cells.take(cells.where(kind, OUTPUT_TYPES))
+    if known is not None and "label_time" not in reading.columns and _is_one_snapshot(truths, cells, known):
+        table.notes.add(f"{truths.path} has one `as_of` for all its truths, so each is taken to be known at its time")
+        known = None
     if known is not None:
         cells = cells.take(cells.columns[known].argsort(kind="stable"))
 
@@ -69,6 +72,11 @@ def look_up(
 
 def _place(truths: Table, reading: Reading, role: str, names: tuple[str, ...], but: set[int | None]) -> int | None:
     return place_of(truths, reading.columns[role]) if role in reading.columns else find_any(truths, names, but)
+
+
+def _is_one_snapshot(truths: Table, cells: Cells, known: int) -> bool:
+    """Whether the column tells when the file was made, as in a hub's oracle output, and not when each truth came."""
+    return known == truths.find("as_of") and len(np.unique(cells.columns[known])) == 1
 
 
 def _keys(table: Table, columns: Columns, questions: Cells, truths: Table) -> tuple[dict[int, int], dict[int, int]]:

@@ -3,6 +3,8 @@
 import pytest
 
 from hedgerow.web.dashboard.charts import Axis, Line, line_chart
+from hedgerow.web.dashboard.experts import since
+from hedgerow.web.dashboard.parts import flattened
 from hedgerow.web.dashboard.subject import Subject
 from hedgerow.web.dashboard.timeline import Timeline
 
@@ -40,3 +42,19 @@ def test_a_scale_holds_its_values_and_its_levels_differ(values):
     assert all(0 <= height <= 1 for height in chart.series[0].heights[:2])
     assert chart.series[0].heights[2] is None
     assert 2 <= len({text for _, text in chart.levels}) == len(chart.levels) <= 7
+
+
+@pytest.mark.parametrize(
+    ("leaders", "said"),
+    [
+        ("aaa", " It has led since at least 0, for 20 labels."),
+        ("bbaa", " It has led since about 2, for 10 labels, and took over from b."),
+        ("abba", " It has led since some time after 2, for at most 10 labels, and took over from b."),
+    ],
+)
+def test_the_time_of_a_lead_claims_no_more_than_the_points_show(leaders, said):
+    fields = {"task": "number", "period": 0, "regret": 0}
+    points = [fields | {"time": at, "rounds": 10 * at, "weights": {it: 1}} for at, it in enumerate(leaders)]
+    parts = flattened(since(Subject(points[-1], {}, {"experts": []}, points, [], {}), "a"))
+    texts = (it if isinstance(it, str) else it.attributes.get("data-time", *it.children[:1]) for it in parts)
+    assert "".join(map(str, texts)) == said

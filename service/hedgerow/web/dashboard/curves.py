@@ -1,6 +1,5 @@
 """The panels that chart a tenant's history: its weights, its loss beside its experts', and its regret."""
 
-from collections.abc import Sequence
 
 from hedgerow.display.measures import total_weight
 from hedgerow.display.names import REST
@@ -30,7 +29,7 @@ def loss_panel(subject: Subject, timeline: Timeline) -> Element:
     measure, points, title = subject.measure, timeline.points, "How well is it doing?"
     present = [point["rounds"] for point in points if point["period"] == points[-1]["period"]]
     window = max(LEAST_WINDOW, int(float(f"{(present[-1] - present[0]) / WINDOWS:.1g}")))
-    windows = [_window(subject.points, end, window) for end in range(timeline.start, len(subject.points))]
+    windows = [_window(subject, end, window) for end in range(timeline.start, len(subject.points))]
 
     def line(expert: str | None) -> list[float | None]:
         means = (it and _mean_loss(*it, expert) for it in windows)
@@ -50,10 +49,10 @@ def loss_panel(subject: Subject, timeline: Timeline) -> Element:
     return panel(title, meaning, line_chart(title, timeline.axis, lines, as_share=measure.as_share))
 
 
-def _window(points: Sequence[Record], end: int, rounds: int) -> tuple[Record, Record] | None:
-    """The latest point that is so many rounds before that at ``end``, and that one. Both are in today's loss."""
-    last = points[end]
-    if (last["task"], last.get("loss_name")) != (points[-1]["task"], points[-1].get("loss_name")):
+def _window(subject: Subject, end: int, rounds: int) -> tuple[Record, Record] | None:
+    """The latest point that is so many rounds before that at ``end``, and that one. Both are in the present loss."""
+    points = subject.points
+    if not subject.is_comparable(last := points[end]):
         return None
     before = (points[at] for at in reversed(range(end)) if points[at]["period"] == last["period"])
     return next(((point, last) for point in before if last["rounds"] - point["rounds"] >= rounds), None)
@@ -75,7 +74,10 @@ def _mean_loss(first: Record, last: Record, expert: str | None) -> float | None:
 
 def regret_panel(subject: Subject, timeline: Timeline) -> Element:
     record, title = subject.record, f"Is it keeping up with the best {subject.expert}?"
-    regrets, bounds = ([point[field] for point in timeline.points] for field in ("regret", "bound"))
+    regrets, bounds = (
+        [point[field] if subject.is_comparable(point) else None for point in timeline.points]
+        for field in ("regret", "bound")
+    )
     known, ceilings = ([it for it in values if it is not None] for values in (regrets, bounds))
     reach = max([0, *known]) - min([0, *known])
     fits = max(ceilings, default=0) <= BOUND_REACH * reach

@@ -49,16 +49,17 @@ def comparison_cell(comparison: Comparison, *more: Content) -> Element | None:
 
 def since(subject: Subject, leader: str, done: str = "led") -> Content:
     """As in "It has led since about 14:02". Points are thinned with age, so the time is not exact."""
-    if not (lead := subject.lead_of(leader)) or lead.first["rounds"] == subject.record["rounds"]:
+    if not (lead := subject.lead_of(leader)):
         return None
-    rounds = subject.measure.rounds(subject.record["rounds"] - lead.first["rounds"])
-    return [
-        f" It has {done} since {'about' if lead.is_seen else 'at least'} ",
-        clock(lead.first["time"]),
-        f", for {rounds}",
-        lead.before and [", and took over from ", subject.name(lead.before)],
-        ".",
-    ]
+    if lead.first["rounds"] < subject.record["rounds"]:
+        point, when, length = lead.first, "about" if lead.earlier else "at least", ""
+    elif lead.earlier and lead.earlier["rounds"] < subject.record["rounds"]:
+        point, when, length = lead.earlier, "some time after", "at most "
+    else:
+        return None
+    rounds = subject.measure.rounds(subject.record["rounds"] - point["rounds"])
+    former = lead.former and [", and took over from ", subject.name(lead.former)]
+    return [f" It has {done} since {when} ", clock(point["time"]), f", for {length}{rounds}", former, "."]
 
 
 def experts_panel(subject: Subject) -> Element:
@@ -126,11 +127,13 @@ def experts_panel(subject: Subject) -> Element:
 def _everyone(subject: Subject) -> list[Record]:
     """By weight. The record has every expert in use, and the details add those that are absent or retired."""
     record = subject.record
-    statuses = dict.fromkeys(record.get("on_trial") or (), "on_trial") | dict.fromkeys(
-        record.get("shadow", ()), "shadow"
-    )
+    statuses = {expert: status for status in ("on_trial", "shadow") for expert in record.get(status) or ()}
     ranked = sorted(record["weights"], key=lambda expert: -(record["weights"][expert] or 0))
-    gone = [it for it in subject.details["experts"] if it["status"] in ("absent", "retired")]
+    gone = [
+        it
+        for it in subject.details["experts"]
+        if it["status"] == "absent" or (it["status"] == "retired" and it["retired_time"] >= subject.began)
+    ]
     in_use: list[Record] = [{"name": expert, "status": statuses.get(expert, "active")} for expert in ranked]
     return in_use + [it for it in gone if it["name"] not in record["weights"]]
 

@@ -67,7 +67,7 @@ def series_panel(details: Record) -> Element | None:
         return NONE if ratio is None else group("measured", bar((ratio / largest, "rest")), f"{ratio:.2f} ×")
 
     columns = [
-        Column("Horizon", lambda row: f"{counted(row['horizon'], 'step')} ahead"),
+        Column("Horizon", lambda row: f"{counted(row['horizon'], 'step')} ahead", "whole"),
         Column("Labels", lambda row: count(row["rounds"]) if row["rounds"] else NONE, "right"),
         Column("Recent error, relative to the usual", error) if largest else None,
     ]

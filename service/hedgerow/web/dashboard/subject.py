@@ -32,8 +32,8 @@ class Lead(NamedTuple):
     """How long the present leader has led, as far as the history's points can tell."""
 
     first: Record  # the first point at which it led
-    before: str | None  # who led at the point before
-    is_seen: bool  # False if it already led at the oldest point
+    earlier: Record | None  # the point before that, unless it already led at the oldest
+    former: str | None  # who led there
 
 
 @dataclass
@@ -81,6 +81,16 @@ class Subject:
         """What its task calls an expert."""
         return {"choice": "arm", "paging": "policy"}.get(self.record["task"], "expert")
 
+    @property
+    def began(self) -> int:
+        """When its totals last began again, as at a reset. 0 if they never have."""
+        period = self.points[-1]["period"]
+        return next((mark["time"] for mark in self.marks if period and mark["period"] == period), 0)
+
+    def is_comparable(self, point: Record) -> bool:
+        """Whether a point is in the loss that the tenant has now."""
+        return all(point.get(field) == self.record.get(field) for field in ("task", "loss_name"))
+
     @cached_property
     def colours(self) -> dict[str, str]:
         """One colour for each of the experts that were most trusted, which every chart and table keeps to."""
@@ -109,4 +119,6 @@ class Subject:
         start = len(period)
         while start and leaders[start - 1] == leader:
             start -= 1
-        return Lead(period[start], leaders[start - 1] if start else None, start > 0) if start < len(period) else None
+        if start == len(period):
+            return None
+        return Lead(period[start], period[start - 1], leaders[start - 1]) if start else Lead(period[0], None, None)

@@ -100,7 +100,12 @@ def _predictions(subject: Subject) -> Content:
     if subject.is_router:
         trust = "Where does the traffic go?", "Each arm’s share of the choices."
     else:
-        trust = "Whom does it trust?", "Each expert’s weight: its share of the say in a prediction."
+        varies = " It varies with the series or the features, and this is the overall one."
+        has_context = bool(subject.details["panel"] or subject.settings.get("context")) and record["learner"] == "auto"
+        trust = (
+            "Whom does it trust?",
+            "Each expert’s weight: its share of the say in a prediction." + varies * has_context,
+        )
     failed = "This learner assumes that some expert is never wrong, and all have been. Choose another."
     return [
         group("verdicts", _verdict(subject), record.get("phase") == "failed" and paragraph(failed, style="warn")),
@@ -162,8 +167,8 @@ def _why_unlearned(subject: Subject) -> Content:
     if record["held"]:
         return "Labels have arrived, and are held until their wait is over. Nothing has been learned yet."
     if labels.labelled(record) or record["defaulted"]:
-        starts = [mark["time"] for mark in subject.marks if mark["period"] == subject.points[-1]["period"]]
-        return ["It started afresh", starts and [" at ", clock(starts[0])], ", and has learned from no label since."]
+        when = subject.began and [" at ", clock(subject.began)]
+        return ["It started afresh", when, ", and has learned from no label since."]
     if record["early_labels"] or record["orphaned"]:
         return "Labels have arrived, but none has met its question, so nothing has been learned."
     if record["questions"]:

@@ -86,6 +86,25 @@ def test_the_live_stream_reaches_the_dashboard_and_stops_on_ctrl_c(demo):
     assert outcome(process) == ""
 
 
+@pytest.mark.slow
+def test_the_live_stream_has_a_tenant_of_each_kind_and_one_that_needs_attention(demo):
+    process = demo("--serve", "--port", "0", "--json")
+    url = json.loads(process.stdout.readline())["url"]
+
+    def learning():
+        with urllib.request.urlopen(f"{url}/v1/tenants") as response:
+            return {it["tenant"]: it for it in json.load(response)["tenants"] if it["rounds"]}
+
+    kinds = {"house-prices", "energy-load", "ticket-topic", "llm-router", "churn-risk", "page-cache"}
+    until(lambda: kinds <= learning().keys(), "each kind to learn", timeout=600)
+    until(lambda: "labels_stalled" in str(learning()["churn-risk"]["health"]), "the labels to be missed")
+    records = learning()
+    assert {it["task"] for it in records.values()} == {"number", "classes", "choice", "paging"}
+    assert records["energy-load"]["coverage"] and records["house-prices"]["shadow"]
+    process.send_signal(signal.SIGINT)
+    assert outcome(process) == ""
+
+
 def test_a_port_without_serve_is_refused(demo):
     process = demo("--port", "0")
     assert "--serve" in process.communicate()[1]

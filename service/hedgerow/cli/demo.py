@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import click
-import msgspec
+from msgspec.json import decode, encode
 
 from hedgerow.cli import showcase, simulation
 from hedgerow.cli.output import json_option, print_json, print_table, progress
@@ -79,10 +79,11 @@ def _notice_of_compiling() -> AbstractContextManager[object]:
 
 async def _send(backend: "Backend", events: Iterable[Event]) -> None:
     for kind, run in groupby(events, key=lambda event: event[0]):
-        sent = [(event["tenant"], msgspec.json.encode(event)) for _, event in run]
+        sent = [(event["tenant"], encode(event)) for _, event in run]
         for (tenant, _), (status, body) in zip(sent, await backend.submit(kind, sent), strict=True):
-            if status == "rejected" and tenant != showcase.BROKEN:
-                raise HedgerowError(f"the service refused an event of the demo: {msgspec.json.decode(body)['detail']}")
+            # A label is an orphan if its question expired meanwhile, as during a first compile.
+            if status == "rejected" and tenant != showcase.BROKEN and (why := decode(body))["reason"] != "orphan":
+                raise HedgerowError(f"the service refused an event of the demo: {why['detail']}")
 
 
 def _bursts(steps: Iterator[list[Event]]) -> Iterator[list[Event]]:

@@ -40,7 +40,7 @@ def loss_panel(subject: Subject, timeline: Timeline) -> Element:
     lines = [Line(subject.name(expert), colour, line(expert)) for expert, colour in rivals.items()]
     lines = [it for it in (*lines, Line("Hedgerow", "own", line(None))) if any(v is not None for v in it.values)]
     if not lines:
-        return panel(title, empty(f"This chart starts after {measure.rounds(window)}."))
+        return panel(title, empty("Its history is still too short for this chart."))
     meaning = note(
         f"{sentence(measure.title)} over a running window of at least {measure.rounds(window)}. ",
         "Lower is better." if measure.top is None else "Higher is better.",

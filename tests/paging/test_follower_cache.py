@@ -298,6 +298,9 @@ def test_it_lets_go_of_what_it_no_longer_holds(options):
     assert sorted(number for _, number in alive) == sorted(2 * [key.number for key in cache])
     cache.clear()
     assert not alive
+    alive["last"] = cache["last"] = Key(0)
+    del cache
+    assert not alive
 
 
 def test_a_deletion_that_fails_changes_nothing():

@@ -11,7 +11,7 @@ from hedgerow.jit import Words, address_of, fields, record, rows, span, words, w
 from hedgerow.jit.direct import direct
 from hedgerow.paging import cache as c
 from hedgerow.paging import follower, key_table
-from hedgerow.paging.key_table import KEYS, SIZED, brief
+from hedgerow.paging.key_table import KEYS, brief
 from hedgerow.paging.named_follower import BATCH as BATCH
 from hedgerow.paging.named_follower import LINKS, PLACE, NamedFollower, serve_linked
 from hedgerow.paging.plan import Plan
@@ -88,20 +88,16 @@ class Evictor:
         self._accesses, self._words = np.zeros(BATCH, c.ACCESS), np.zeros(_SHARED_WORDS, np.int64)
         self._shared: Any = self._words.view(_SHARED)[0]
         self._counts, self.address = self._words.data, address_of(self._words)
-        self._objects: dict[str, Any] = {
-            "waiting": self.waiting,
-            "keys": self._keys,
-            "evicted": self._evicted,
-            "values": values,
-        }
-        self._objects |= {"expiries": expiries, "sized": SIZED, "none": None, "expected": key_table.EXPECTED}
-        for name, value in self._objects.items():
+        lists = {"waiting": self.waiting, "keys": self._keys, "evicted": self._evicted}
+        self._mappings = {"values": values, "expiries": expiries}  # This keeps them alive.
+        for name, value in {**lists, **self._mappings, **key_table.CONSTANTS}.items():
             self._shared[name] = id(value)
         self._shared["accesses"] = _extent(self._accesses)
         if isinstance(self._core, NamedFollower):
             self._shared["links"] = _extent(self._core.links)
-        self._run = direct(_serve_named) if policy is not None else self._serve_shadows
-        self.serve = self._serve_sized if sized else self._run
+            self._serve_named = direct(_serve_named)
+            if not sized:  # The method would have nothing to add.
+                self.serve = self._serve_named  # type: ignore[method-assign, assignment]
         self._make_room()
 
     def _make_room(self) -> None:
@@ -115,12 +111,11 @@ class Evictor:
         if self._sized and not self.chooses:
             self._core.prepare()
 
-    def _serve_sized(self, address: int) -> bool:
-        if self._counts[_SERVED] >= self._room_until:
+    def serve(self, address: int) -> bool:
+        if self._sized and self._counts[_SERVED] >= self._room_until:
             self._make_room()
-        return self._run(address)
-
-    def _serve_shadows(self, address: int) -> bool:
+        if not self.chooses:
+            return self._serve_named(address)
         try:
             return self._run_shadows(_take_waiting(address))
         except BaseException:  # Such as Ctrl-C. The table must not keep keys that the follower has not heard of.

@@ -22,7 +22,8 @@ from hedgerow.paging.pages import spread
 from hedgerow.paging.policies import fifo
 
 SIZED = object()
-EXPECTED = (KeyError, TypeError)  # For a key that another thread has deleted, or that failed to be deleted.
+# The errors that are expected come from a key that another thread has deleted, or that its user failed to delete.
+CONSTANTS = {"sized": SIZED, "none": None, "expected": (KeyError, TypeError)}
 TABLE = fifo.POLICY  # Only its layout is used.
 KEYS = record(
     table=PLACE,

@@ -97,7 +97,7 @@ class Evictor:
             self._shared["links"] = _extent(self._core.links)
             self._serve_named = direct(_serve_named)
             if not sized:  # The method would have nothing to add.
-                self.serve = self._serve_named  # type: ignore[method-assign, assignment]
+                self.serve = self._serve_named  # type: ignore[method-assign]
         self._make_room()
 
     def _make_room(self) -> None:

@@ -100,8 +100,9 @@ class Shadows:
         """Count accesses, and give them for ``serve`` a block at a time, as the system is slow to map a large array."""
         length = int(stretch.LONGEST / max(self.rate, 1 / 16))
         for start in range(0, len(ids), length):
-            block = (column if column is None else column[start : start + length] for column in (sizes, times))
-            accesses = accesses_of(ids[start : start + length], *block, sized=self.plan.sized)
+            block = slice(start, start + length)
+            some_sizes, some_times = (column if column is None else column[block] for column in (sizes, times))
+            accesses = accesses_of(ids[block], some_sizes, some_times, self.plan.sized)
             count, size = requested(accesses)
             self.accesses, self.bytes = self.accesses + count, self.bytes + size
             yield accesses

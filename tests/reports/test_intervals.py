@@ -10,7 +10,7 @@ from hedgerow.events.settings import TenantSettings
 from hedgerow.model import scoring
 from hedgerow.model.plan import plan_for
 from hedgerow.replay.verdicts.judging import Verdict
-from hedgerow.replay.verdicts.periods import Periods
+from hedgerow.replay.verdicts.periods import LOSS, OWN, Periods
 from hedgerow.replay.verdicts.scores import Stretch
 from hedgerow.reports.intervals import excess_interval
 
@@ -84,6 +84,15 @@ def test_periods_do_not_depend_on_batches_or_on_the_order_of_dates():
     ordered = periods_of(rounds[rounds[:, scoring.TIME].argsort()])
     assert 64 <= len(whole.sums) <= 128 and (whole.times[1:, 0] > whole.times[:-1, 1]).all()
     assert all(whole.matches(it) and (whole.sums == it.sums).all() for it in (parts, ordered))
+
+
+@pytest.mark.parametrize("before", [1, 2, 3])
+def test_periods_can_be_cut_down_to_their_total(before):
+    rounds = rounds_of(np.arange(9), np.ones(9))
+    periods = periods_of(rounds[:before])
+    periods.limit = 1
+    periods.add((), rounds[before:], 0, 0.5)
+    assert periods.sums[:, OWN, LOSS].tolist() == [36]
 
 
 def test_one_wild_period_decides_nothing_alone():

@@ -1,4 +1,4 @@
-"""A tenant's charts. They cover the same rounds as its tables, and are drawn on the file's dates if it has any."""
+"""A tenant's charts. They cover the file alone, and are drawn on the file's dates if it has any."""
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
@@ -51,13 +51,10 @@ class Plots:
 
     def _of_losses(self, verdict: Verdict) -> list[Chart | None]:
         measure, best, runs = verdict.measure, verdict.best_expert, [self._outcome.runs[it] for it in verdict.learners]
-
-        everything = sum(it.periods.traced for it in runs[0].stretches)
+        step = max(sum(it.periods.traced for it in runs[0].stretches) / STEPS, STEP_ROUNDS)
 
         def means(x: Words, sums: Words) -> tuple[Words, Words]:
-            steps = max(
-                min(int(sums[:, p.ROUNDS].sum() / max(everything / STEPS, STEP_ROUNDS)), len(x)), 2 * (len(x) > 1), 1
-            )
+            steps = min(max(int(sums[:, p.ROUNDS].sum() / step), 2), len(x))
             ends = np.linspace(0, len(x), steps + 1).round().astype(int)
             totals = np.add.reduceat(sums, ends[:-1])
             return x[ends[1:] - 1], measure.value(totals[:, p.LOSS] / totals[:, p.WEIGHT])
@@ -73,12 +70,10 @@ class Plots:
         rivals: list[tuple[str, str, int | str]] = [(verdict.mean_name, GREY, p.MEAN)] * bool(verdict.against_mean())
         rivals = [(LOGGER, GREY, p.LOGGER)] if verdict.is_estimated else rivals
         rivals += [(best, self.experts.get(best, GREY), best)] if best is not None else []
-        sleeps = (
-            best is not None and verdict.experts[best].rounds < ALWAYS * verdict.rounds
-        )  # Its periods are not ours.
+        sleeps = best is not None and verdict.experts[best].rounds < ALWAYS * verdict.rounds
         lines = [
             self._line(name, colour, runs[0], verdict, at, means)._replace(dashed=True)
-            for name, colour, at in (rivals[:-1] if sleeps else rivals)
+            for name, colour, at in (rivals[:-1] if sleeps else rivals)  # A sleeper's means are on other labels.
         ]
         title, axis = f"{measure.title[0].upper()}{measure.title[1:]}, period by period", self._axis(runs[0])
         caption = f"{'Lower' if measure.top is None else 'Higher'} is better."

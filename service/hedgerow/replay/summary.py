@@ -199,7 +199,9 @@ def _tenant_line(verdict: Verdict) -> list[Any]:
     figure = verdict.measure.figure(verdict.score(p.OWN).mean_loss, DIGITS)
     if verdict.rounds < ENOUGH_ROUNDS:
         return [None, None, None, figure, verdict.rounds, verdict.leader if len(verdict.learners) == 1 else None]
-    leader = verdict.leader if len(verdict.tied) == 1 else Cell(verdict.leader, "(a tie)")
+    leader = (
+        verdict.leader if len(verdict.tied) == 1 or verdict.decision == "undecided" else Cell(verdict.leader, "(a tie)")
+    )
     best = verdict.best_expert and Cell(shortened(verdict.experts)[verdict.best_expert], title=verdict.best_expert)
     return [gain_cell(verdict.against_mean()), gain_cell(verdict.against_best()), best, figure, verdict.rounds, leader]
 

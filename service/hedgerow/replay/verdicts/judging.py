@@ -149,13 +149,8 @@ class Verdict:
 
     @property
     def has_dates(self) -> bool:
-        times = self.periods.times
-        return (
-            len(times) > 0
-            and int(np.abs(times).max()) >= DATES_FROM
-            and int(times[0, 0]) in DATES
-            and int(times[-1, 1]) in DATES
-        )
+        ends = self.periods.times.ravel()[[0, -1]].tolist() if len(self.periods.times) else [0]
+        return max(map(abs, ends)) >= DATES_FROM and all(time in DATES for time in ends)
 
     @cached_property
     def by_time(self) -> np.ndarray | None:

@@ -55,8 +55,9 @@ class Periods:
         """``rounds`` are laid out as ``model.scoring`` says, and ``loss`` is that by which advice is scored."""
         if experts is not self._shown and experts != self._shown:
             self._meet(experts)
-        if len(self._keys) < min(self._used + len(rounds), self.limit + 1):
-            self._resize(min(max(self._used + len(rounds), 3 * self._used), self.limit + 1))
+        most = max(self.limit, self._used) + 1  # The kernel adds a period first, and then joins some.
+        if len(self._keys) < min(self._used + len(rounds), most):
+            self._resize(min(max(self._used + len(rounds), 3 * self._used), most))
         self._used, self._level = _add(
             self._keys, self._sums, self._used, self._level, self.limit, rounds, self._places, loss, quantile
         )

@@ -1,6 +1,5 @@
 """The panels that chart a tenant's history: its weights, its loss beside its experts', and its regret."""
 
-
 from hedgerow.display.measures import total_weight
 from hedgerow.display.names import REST
 from hedgerow.web.dashboard.charts import Line, line_chart, share_chart

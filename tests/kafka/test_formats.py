@@ -137,6 +137,18 @@ async def test_one_topic_may_mix_formats_and_messages_unless_its_format_is_named
     assert "is one of avro, and the format is protobuf" in found[0] and found[2:] == expected[2:]
 
 
+async def test_a_topic_of_several_types_is_split_by_their_names(registry, topic, reviews):
+    txn = record("Txn", id={"type": "string", "logicalType": "uuid"})
+    union = [record("shop.Refund", txn=txn, fraud="int"), record("shop.Review", txn="shop.Txn", fraud="int")]
+    head = frame(SchemaRegistryClient({"url": registry}).register_schema(f"{topic}-a", Schema(json.dumps(union))))
+    id = str(uuid.UUID(int=1))
+    values = [head + bytes([2 * place, 2 * len(id)]) + id.encode() + bytes([2 * place]) for place in (0, 1)]
+    for message in (reviews.Other.Inner, reviews.Review):
+        values.append(serializer(registry, topic, message)(message(txn={"id": id})))
+    table = LABELS | {"filter": {"@schema": "shop.Review", "txn.id": id}}
+    assert await events(registry, table, *values) == [label(id, 1), label(id, False)]
+
+
 async def test_damaged_payloads_and_the_id_of_another_schema_are_refused_alone(registry, topic, reviews):
     avro = record("Outcome", txn=record("Txn", id="string"), fraud="int", pages={"type": "array", "items": "long"})
     good = [

@@ -151,6 +151,11 @@ async def test_a_long_chunk_keeps_its_order():
     assert [json.loads(it)["id"] for it in chunk.values] == chunk.offsets == [it["id"] for it in values if it["keep"]]
 
 
+async def test_a_filter_that_nothing_passes_is_logged(caplog):
+    assert not (await translated(SCORES | {"filter": {"id": "1"}}, [GOOD] * 1000)).values
+    assert "none of the first 1000 records of in passed a filter" in caplog.text
+
+
 async def test_a_refused_record_is_rejected_with_its_own_bytes_and_shows_in_its_tenants_health():
     chunk, driver = await translated(SCORES, [GOOD, *[GOOD | {"id": 2, "model": {}}] * 30]), Driver()
     driver.send(*((Kind.QUESTION, value) for value in chunk.values), (Kind.QUESTION, b"\0refused\xc1"))

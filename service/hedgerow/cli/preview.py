@@ -45,6 +45,8 @@ def _print(record: dict[str, Any]) -> None:
     click.echo(f"{record['topic']}, partition {record['partition']}, offset {record['offset']}")
     lines = {name: record[name] for name in ("key", "headers", "value") if record.get(name) not in (None, {})}
     texts = {name: msgspec.json.encode(value).decode() for name, value in lines.items()}
+    if "undecoded" in record and record["outcome"] != "rejected":
+        texts["undecoded"] = record["undecoded"]
     texts[record["outcome"]] = record.get("detail") or msgspec.json.encode(record["event"]).decode()
     for name, text in texts.items():
         click.echo(f"  {name:<9} {printable(text[:2000])}{'...' * (len(text) > 2000)}")

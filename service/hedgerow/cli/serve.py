@@ -92,6 +92,8 @@ def _backend(broker: str | None, data: Path, settings: ServiceConfig) -> Abstrac
         return KafkaWorker(declare, broker, data, settings, settings.kafka)
     from hedgerow.runtime.embedded import Embedded
 
+    if settings.kafka.inputs:
+        log.warning("[[kafka.inputs]] is not read, as no --broker is given")
     return Embedded(data, settings)
 
 

@@ -3,19 +3,18 @@
 It takes the event's place in the stream, so that it is rejected in order, once, and on its tenant's shard.
 """
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import msgspec
 
 from hedgerow.events.base import NAME_LENGTH
-from hedgerow.events.outputs import Reason
 
 ORIGINAL_BYTES = 600_000  # of a rejected input. In base64 it still fits the default size of a Kafka record.
 _MARK = b"\0refused"
 
 
 class Refused(msgspec.Struct, array_like=True):
-    reason: Reason
+    reason: Literal["malformed", "invalid"]
     detail: str
     tenant: str | None
     id: str | None

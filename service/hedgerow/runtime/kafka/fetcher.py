@@ -62,7 +62,7 @@ class Fetcher:
         partition, since = min(self._awaited.items(), key=lambda item: item[1])
         cause = self._last_error if self._failed_at > since else f"broker {self._cluster.leader(partition)} is silent"
         if partition in self._translations:
-            cause = self._registry_errors.get(partition, "its records wait for the schema registry")
+            cause = self._registry_errors.get(partition, "its records wait to be decoded")
         return since, f"cannot read partition {partition.partition} of {partition.topic}: {cause}"
 
     def close(self) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 import msgspec
 from msgspec import UNSET
@@ -39,7 +40,7 @@ class InputMapping:
         for place, allowed in self._settings.conditions.items():
             if place.part == "header":  # It is text, whatever the filter's own type.
                 allowed = [it if isinstance(it, str) else _encode(it).decode() for it in allowed]
-            pairs = zip(accepted, cells[place], strict=True)
+            pairs = zip(accepted, (str(it) if type(it) is UUID else it for it in cells[place]), strict=True)
             accepted = [so_far and (cell in allowed or isinstance(cell, InputError)) for so_far, cell in pairs]
         return accepted
 

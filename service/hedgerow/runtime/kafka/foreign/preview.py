@@ -15,7 +15,7 @@ from hedgerow.events.decoding import decode
 from hedgerow.events.inputs import Kind
 from hedgerow.runtime.kafka.foreign.reader import PlaceReader, Records, TopicReader
 from hedgerow.runtime.kafka.foreign.settings import Place
-from hedgerow.runtime.kafka.formats.registry import Registry
+from hedgerow.runtime.kafka.formats.registry import FRAME_BYTES, Registry, is_frame
 from hedgerow.runtime.kafka.internals.cluster import Cluster
 from hedgerow.runtime.kafka.internals.errors import RETRIABLE, describe
 from hedgerow.runtime.kafka.internals.records import Chunk
@@ -51,10 +51,9 @@ async def preview(
             headers = [*settings.headers, *(reader.places.headers if reader else ())]
             partitions = (TopicPartition(topic, number) for number in cluster.topics[topic].leaders)
             latest = [record for it in partitions for record in await _latest(cluster, it, count, headers)]
-            formats = (reader.settings.format, reader.settings.key_format) if reader else (None, None)
-            whole = PlaceReader([_KEY, _VALUE], registry, *formats)
+            key_format = reader.settings.key_format if reader else None
             shown[topic] = [
-                {"topic": topic, **await _contents(it, whole), **await _outcome(it, reader, limits)}
+                {"topic": topic, **await _contents(it, registry, key_format), **await _outcome(it, reader, limits)}
                 for it in reversed(nlargest(count, latest))
             ]
     except RETRIABLE as error:
@@ -83,14 +82,18 @@ async def _latest(cluster: Cluster, partition: TopicPartition, count: int, heade
         back *= 8
 
 
-async def _contents(record: _Record, whole: PlaceReader) -> dict[str, Any]:
-    """The record's key and value, as far as they can be decoded."""
+async def _contents(record: _Record, registry: Registry | None, key_format: str | None) -> dict[str, Any]:
+    """The record's key and value, as far as they can be decoded, whatever format the settings expect."""
+    format = None if is_frame((record.value or b"")[:FRAME_BYTES]) else "json"
+    whole = PlaceReader([_KEY, _VALUE], registry, format, key_format)
     found: dict[str, Any] = {"partition": record.partition, "offset": record.offset, "key": None, "value": None}
     found["headers"] = {name: value.decode(errors="replace") for name, value in record.headers.items()}
     cells = await whole.read(Records([record.offset], [record.key], [record.value or b""], {}))
     for place in (_KEY, _VALUE):
         with suppress(TypeError, ValueError):  # It is absent, or an error.
             found[place.part] = msgspec.Raw(_encode(cells[place][0]))
+    if record.value is not None and isinstance(error := cells[_VALUE][0], InputError):
+        found["undecoded"] = str(error)
     return found
 
 

@@ -1,6 +1,7 @@
 """The records of one foreign topic, as events."""
 
 import asyncio
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from itertools import compress
@@ -25,6 +26,9 @@ from hedgerow.runtime.kafka.formats.json import Json
 from hedgerow.runtime.kafka.formats.registry import FRAME_BYTES, Registry, Schema, is_frame
 from hedgerow.runtime.kafka.internals.records import Chunk
 
+log = logging.getLogger(__name__)
+
+_SUSPICIOUS = 1000  # If so many records are skipped before any is taken, a filter is likely wrong.
 _AT_ONCE = 1000  # records, between which other work has a turn
 _head, _payload = itemgetter(slice(FRAME_BYTES)), itemgetter(slice(FRAME_BYTES, None))
 _UNFRAMED = InputError(
@@ -141,6 +145,7 @@ class TopicReader:
         inspected = set[Place]().union(*(it.inspected for it in self._mappings))
         copied = set[Place]().union(*(it.copied for it in self._mappings)) - inspected
         self.places = PlaceReader(inspected | copied, registry, first.format, first.key_format, copied)
+        self._skipped: int | None = 0  # None once a record was taken, or the warning given
 
     async def translate(self, chunk: Chunk) -> None:
         """Put events in the place of a chunk's records, and leave out the rest. Raises `RegistryAway`, unchanged.
@@ -154,7 +159,7 @@ class TopicReader:
             part = slice(start, start + _AT_ONCE)
             values = chunk.values[part]
             rows: Sequence[int] = range(len(values))
-            if None in values or UNREAD in values:
+            if not all(values) or UNREAD in values:
                 rows = [row for row in rows if values[row] not in (None, UNREAD)]
             some_kinds = [self._mappings[0].kind] * len(values)
             if rows:
@@ -163,10 +168,15 @@ class TopicReader:
                 self._map(await self.places.read(records), rows, values, some_kinds)
             events += values
             kinds += some_kinds
-        if None in events:
+        if not all(events):
             kept = [event is not None for event in events]
             events, kinds = list(compress(events, kept)), list(compress(kinds, kept))
             chunk.offsets, chunk.times = list(compress(chunk.offsets, kept)), list(compress(chunk.times, kept))
+        self._skipped = None if events or self._skipped is None else self._skipped + len(chunk.values)
+        if self._skipped and self._skipped >= _SUSPICIOUS:
+            message = "none of the first %d records of %s passed a filter: `hedgerow preview` shows what they hold"
+            log.warning(message, self._skipped, self.settings.topic)
+            self._skipped = None
         chunk.values, chunk.kinds, chunk.keys = events, kinds, []
 
     def _map(self, cells: Cells, rows: Sequence[int], values: list[Any], kinds: list[int]) -> None:

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from hedgerow.events.base import Settings
 from hedgerow.events.inputs import MODELS, TOPICS
-from hedgerow.runtime.kafka.formats.columns import Path
+from hedgerow.runtime.kafka.formats.columns import TYPE_NAME, Path
 from hedgerow.runtime.kafka.formats.settings import TopicName
 
 _KINDS = {name: kind for kind, name in TOPICS.items()}
@@ -24,6 +24,8 @@ class Place(NamedTuple):
     path: Path
 
     def __str__(self) -> str:
+        if self.path == TYPE_NAME:
+            return "@schema"
         return ".".join(self.path if self.part == "value" and self.path else (f"@{self.part}", *self.path))
 
 
@@ -32,11 +34,15 @@ def parse_place(text: str) -> Place:
     >>> tuple(parse_place(r"txn.a\.b")), tuple(parse_place("@key.id")), tuple(parse_place("@header.x.y"))
     (('value', ('txn', 'a.b')), ('key', ('id',)), ('header', ('x.y',)))
     """
+    if text == "@schema":
+        return Place("value", TYPE_NAME)
     if text.startswith("@header.") and (name := text.removeprefix("@header.")):
         return Place("header", (name,))
     first, *rest = names = [name.replace("\\.", ".") for name in re.split(r"(?<!\\)\.", text)]
     if not all(names) or (first.startswith("@") and first not in ("@key", "@value")):
-        raise ValueError(f"{text!r} must be a field such as txn.id, or @key, @key.FIELD, @header.NAME or @value.FIELD")
+        raise ValueError(
+            f"{text!r} must be a field such as txn.id, or @key, @key.FIELD, @header.NAME, @schema or @value"
+        )
     if first == "@key":
         return Place("key", tuple(rest))
     return Place("value", tuple(rest if first == "@value" else names))

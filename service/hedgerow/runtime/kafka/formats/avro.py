@@ -8,7 +8,7 @@ from typing import Any
 from fastavro import parse_schema, schemaless_reader, schemaless_writer
 
 from hedgerow.errors import InputError
-from hedgerow.runtime.kafka.formats.columns import Columns, Selection, walk
+from hedgerow.runtime.kafka.formats.columns import TYPE_NAME, Columns, Selection, walk
 
 
 class Avro:
@@ -18,16 +18,20 @@ class Avro:
         named: dict[str, Any] = {}
         for text in references.values():
             parse_schema(json.loads(text), named)
-        self._schema = parse_schema(json.loads(schema), named)
+        root = json.loads(schema)
         # fastavro keeps the definitions with a record only, so any other type is read as a record's one field.
-        self._is_record = isinstance(self._schema, dict) and self._schema["type"] == "record"
-        if not self._is_record:
-            fields = [{"name": "value", "type": json.loads(schema)}]
-            self._schema = parse_schema({"type": "record", "name": "hedgerow.Whole", "fields": fields}, named)
+        self._is_record = isinstance(root, dict) and root["type"] == "record"
+        wrapper = {"type": "record", "name": "HedgerowValue", "fields": [{"name": "value", "type": root}]}
+        self._schema: Any = parse_schema(root if self._is_record else wrapper, named)
+        self._type = self._schema if self._is_record else self._schema["fields"][0]["type"]
 
     def read(self, payloads: Sequence[bytes], selection: Selection) -> Columns:
         records = list(map(self._decode, payloads))
-        return walk(records if self._is_record else walk(records, [("value",)])["value",], selection.paths)
+        columns = walk(records if self._is_record else walk(records, [("value",)])["value",], selection.paths)
+        if TYPE_NAME in columns:
+            pairs = zip(records, payloads, strict=True)
+            columns[TYPE_NAME] = [it if isinstance(it, InputError) else self._name(payload) for it, payload in pairs]
+        return columns
 
     def write(self, record: dict[str, Any]) -> bytes:
         schemaless_writer(data := BytesIO(), self._schema, record)
@@ -42,3 +46,10 @@ class Avro:
         if data.tell() < len(payload):
             return InputError("it is longer than its Avro schema allows, so its schema id is wrong", "malformed")
         return record
+
+    def _name(self, payload: bytes) -> str:
+        """A topic of several types of record has a union of them as its schema, and a payload starts with its place."""
+        type = self._type
+        if isinstance(type, list):
+            type = type[schemaless_reader(BytesIO(payload), "long")]  # type: ignore[call-overload]
+        return type if isinstance(type, str) else type.get("name", type["type"])

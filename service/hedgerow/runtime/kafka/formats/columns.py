@@ -18,6 +18,8 @@ Group = TypeVar("Group", bound=Hashable)
 
 ABSENT: Any = object()
 """The cell of a record that has no such field. None is that of a field which is null."""
+TYPE_NAME: Path = ("\0type",)
+"""It leads to no field, but to the full name of the record's own type in Avro or Protobuf."""
 
 
 class Selection(NamedTuple):

@@ -18,6 +18,7 @@ from hedgerow.errors import InputError
 from hedgerow.runtime.kafka.formats import descriptors
 from hedgerow.runtime.kafka.formats.columns import (
     ABSENT,
+    TYPE_NAME,
     Columns,
     Path,
     Selection,
@@ -67,7 +68,8 @@ class Protobuf:
             return walk([InputError("it names a message that its schema lacks", "malformed")] * len(payloads), paths)
         try:
             bodies = map(itemgetter(slice(len(head), None)), payloads)
-            return _columns(list(map(message.FromString, bodies)), message.DESCRIPTOR, paths)
+            columns = _columns(list(map(message.FromString, bodies)), message.DESCRIPTOR, paths)
+            return columns | ({TYPE_NAME: [message.DESCRIPTOR.full_name] * len(payloads)} if TYPE_NAME in paths else {})
         except _BAD_VALUE as error:
             if len(payloads) == 1:
                 return walk([InputError(f"it does not fit its Protobuf schema ({error})", "malformed")], paths)

@@ -136,14 +136,17 @@ class Registry:
         if answer.error_code:
             return
         type = next((ours for ours, theirs in SCHEMA_TYPES.items() if theirs == (answer.type or "AVRO")), None)
-        if type is None or answer.schema is None:
-            raise RegistryAway(f"the schema registry at {self._url} gives no usable schema for the id {id}")
+        if answer.schema is None:
+            raise RegistryAway(f"the schema registry at {self._url} gives no schema for the id {id}")
+        if type is None:
+            self._known[head] = _refusing(head, f"is that of a schema in {answer.type:.50}")
+            return
         references: dict[str, str] = {}
         if type != "json-schema":
             await self._resolve(session, answer, references)
         try:
             self._known[head] = Schema(type, await asyncio.to_thread(parse, type, answer.schema, references))
-        except OSError as error:
+        except (OSError, ImportError) as error:
             raise RegistryAway(f"schema {id} of the schema registry cannot be compiled here: {error}") from None
         except Exception as error:  # Each library has errors of its own for a schema that is not valid.
             self._known[head] = _refusing(head, f"is that of a schema that cannot be used ({error!r:.300})")

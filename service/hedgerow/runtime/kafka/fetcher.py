@@ -61,8 +61,7 @@ class Fetcher:
             return None
         partition, since = min(self._awaited.items(), key=lambda item: item[1])
         cause = self._last_error if self._failed_at > since else f"broker {self._cluster.leader(partition)} is silent"
-        if partition in self._translations:
-            cause = self._registry_errors.get(partition, "its records wait to be decoded")
+        cause = self._registry_errors.get(partition, cause)
         return since, f"cannot read partition {partition.partition} of {partition.topic}: {cause}"
 
     def close(self) -> None:
@@ -97,20 +96,20 @@ class Fetcher:
                 add = partial(source.add, chunk, clock.at(asked), clock.at(answered), clock.skew(node))
                 if chunk.values and partition.topic in self._topics.foreign:
                     self._translations[partition] = asyncio.create_task(self._translate(source, chunk, add))
-                    continue
-                add()
+                else:
+                    add()
             self._awaited.pop(partition, None)
 
     async def _translate(self, source: Source, chunk: Chunk, add: Callable[[], None]) -> None:
         """Turn a foreign topic's records into events, waiting as long as it takes for their schemas."""
-        partition = source.partition
+        partition, began = source.partition, time.monotonic()
         try:
             while True:
                 try:
                     await self._topics.foreign[partition.topic].translate(chunk)
                     break
                 except RegistryAway as error:
-                    self._registry_errors[partition] = str(error)
+                    self._registry_errors[partition], self._awaited[partition] = str(error), began
                 source.stand_aside()
                 self._arrived.set()
                 await asyncio.sleep(_ASK_REGISTRY_AFTER)

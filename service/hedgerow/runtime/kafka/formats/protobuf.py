@@ -7,11 +7,11 @@ tell unset from zero (a message, an `optional`, a member of a `oneof`) reads as 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from functools import partial
+from itertools import repeat
 from operator import attrgetter, itemgetter
 from typing import Any
 
 from google.protobuf.json_format import MessageToDict
-from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
 from hedgerow.errors import InputError
@@ -38,7 +38,6 @@ _VALUES: dict[str, Callable[[Any], Any]] = {
     "google.type.Decimal": lambda it: float(it.value or 0),
     "confluent.type.Decimal": lambda it: float(Decimal(int.from_bytes(it.value, signed=True)).scaleb(-it.scale)),
 }
-_BAD_VALUE = (DecodeError, ValueError, ArithmeticError)
 
 
 class Protobuf:
@@ -55,10 +54,10 @@ class Protobuf:
         return GetMessageClass(descriptor)
 
     def read(self, payloads: Sequence[bytes], selection: Selection) -> Columns:
-        # The indexes are their count and then each, all doubled. A lone 0 stands for the first message.
-        heads = [it[: 1 + it[0] // 2] if it else b"" for it in payloads]
-        if not b"".join(set(heads)).isascii():
-            heads = list(map(_long_head, payloads))
+        first = _head(payloads[0])
+        heads = list(map(itemgetter(slice(len(first))), payloads))
+        if not first or heads.count(first) < len(heads):
+            heads = list(map(_head, payloads))
         return read_by_group(heads, payloads, partial(self._read, paths=selection.paths))
 
     def _read(self, head: bytes, payloads: Sequence[bytes], paths: frozenset[Path]) -> Columns:
@@ -70,7 +69,7 @@ class Protobuf:
             bodies = map(itemgetter(slice(len(head), None)), payloads)
             columns = _columns(list(map(message.FromString, bodies)), message.DESCRIPTOR, paths)
             return columns | ({TYPE_NAME: [message.DESCRIPTOR.full_name] * len(payloads)} if TYPE_NAME in paths else {})
-        except _BAD_VALUE as error:
+        except Exception as error:  # Beside bad bytes: a timestamp out of range, a Value that is NaN, and so on.
             if len(payloads) == 1:
                 return walk([InputError(f"it does not fit its Protobuf schema ({error})", "malformed")], paths)
         middle = len(payloads) // 2
@@ -88,10 +87,14 @@ def _varints(data: bytes) -> Iterable[tuple[int, int]]:
             value = shift = 0
 
 
-def _long_head(payload: bytes) -> bytes:
-    """The indexes, where one may take several bytes."""
-    numbers = list(_varints(payload))
-    return payload[: numbers[numbers[0][0]][1]] if numbers and 0 <= numbers[0][0] < len(numbers) else b""
+def _head(payload: bytes) -> bytes:
+    """The bytes of the indexes: their count and then each, as varints. A lone 0 stands for the first message."""
+    count = None
+    for place, (number, end) in enumerate(_varints(payload)):
+        count = number if count is None else count
+        if place == count:
+            return payload[:end]
+    return b""
 
 
 def _indexes(head: bytes) -> list[int]:
@@ -118,7 +121,7 @@ def _member_columns(messages: Sequence[Any], descriptor: Any, name: str, paths: 
     if (field := descriptor.fields_by_name.get(name)) is None:
         is_oneof = name in descriptor.oneofs_by_name
         return walk([_chosen(it, name) for it in messages] if is_oneof else [ABSENT] * len(messages), paths)
-    some_unset = field.has_presence and not all([it.HasField(name) for it in messages])  # noqa: C419
+    some_unset = field.has_presence and not all(map(type(messages[0]).HasField, messages, repeat(name)))
     if some_unset or field.is_repeated or field.enum_type:
         return walk([_field(it, field) for it in messages], paths)
     members = list(map(attrgetter(name), messages))

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from contextlib import contextmanager
 
+from hedgerow.events.parsed import as_json
 from hedgerow.events.refused import as_refused
 from hedgerow.runtime.kafka.foreign.reader import TopicReader
 from hedgerow.runtime.kafka.foreign.settings import InputSettings
@@ -91,4 +92,5 @@ async def translated(inputs, values, keys=None, headers=None, registry=None):
 
 def as_event(value):
     """An event as a dict, or the text with which a record is refused."""
+    value = as_json(value)
     return refused.detail if (refused := as_refused(value)) else json.loads(value)

@@ -55,7 +55,7 @@ def reviews(tmp_path_factory):
 
 async def events(url, inputs, *values, keys=None, **settings):
     chunk = await translated(inputs, values, keys, registry=Registry(RegistrySettings(url=url, **settings)))
-    return [as_event(value) for value in chunk.values]
+    return [as_event(value) for value in chunk.events]
 
 
 def label(id, value):

@@ -13,8 +13,11 @@ from hypothesis import strategies as st
 
 from hedgerow.errors import InputError
 from hedgerow.events.base import explained
-from hedgerow.events.batches import UNREAD
+from hedgerow.events.batches import UNREAD, Inputs
+from hedgerow.events.codec import decode_batch
+from hedgerow.events.config import Limits
 from hedgerow.events.inputs import Kind
+from hedgerow.events.parsed import JsonValues, Parsed, as_json
 from hedgerow.runtime.kafka.foreign.starts import REMEMBERED, take_up_inputs
 from hedgerow.runtime.kafka.internals.records import KIND_HEADER, TOKEN_HEADER
 from hedgerow.runtime.kafka.merge import KIND, Source
@@ -30,7 +33,7 @@ EVENT = {"tenant": "acme", "id": 1, "advice": {"gbm": 0.5}}
 
 
 def events(inputs, *values, **more):
-    return [as_event(value) for value in asyncio.run(translated(inputs, values, **more)).values]
+    return [as_event(value) for value in asyncio.run(translated(inputs, values, **more)).events]
 
 
 def test_the_key_headers_nested_fields_and_constants_make_an_event():
@@ -137,9 +140,9 @@ async def test_filters_share_a_topic_between_inputs_and_other_records_are_skippe
     values = [GOOD | {"type": "scored"}] * 2 + [None, GOOD | {"review": {"fraud": True}}, {"review": 3}, b"x", UNREAD]
     headers = {"version": {0: b"1", 1: b"2"}, KIND_HEADER: {1: b"control"}, TOKEN_HEADER: {1: bytes(16)}}
     chunk = await translated(inputs, values, headers=headers)
-    assert (chunk.offsets, chunk.end, chunk.values[-1]) == ([1, 3, 5, 6], 7, UNREAD)
-    assert list(map(as_event, chunk.values[:2])) == [EVENT, {"tenant": "acme", "id": 1, "label": 1}]
-    assert "it is not JSON" in as_event(chunk.values[2])
+    assert (chunk.offsets, chunk.end, chunk.events[-1]) == ([1, 3, 5, 6], 7, UNREAD)
+    assert list(map(as_event, chunk.events[:2])) == [EVENT, {"tenant": "acme", "id": 1, "label": 1}]
+    assert "it is not JSON" in as_event(chunk.events[2])
     source = Source(TopicPartition("in", 0), Kind.QUESTION, 0, 0)
     source.add(chunk, START, START)
     assert source.rows[:2, KIND].tolist() == [Kind.QUESTION, Kind.LABEL] and not source.tokens
@@ -148,21 +151,40 @@ async def test_filters_share_a_topic_between_inputs_and_other_records_are_skippe
 async def test_a_long_chunk_keeps_its_order():
     values = [GOOD | {"id": id, "keep": id % 3 > 0 or id > 1500} for id in range(2500)]
     chunk = await translated(SCORES | {"filter": {"keep": True}}, values)
-    assert [json.loads(it)["id"] for it in chunk.values] == chunk.offsets == [it["id"] for it in values if it["keep"]]
+    assert [as_event(it)["id"] for it in chunk.events] == chunk.offsets == [it["id"] for it in values if it["keep"]]
 
 
 async def test_a_filter_that_nothing_passes_is_logged(caplog):
-    assert not (await translated(SCORES | {"filter": {"id": "1"}}, [GOOD] * 1000)).values
+    assert not (await translated(SCORES | {"filter": {"id": "1"}}, [GOOD] * 1000)).events
     assert "none of the first 1000 records of in passed a filter" in caplog.text
 
 
 async def test_a_refused_record_is_rejected_with_its_own_bytes_and_shows_in_its_tenants_health():
     chunk, driver = await translated(SCORES, [GOOD, *[GOOD | {"id": 2, "model": {}}] * 30]), Driver()
-    driver.send(*((Kind.QUESTION, value) for value in chunk.values), (Kind.QUESTION, b"\0refused\xc1"))
+    driver.send(*((Kind.QUESTION, value) for value in chunk.events), (Kind.QUESTION, b"\0refused\xc1"))
     first = driver.rejected[0]
     assert (first["reason"], first["tenant"], first["id"]) == ("invalid", "acme", "2")
     assert json.loads(base64.b64decode(first["original"])) == GOOD | {"id": 2, "model": {}}
     assert len(driver.predictions) == 1 and "rejections" in driver.health() and driver.reasons[-1] == "malformed"
+
+
+_CELLS = st.sampled_from([0, 1, 0.5, -2.5, 1e60, 10**400, float("nan"), True, None, "", "x", "x" * 257, 2**70])
+
+
+@settings(max_examples=60)
+@given(st.sampled_from(["label", "advice.a"]), st.sampled_from(["shop", "id", "n", "n"]), _CELLS)
+def test_an_event_that_skips_json_is_one_that_the_codec_reads_alike_from_json(field, odd, cell):
+    table = {"kind": "labels" if field == "label" else "questions", "fields": ADDRESS | {field: "n"}}
+    value = {"shop": "acme", "id": 1, "n": 0.25} | {odd: cell}
+    quick, slow = (asyncio.run(translated(table, [value, *more])) for more in ([], [b"{"]))
+    assert isinstance(slow.events[0], bytes) and (cell != 0.5 or odd != "n" or isinstance(quick.events[0], Parsed))
+
+    def outcome(values):
+        events = decode_batch(Inputs(quick.kinds, values, [0]), Limits())
+        error = events.objects.get(0)
+        return str(error) if isinstance(error, InputError) else (events.groups, events.ids, str(events.numbers))
+
+    assert outcome(JsonValues(quick.events)) == outcome([as_json(quick.events[0])]) == outcome(slow.events[:1])
 
 
 def table(**changes):

@@ -23,6 +23,7 @@ from hedgerow.events.columns import EXPERTS, NUMERIC_LABEL, Events, Experts
 from hedgerow.events.config import Limits
 from hedgerow.events.decoding import DECLINED, address_of, decode, plain_decoder, unknown_fields
 from hedgerow.events.inputs import Kind, forecast_id
+from hedgerow.events.parsed import JsonValues, Parsed
 
 _QUESTION, _LABEL = int(Kind.QUESTION), int(Kind.LABEL)
 _NOT_PLAIN = (*DECLINED, TypeError, struct.error)
@@ -63,7 +64,8 @@ _habits = _Habits()
 
 def decode_batch(inputs: Inputs, limits: Limits) -> Events:
     """An event that is refused stays in the batch, as its ``InputError``."""
-    batch, records = _Batch(limits), enumerate(zip(inputs.kinds, inputs.values, strict=True))
+    values = inputs.values.values if isinstance(inputs.values, JsonValues) else inputs.values
+    batch, records = _Batch(limits), enumerate(zip(inputs.kinds, values, strict=True))
     for _ in range(0, len(inputs.kinds), CHUNK):
         batch.add_all(islice(records, CHUNK))
     return batch.columns(inputs)
@@ -87,7 +89,11 @@ class _Batch:
         firsts, note = self._firsts[ignored], _habits.recent_experts.append
         if expected:
             decode_expected, askers = _plain_decoder(_QUESTION, ignored, expected.names)[0], firsts[expected]
+        parsed = self._firsts[()]
         for position, (kind, value) in records:
+            if type(value) is Parsed:
+                add((parsed[value.experts].setdefault(value.tenant, position), value.id, value.numbers))
+                continue
             try:
                 if kind == _LABEL and len(value) <= most:
                     event = decode_label(value)

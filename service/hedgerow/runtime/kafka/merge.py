@@ -14,8 +14,9 @@ everywhere, and delays no prediction but its own.
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from operator import itemgetter
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from aiokafka.structs import TopicPartition
@@ -23,6 +24,7 @@ from aiokafka.structs import TopicPartition
 from hedgerow.errors import StateError
 from hedgerow.events.batches import HEADER_BYTES, Headers, join_headers
 from hedgerow.events.inputs import TOPICS, Kind
+from hedgerow.events.parsed import Value, as_json
 from hedgerow.jit import Ints
 from hedgerow.runtime.kafka.clocks import CLOSE, TOLERANCE, arrival_times
 from hedgerow.runtime.kafka.internals.records import KIND_HEADER, TOKEN_HEADER, Chunk, Record
@@ -48,7 +50,7 @@ class Batch:
     """Records in the order of processing."""
 
     rows: Ints
-    values: list[bytes | None]
+    values: list[Value]
     tokens: dict[int, bytes] = field(default_factory=dict)
     """By index: the reply tokens of records for which a worker waits."""
     was_cut: bool = False
@@ -62,10 +64,15 @@ class Batch:
         times = self.rows[:, TIME]
         return int(times[times < np.maximum.accumulate(times)].min(initial=2**62))
 
+    def write_out(self, indices: Iterable[int]) -> None:
+        """Make JSON of those of some values that are parsed. It must precede `forward`."""
+        for index in indices:
+            self.values[index] = as_json(self.values[index])
+
     def forward(self, indices: list[int]) -> list[Record]:
         """Some of the records, as they are written to another shard."""
         keys = self.rows[indices, :POSITION].astype(_KEY.base).view(f"V{_KEY.itemsize}").ravel().tolist()
-        values = [self.values[index] for index in indices]
+        values: list[Any] = [self.values[index] for index in indices]
         if not (self.tokens or self.headers):
             return list(zip(keys, values, strict=True))
         headers = self.headers | {
@@ -102,7 +109,7 @@ class Source:
         """Where the next fetch starts."""
         self.stable_end = offset
         self.rows: Ints = np.empty((0, _COLUMNS), np.int64)
-        self.values: list[bytes | None] = []
+        self.values: list[Value] = []
         self.tokens: deque[tuple[int, bytes]] = deque()
         self.reports: deque[tuple[int, int, int]] = deque()
         self._floor = time  # No record that is still to be fetched is older.
@@ -132,10 +139,10 @@ class Source:
         if chunk.start != self.end:
             return
         self.end, self.stable_end = chunk.end, chunk.stable_end
-        if chunk.values:
+        if chunk.offsets:
             forwarded = self.kind == FORWARDED
             rows, values = self._unwrap(chunk, answered) if forwarded else self._tabulate(chunk, answered, skew)
-            tokens = chunk.headers[TOKEN_HEADER].items() if chunk.kinds is None else ()
+            tokens = chunk.headers[TOKEN_HEADER].items() if not chunk.events else ()
             self.tokens += ((offset, it) for offset, it in tokens if offset < self.end and len(it) == _TOKEN_BYTES)
             self._keep_headers(chunk, rows)
             if values:
@@ -145,7 +152,7 @@ class Source:
                 self.rows = np.concatenate([self.rows, rows]) if self.values else rows
                 self.values += values
                 self._refill_at = max(len(values) // 2, 16 if chunk.size < _SMALL else 0)
-                self.record_bytes = chunk.size // len(chunk.values)
+                self.record_bytes = chunk.size // len(chunk.offsets)
         self.horizon = self._floor * _RANKS + self.kind
         if self.end >= chunk.stable_end:
             self.horizon = max(self.horizon, (asked + FRESH) * _RANKS)
@@ -165,8 +172,8 @@ class Source:
                     is_simple = offset not in kept and len(name) + len(given[offset]) <= HEADER_BYTES
                     kept[offset] = own if is_simple else join_headers(kept.get(offset, ()), own)
 
-    def _tabulate(self, chunk: Chunk, answered: int, skew: int) -> tuple[Ints, list[bytes | None]]:
-        count = len(chunk.values)
+    def _tabulate(self, chunk: Chunk, answered: int, skew: int) -> tuple[Ints, list[Value]]:
+        count = len(chunk.offsets)
         times = np.fromiter(chunk.times, np.int64, count)
         earliest, latest = self._floor - TOLERANCE, answered + CLOSE
         if skew and not chunk.client_clock:  # The broker's clock may have been right when some were written.
@@ -182,13 +189,13 @@ class Source:
         rows[:] = _FORMAT, self.kind, 0, self._topic, self.partition.partition, 0, 0, 0
         rows[:, TIME] = times[:count]
         rows[:, OFFSET] = rows[:, POSITION] = np.fromiter(chunk.offsets, np.int64, count)
-        if chunk.kinds is not None:  # Only the settings say what a foreign topic holds.
+        if chunk.events:  # Only the settings say what a foreign topic holds.
             rows[:, KIND] = np.fromiter(chunk.kinds, np.int64, count)
         elif named := chunk.headers[KIND_HEADER]:
             rows[:, KIND] = [_KINDS.get(named.get(offset, b""), self.kind) for offset in chunk.offsets[:count]]
-        return rows, chunk.values[:count]
+        return rows, list(islice(chunk.events or chunk.values, count))
 
-    def _unwrap(self, chunk: Chunk, answered: int) -> tuple[Ints, list[bytes | None]]:
+    def _unwrap(self, chunk: Chunk, answered: int) -> tuple[Ints, list[Value]]:
         rows = np.zeros((len(chunk.values), _COLUMNS), np.int64)
         if set(map(len, chunk.keys)) == {_KEY.itemsize}:
             rows[:, :POSITION] = np.frombuffer(b"".join(chunk.keys), _KEY)
@@ -282,7 +289,7 @@ class Merge:
 
 def _interleave(parts: list[Batch]) -> Batch:
     rows = np.concatenate([part.rows for part in parts])
-    values: list[bytes | None] = []
+    values: list[Value] = []
     tokens, headers = dict[int, bytes](), dict[int, Headers]()
     for part in parts:
         headers |= {len(values) + index: theirs for index, theirs in part.headers.items()}
@@ -296,6 +303,6 @@ def _moved(by_index: dict[int, T], order: Ints) -> dict[int, T]:
     return by_index and dict(zip(order.argsort()[list(by_index)].tolist(), by_index.values(), strict=True))
 
 
-def _pick(values: list[bytes | None], indices: Ints) -> list[bytes | None]:
+def _pick(values: Sequence[Value], indices: Ints) -> list[Value]:
     chosen = indices.tolist()
     return list(itemgetter(*chosen)(values)) if len(chosen) > 1 else [values[index] for index in chosen]

@@ -15,6 +15,7 @@ from hedgerow.engine.core import Engine
 from hedgerow.events.batches import HEADER_BYTES, Inputs, Origin, Reply, Result
 from hedgerow.events.decoding import address_of
 from hedgerow.events.outputs import Rejection
+from hedgerow.events.parsed import JsonValues
 from hedgerow.runtime.kafka.internals.records import Record
 from hedgerow.runtime.kafka.merge import KIND, OFFSET, PARTITION, TIME, TOPIC, Batch
 from hedgerow.runtime.kafka.topics import Topics
@@ -49,11 +50,14 @@ class Step:
         rows = self.batch.rows
         origin = partial(_origin, self.topics, self.batch)  # A method would make a cycle, and keep large results alive.
         kinds, times = rows[:, KIND].tolist(), rows[:, TIME].tolist()
-        self.inputs = Inputs(kinds, self.batch.values, times, origin, self.batch.tokens, self.batch.headers)
+        values: Any = JsonValues(self.batch.values) if self.topics.foreign else self.batch.values
+        self.inputs = Inputs(kinds, values, times, origin, self.batch.tokens, self.batch.headers)
 
     def forward(self, result: Result) -> None:
         """Send the events of other shards' tenants on to them. One that is too large joins the rejections."""
-        by_shard, values, limit = defaultdict(list), self.batch.values, self.topics.value_bytes("forwarded")
+        by_shard, values, limit = defaultdict(list), self.inputs.values, self.topics.value_bytes("forwarded")
+        if self.topics.foreign:
+            self.batch.write_out(index for index, _, _ in result.forwards)
         headers = self.batch.headers
         for index, _, shard in result.forwards:
             if len(values[index] or b"") <= (limit - HEADER_BYTES if index in headers else limit):
@@ -99,7 +103,7 @@ class Step:
             raise
 
     def _reject_unforwarded(self, index: int, limit: int, result: Result) -> None:
-        value = self.batch.values[index] or b""
+        value = self.inputs.values[index] or b""
         (tenant, id), (topic, partition, offset) = address_of(value), self.inputs.origin(index)
         rejection = Rejection(
             reason="limit",

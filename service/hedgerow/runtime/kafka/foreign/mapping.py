@@ -11,6 +11,9 @@ import msgspec
 from msgspec import UNSET
 
 from hedgerow.errors import InputError
+from hedgerow.events.columns import EXPERTS, NUMERIC_LABEL
+from hedgerow.events.inputs import Kind
+from hedgerow.events.parsed import Value, parse_all
 from hedgerow.events.refused import Refused
 from hedgerow.runtime.kafka.foreign.settings import InputSettings, Place
 from hedgerow.runtime.kafka.formats.columns import ABSENT, Path, branches
@@ -27,7 +30,11 @@ _ESSENTIAL = ("tenant", "id", "label", "loss", "reward", "pages")  # A null here
 class InputMapping:
     def __init__(self, settings: InputSettings) -> None:
         self._settings, self.kind = settings, settings.event_kind
-        self._shape = _Shape([*settings.places, *settings.fixed])
+        targets = [*settings.places, *settings.fixed]
+        self._shape = _Shape(targets)
+        rest = [target for target in targets if target not in (("tenant",), ("id",))]
+        may_be_plain = rest == [("label",)] or all(target[:-1] == ("advice",) for target in rest)
+        self._numbers = rest if may_be_plain else []
         self.copied = {places[0] for target, places in settings.places.items() if self._is_copied(target)}
         """The places whose values go into the event unseen."""
         self.inspected = {*settings.conditions}.union(
@@ -44,10 +51,13 @@ class InputMapping:
             accepted = [so_far and (cell in allowed or isinstance(cell, InputError)) for so_far, cell in pairs]
         return accepted
 
-    def events(self, cells: Cells, originals: Sequence[bytes]) -> list[bytes]:
-        """Each record's event in JSON, or else its refusal."""
-        columns = {target: self._column(target, cells) for target in self._settings.places}
-        columns |= {target: [value] * len(originals) for target, value in self._settings.fixed.items()}
+    def events(self, cells: Cells, originals: Sequence[bytes]) -> Sequence[Value]:
+        """Each record's event, or else its refusal."""
+        columns = {target: self._first_given(target, cells) for target in self._settings.places}
+        fixed = {target: [value] * len(originals) for target, value in self._settings.fixed.items()}
+        if self._numbers and (parsed := self._parsed(columns | fixed)):
+            return parsed
+        columns = {target: self._cleaned(target, column) for target, column in columns.items()} | fixed
         events = list(self._shape.build(columns))
         with suppress(*_UNENCODABLE):  # Neither an error nor ABSENT can be encoded.
             return list(map(_encode, events))
@@ -55,13 +65,20 @@ class InputMapping:
 
     def _is_copied(self, target: Path) -> bool:
         """Advice is the bulk of an event, and the engine checks it anyway."""
-        return target[0] == "advice" and len(self._settings.places[target]) == 1
+        return target == ("advice",) and len(self._settings.places[target]) == 1
 
-    def _column(self, target: Path, cells: Cells) -> Sequence[Any]:
-        first, *others = self._settings.places[target]
-        column, optional = cells[first], self._settings.may_lack(target)
-        for place in others:
-            column = [_first_given(*pair) for pair in zip(column, cells[place], strict=True)]
+    def _first_given(self, target: Path, cells: Cells) -> Sequence[Any]:
+        column, *others = map(cells.__getitem__, self._settings.places[target])
+        for other in others:
+            column = list(map(_either, column, other))
+        return column
+
+    def _parsed(self, columns: Mapping[Path, Sequence[Any]]) -> Sequence[Value] | None:
+        experts = NUMERIC_LABEL if self.kind == Kind.LABEL else EXPERTS[tuple(name for _, name in self._numbers)]
+        return parse_all(columns["tenant",], columns["id",], experts, [columns[it] for it in self._numbers])
+
+    def _cleaned(self, target: Path, column: Sequence[Any]) -> Sequence[Any]:
+        optional = self._settings.may_lack(target)
         if target[0] == "advice":  # An expert that gives null has spoken, so no question waits for it.
             return [None if cell is ABSENT or cell == {} else cell for cell in column] if optional else column
         types = set(map(type, column))
@@ -89,7 +106,7 @@ class InputMapping:
         return Refused.of(reason, detail, cells[("tenant",)], cells.get(("id",)), original).encode()
 
 
-def _first_given(cell: Any, other: Any) -> Any:
+def _either(cell: Any, other: Any) -> Any:
     return other if cell is ABSENT or (cell is None and other is not ABSENT) else cell
 
 

@@ -13,6 +13,7 @@ from hedgerow.errors import HedgerowError, InputError
 from hedgerow.events.config import Limits
 from hedgerow.events.decoding import decode
 from hedgerow.events.inputs import Kind
+from hedgerow.events.parsed import as_json
 from hedgerow.runtime.kafka.foreign.reader import PlaceReader, Records, TopicReader
 from hedgerow.runtime.kafka.foreign.settings import Place
 from hedgerow.runtime.kafka.formats.registry import FRAME_BYTES, Registry, is_frame
@@ -107,7 +108,7 @@ async def _outcome(record: _Record, reader: TopicReader | None, limits: Limits) 
     await reader.translate(chunk)
     if not chunk.kinds:
         return {"outcome": "skipped", "detail": "it is a tombstone" if record.value is None else "it passes no filter"}
-    [kind], [event] = chunk.kinds, chunk.values
+    kind, event = chunk.kinds[0], as_json(chunk.events[0])
     try:
         decode(kind, event, limits)
     except InputError as error:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from hedgerow.errors import InputError
 from hedgerow.events.batches import UNREAD
+from hedgerow.events.parsed import Value
 from hedgerow.runtime.kafka.foreign.mapping import Cells, InputMapping
 from hedgerow.runtime.kafka.foreign.settings import InputSettings, Place
 from hedgerow.runtime.kafka.formats.columns import (
@@ -29,7 +30,7 @@ from hedgerow.runtime.kafka.internals.records import Chunk
 log = logging.getLogger(__name__)
 
 _SUSPICIOUS = 1000  # If so many records are skipped before any is taken, a filter is likely wrong.
-_AT_ONCE = 1000  # records, between which other work has a turn
+_AT_ONCE = 500  # records, between which other work has a turn
 _head, _payload = itemgetter(slice(FRAME_BYTES)), itemgetter(slice(FRAME_BYTES, None))
 _UNFRAMED = InputError(
     'it is not in the schema registry\'s framing. For plain JSON, set format = "json" for this topic', "malformed"
@@ -148,11 +149,11 @@ class TopicReader:
         self._skipped: int | None = 0  # None once a record was taken, or the warning given
 
     async def translate(self, chunk: Chunk) -> None:
-        """Put events in the place of a chunk's records, and leave out the rest. Raises `RegistryAway`, unchanged.
+        """Give a chunk its `events`, and leave out the records that make none. Raises `RegistryAway`, unchanged.
 
         A tombstone, which deletes a key from a compacted topic, is left out too.
         """
-        events, kinds = list[bytes | None](), list[int]()
+        events, kinds = list[Value](), list[int]()
         for start in range(0, len(chunk.values), _AT_ONCE):
             if start:
                 await asyncio.sleep(0)
@@ -177,7 +178,7 @@ class TopicReader:
             message = "none of the first %d records of %s passed a filter: `hedgerow preview` shows what they hold"
             log.warning(message, self._skipped, self.settings.topic)
             self._skipped = None
-        chunk.values, chunk.kinds, chunk.keys = events, kinds, []
+        chunk.events, chunk.kinds, chunk.keys, chunk.values = events, kinds, [], []
 
     def _map(self, cells: Cells, rows: Sequence[int], values: list[Any], kinds: list[int]) -> None:
         """Replace the values at `rows`, whose cells these are, by their events or by None."""

@@ -8,6 +8,7 @@ from typing import Any
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 
 from hedgerow.events.batches import UNREAD
+from hedgerow.events.parsed import Value
 from hedgerow.runtime.kafka.internals.batch_format import Header, split_batches, unpack
 
 Record = tuple[bytes | None, bytes | None, *tuple[tuple[str, bytes], ...]]
@@ -41,8 +42,10 @@ class Chunk:
     """The values of Hedgerow's own headers, and of any others that were asked for, by offset."""
     client_clock: bool = False
     """Whether some of the times are the producer's rather than the broker's."""
-    kinds: list[int] | None = None
-    """The kind of each value, once a foreign topic's records have been turned into events."""
+    events: list[Value] = field(default_factory=list)
+    """In place of `values`, once a foreign topic's records have been mapped."""
+    kinds: list[int] = field(default_factory=list)
+    """Of those events."""
 
 
 def read_chunk(

@@ -22,8 +22,8 @@ class Avro:
         # fastavro keeps the definitions with a record only, so any other type is read as a record's one field.
         self._is_record = isinstance(root, dict) and root["type"] == "record"
         wrapper = {"type": "record", "name": "HedgerowValue", "fields": [{"name": "value", "type": root}]}
-        self._schema: Any = parse_schema(root if self._is_record else wrapper, named)
-        self._type = self._schema if self._is_record else self._schema["fields"][0]["type"]
+        parsed: Any = parse_schema(root if self._is_record else wrapper, named)
+        self._schema, self._type = parsed, parsed if self._is_record else parsed["fields"][0]["type"]
 
     def read(self, payloads: Sequence[bytes], selection: Selection) -> Columns:
         records = list(map(self._decode, payloads))
@@ -51,5 +51,6 @@ class Avro:
         """A topic of several types of record has a union of them as its schema, and a payload starts with its place."""
         type = self._type
         if isinstance(type, list):
-            type = type[schemaless_reader(BytesIO(payload), "long")]  # type: ignore[call-overload]
+            place: Any = schemaless_reader(BytesIO(payload), "long")
+            type = type[place]
         return type if isinstance(type, str) else type.get("name", type["type"])

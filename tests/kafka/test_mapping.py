@@ -91,6 +91,7 @@ _JSON = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(st.lists(st.dictionaries(st.sampled_from(list(GOOD)), _JSON).map(GOOD.__or__), min_size=1, max_size=4))
 def test_a_record_gives_the_same_event_alone_as_among_others(values):
@@ -171,6 +172,7 @@ async def test_a_refused_record_is_rejected_with_its_own_bytes_and_shows_in_its_
 _CELLS = st.sampled_from([0, 1, 0.5, -2.5, 1e60, 10**400, float("nan"), True, None, "", "x", "x" * 257, 2**70])
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(st.sampled_from(["label", "advice.a"]), st.sampled_from(["shop", "id", "n", "n"]), _CELLS)
 def test_an_event_that_skips_json_is_one_that_the_codec_reads_alike_from_json(field, odd, cell):

@@ -164,6 +164,16 @@ def test_a_hubs_peak_targets_and_the_date_of_its_oracle_output_change_nothing(tm
     assert {it["rounds"] for it in predictions(path, "--labels", oracle, "--column", "label_time=as_of")} == {0}
 
 
+def test_a_misspelt_expert_is_noted_and_truths_that_match_nothing_are_shown(tmp_path):
+    first, *rows = hub_rows()
+    path, (header, *truths) = write(tmp_path / "a.csv", [HUB, ("Steady", *first[1:]), *rows]), hub_truths()
+    assert "'Steady' and 'steady' look alike" in replay(path, "--labels", write(tmp_path / "t.csv", hub_truths())).err
+    serials = write(tmp_path / "t.csv", [header, *((it[0], 45297 + at, it[2]) for at, it in enumerate(truths))])
+    assert "has '06' and '45297', and the first question has '06' and '2024-01-13'" in refusal(
+        path, "--labels", serials
+    )
+
+
 def test_a_hubs_targets_are_kept_apart(tmp_path):
     rows = hub_rows()
     path = write(tmp_path / "hub.csv", [HUB, *rows, *((*row[:2], "deaths", *row[3:]) for row in rows)])

@@ -13,6 +13,7 @@ from hedgerow.jit import Ints, Words
 from hedgerow.replay.batches import Reading
 from hedgerow.replay.panels.keys import Cells
 from hedgerow.tables import Table
+from hedgerow.tables.notes import lookalikes
 from hedgerow.tables.numbers import parse_number
 
 Flags = NDArray[np.bool_]
@@ -23,6 +24,7 @@ OUTPUT_TYPES = ("quantile", "median", "mean")  # of the hubverse; the first that
 def usable_rows(table: Table, cells: Cells, places: dict[str, int], reading: Reading) -> Cells:
     """The rows that hold advice. The column ``quantile`` becomes numbers, or leaves ``places`` if it holds none."""
     expert = places["expert"]
+    table.notes += lookalikes("experts", cells.names[expert])
     for name in (*reading.use, *reading.ignore):
         if name not in cells.names[expert] and (name in reading.use or table.find(name) is None):
             raise InputError(f"{table.path} has no expert named {name!r} in {table.sample.title(expert)}")

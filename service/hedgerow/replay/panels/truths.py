@@ -55,6 +55,7 @@ def look_up(
     if not found.any():
         titles = " and ".join(truths.sample.title(at) for at in (*texts.values(), *times.values()))
         why = f"; on line {min(cells.faults)}, {cells.faults[min(cells.faults)]}" if cells.faults else ""
+        why = why or _first_keys(table, truths, texts | times)
         raise InputError(f"no row of {truths.path} matches a question of {table.path} in {titles}{why}")
     _check_repeats(table, truths, cells, first[:count], rows, label, known)
     if not found.all():
@@ -72,6 +73,17 @@ def look_up(
 
 def _place(truths: Table, reading: Reading, role: str, names: tuple[str, ...], but: set[int | None]) -> int | None:
     return place_of(truths, reading.columns[role]) if role in reading.columns else find_any(truths, names, but)
+
+
+def _first_keys(table: Table, truths: Table, places: dict[int, int]) -> str:
+    """How each table writes what they are matched on."""
+    if not len(truths.sample):
+        return ", as it has no rows"
+    own, other = (
+        " and ".join(repr(it.sample.texts(at)[0][:40]) for at in ats)
+        for it, ats in ((table, places), (truths, places.values()))
+    )
+    return f"; its first row has {other}, and the first question has {own}"
 
 
 def _is_one_snapshot(truths: Table, cells: Cells, known: int) -> bool:

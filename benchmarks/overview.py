@@ -102,10 +102,13 @@ def main(tenants, kafka, spells):
         for each in servers:
             each.start()
         settle()
+        processes = Processes([each.process for each in servers])
+        cpu = processes.cpu_seconds()
         lines = [("first page, just after a restart", ask(server, REQUESTS["first page"]))]
+        lines.append(("the service's CPU time for that", processes.cpu_seconds() - cpu))
         lines += [(name, ask(server, query)) for name, query in REQUESTS.items()]
         assert not server.call("GET", "/v1/tenants?limit=1").body["unindexed"]
-        traffic, processes = Stream(1000, 3, delay=100), Processes([each.process for each in servers])
+        traffic = Stream(1000, 3, delay=100)
         traffic.asked, cpu = tenants, processes.cpu_seconds()
         for query in [*REQUESTS.values()] * 10:
             ask(server, query)

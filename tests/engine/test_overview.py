@@ -8,11 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hedgerow.display.comparisons import gap
+from hedgerow.display.comparisons import against_best, gap
 from hedgerow.engine.history import index, overview
 from hedgerow.engine.storage.slots import Slots
 from hedgerow.events.listing import Selection, Sort
 from hedgerow.learners.draws import tenant_code
+from hedgerow.model.model import Model
 from tests.support.driving import DAY, HOUR, SECOND, Driver, control, label, question
 
 GRAVEST_FIRST = ["quarantined", "labels_stalled", "unmatched_labels", "rejections", "unknown_fields"]
@@ -105,6 +106,23 @@ def test_the_stored_index_stays_in_proportion_and_goes_with_the_last_tenant(monk
         assert 0 < sum(key[:1] == b"i" for key in driver.store.entries) <= 8
     driver.send(*(control("delete", name) for name in tenants))
     assert not [key for key in driver.store.entries if key[:1] in b"hij"]
+
+
+def test_the_gap_is_that_to_the_closest_rival_even_if_it_has_missed_rounds():
+    driver = Driver()
+    for id in range(120):
+        advice = {"steady": 0.8, "poor": 0} | ({"part-time": 0.99} if id % 4 == 1 else {})
+        driver.send(question(id, advice), label(id, 1), publish=False)
+    ((value, _),) = select(driver, sort="gap")["ranks"]
+    assert against_best(driver.record()).rival == "part-time" and value == pytest.approx(gap(driver.record()))
+
+
+def test_a_record_that_cannot_be_indexed_stops_nothing(monkeypatch):
+    report = Model.report
+    monkeypatch.setattr(Model, "report", lambda self: report(self) | {"health": [{"code": "a plug-in's own"}]})
+    driver = Driver()
+    driver.send(question(1))
+    assert driver.regret["acme"] and names(driver) == ["acme"] and select(driver)["unindexed"] == 1
 
 
 def figure(record, sort):

@@ -64,10 +64,18 @@ def row_of(tenant: Tenant, record: Mapping[str, Any]) -> bytes:
     if record["health"]:
         codes = Counter(finding["code"] for finding in record["health"])
         bits = sum(BITS[code] for code in codes - Counter(timing.holds_at(record["time"])))
-    share = gap(record)
-    share = math.nan if share is None else share if abs(share) < _LARGEST_GAP else math.copysign(_LARGEST_GAP, share)
+    share = gap(_with_rivals_only(record) if "expert_rounds" in record or "mistakes" in record else record)
+    share = math.nan if share is None else math.copysign(_LARGEST_GAP, share) if abs(share) > _LARGEST_GAP else share
     age, waiting = event - label if label else -1, record["pending"] - record["held"]
     return _pack(tenant.code, event, age, int(record["rounds"]), waiting, *timing, share, bits, TASKS[record["task"]])
+
+
+def _with_rivals_only(record: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Comparing takes time. If the best expert has missed no round, only one that has can be a closer rival."""
+    best, missed, losses = record["best_expert"], record.get("expert_rounds", ()), record["expert_losses"]
+    if best not in losses or best in missed:
+        return record
+    return {**record, "expert_losses": {name: losses[name] for name in (best, *missed)}}
 
 
 def blank_row(code: int, state: int) -> bytes:

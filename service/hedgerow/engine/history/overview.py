@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 from typing import Any
 
-from hedgerow.engine.history.index import BITS, DELETED, FEWEST, StoredRows, blank_row, row_of
+from hedgerow.engine.history.index import BITS, DELETED, FEWEST, UNKNOWN, StoredRows, blank_row, row_of
 from hedgerow.engine.history.listing import Listing
 from hedgerow.engine.storage.store import TENANT_PREFIX, StateStore
 from hedgerow.engine.storage.tenants import Tenants
@@ -29,10 +29,15 @@ class Overview:
 
     def enter(self, tenant: Tenant, record: Mapping[str, Any]) -> None:
         """Take a tenant's present regret record."""
-        if self._enabled:
-            self._stored.unsaved[tenant.code] = self._unlisted[tenant.code] = row_of(tenant, record)
-            if self._listing is not None and tenant.code not in self._listing.places:
-                self._listing.add(tenant.code, tenant.name)
+        if not self._enabled:
+            return
+        try:
+            row = row_of(tenant, record)
+        except Exception:  # A plug-in can put anything in its record. Its tenant is then found only by name.
+            row = blank_row(tenant.code, UNKNOWN)
+        self._stored.unsaved[tenant.code] = self._unlisted[tenant.code] = row
+        if self._listing is not None and tenant.code not in self._listing.places:
+            self._listing.add(tenant.code, tenant.name)
 
     def remove(self, code: int) -> None:
         self._stored.unsaved[code] = blank_row(code, DELETED)

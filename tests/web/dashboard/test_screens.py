@@ -200,8 +200,11 @@ def test_a_reset_is_said_and_marked_and_breaks_the_lines(page, service, tenant):
     regret = panel(page, "Is it keeping up")
     expect(regret.locator(".remark").first).to_have_text("reset")
     marks = [float(it.get_attribute("x1").removesuffix("%")) for it in regret.locator(".mark").all()]
-    assert marks == pytest.approx([74, 88], abs=2)  # after 300 labels and after 350, of 400
-    assert regret.locator("path.own").get_attribute("d").count("M") == 2
+    pieces = regret.locator("path.own").get_attribute("d").split("M")[1:]
+    before, after = ([int(x) / 10 for x in re.findall(r"(\d+),", piece)] for piece in pieces)
+    first = next(it for it in service.call("GET", f"/v1/tenants/{tenant}/history").body["history"] if it.get("period"))
+    changed = after[0] + (after[-1] - after[0]) * (50 - first["rounds"]) / (100 - first["rounds"])
+    assert marks == pytest.approx([(before[-1] + after[0]) / 2, changed], abs=0.2)
     expect(panel(page, "Latest changes")).to_contain_text("It was reset")
 
 

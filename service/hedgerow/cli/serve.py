@@ -103,7 +103,7 @@ async def _serve(
     async with driver as backend, serving(backend, listener, settings.http, settings.limits) as url:
         gc.freeze()
         # While a learner compiles in the background, the loop waits this long for the interpreter after each system
-        # call or kernel. One transaction makes hundreds, and Python's default is 5 ms.
+        # call or kernel. One transaction makes many, and Python's default is 5 ms.
         sys.setswitchinterval(0.0005)
         stopped = until_stopped(backend)
         log.info("listening", extra={"url": url})

@@ -1,6 +1,7 @@
 """The settings of a login, and OAUTHBEARER's tokens, without a broker."""
 
 import asyncio
+import threading
 import time
 from types import SimpleNamespace
 
@@ -135,6 +136,19 @@ async def test_a_function_is_called_again_by_the_expiry_or_within_a_minute(clock
     assert await source.token() == "north-0.0"
     clock.now = kept
     assert await source.token() == f"north-{kept}"
+
+
+async def test_a_function_that_hangs_is_called_again(clock, monkeypatch):
+    monkeypatch.setattr(tokens, "FETCH_TIMEOUT", 0.05)
+    released = threading.Event()
+    calls = iter([released.wait, lambda: "token"])
+    source = provider(provider=lambda: next(calls)())
+    with pytest.raises(TokenUnavailableError, match="gave no token"):
+        await source.token()
+    monkeypatch.setattr(tokens, "FETCH_TIMEOUT", 10)
+    clock.now = 60
+    assert await source.token() == "token"
+    released.set()
 
 
 async def test_a_function_that_fails_is_named():

@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 FETCH_TIMEOUT = 10.0
 RETRY_AFTER = 1.0  # Seconds between attempts, however many connections want a token.
+_HUNG_AFTER = 3 * FETCH_TIMEOUT  # An attempt that has not ended by then no longer keeps another from starting.
 _RENEW_AT, _GIVE_UP_AT = 0.5, 0.9  # Shares of a token's life.
 _ASSUMED_LIFE = 60.0
 _LONGEST_REPLY = 1 << 20
@@ -79,7 +80,7 @@ class TokenProvider(AbstractTokenProvider):
         """The attempt that is under way or has just ended, or else a new one."""
         with self._lock:
             if time.monotonic() >= self._next_attempt:
-                self._next_attempt, self._renewal = math.inf, Future()
+                self._next_attempt, self._renewal = time.monotonic() + _HUNG_AFTER, Future()
                 self._renewal.set_running_or_notify_cancel()  # One who stops waiting cannot cancel it for the others.
                 threading.Thread(target=self._fetch, args=[self._renewal], name="token", daemon=True).start()
             return self._renewal
@@ -116,12 +117,12 @@ class _Function:
         try:
             given = self._function(**self._arguments)
             given = asyncio.run(given) if inspect.iscoroutine(given) else given
+            match given:
+                case (token, int() | float() as expiry):
+                    left = milliseconds(expiry) / 1000 - time.time()
+                    return token, left if 0 < left < _ASSUMED_LIFE else _ASSUMED_LIFE
         except Exception as error:
             raise LoginError(f"{self.name} failed with {type(error).__name__}: {error}") from None
-        match given:
-            case (token, int() | float() as expiry):
-                left = milliseconds(expiry) / 1000 - time.time()
-                return token, left if 0 < left < _ASSUMED_LIFE else _ASSUMED_LIFE
         return given, _ASSUMED_LIFE
 
 

@@ -20,9 +20,10 @@ from hedgerow.model.layout import copy, scratch_room, ticket_room
 from hedgerow.model.steps import ask, tell
 
 SLOTS, MOST_SLOTS = 12, 256
-LARGE = 100_000  # For each so many words of its state, a tenant gets SLOTS and LONGEST again: it costs more to write.
+LARGE = 100_000  # For each so many words of its state, a tenant gets SLOTS again: it costs more to write.
 BUFFER_WORDS = 2**20  # A tenant whose entries do not fit is stored whole.
-LONGEST = 2_000_000  # nanoseconds that a journal may take to run
+LONGEST = 2_000_000  # nanoseconds that a journal may take to run, or else as long as it takes to write the state
+WRITING_A_WORD = 80  # nanoseconds, through Kafka and into RocksDB
 
 # A question's entry has its inputs as its first run of words. A label's has the ticket, and then the outcome.
 ENTRY = record(key=int, weight=float, first=np.int32, second=np.int32)
@@ -61,7 +62,7 @@ def collect(buffer: Words, tenants: NDArray[np.int64], out: Words) -> None:
         head.journal_words += STORED_WORDS
         times = max(head.state_size // LARGE, 1)
         is_full = head.slot >= min(times * SLOTS, MOST_SLOTS) or head.journal_words > head.state_size
-        if head.whole or is_full or head.journal_time > times * LONGEST:
+        if head.whole or is_full or head.journal_time > max(LONGEST, WRITING_A_WORD * head.state_size):
             head.generation += 1
             head.slot = head.journal_words = head.journal_time = head.journal_first = 0
         end, at = copy(words_at(heads[i], STORED_WORDS), out, end), head.journal_first

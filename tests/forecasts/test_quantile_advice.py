@@ -79,6 +79,20 @@ def test_experts_that_are_too_sure_are_widened_and_the_coverage_is_published():
     assert np.mean(below[2000:], axis=0) == pytest.approx(LEVELS, abs=0.04)
 
 
+def test_a_small_series_is_calibrated_though_the_large_ones_need_no_widening():
+    predictor, dice, covered = Predictor(quantiles=[0.1, 0.5, 0.9]), np.random.default_rng(8), []
+    truths = dice.normal(size=4000)
+    for turn in range(4000):
+        size, miss = (1.0, 8) if turn % 2 else (1000.0, 1)
+        advice = {name: {"0.1": -1.28 * size, "0.5": 0.0, "0.9": 1.28 * size} for name in "ab"}
+        truths[turn] *= size * miss
+        low, _, high = predictor.answer(turn, advice, series=turn % 2)["quantiles"].values()
+        covered.append(low <= truths[turn] <= high)
+        if turn >= 40:
+            predictor.learn(turn - 40, truths[turn - 40])
+    assert [np.mean(covered[2000 + series :: 2]) for series in (0, 1)] == pytest.approx([0.8, 0.8], abs=0.04)
+
+
 def test_a_wild_expert_is_drawn_in_from_the_first_question():
     advice = {"a": normal(100, 5), "b": normal(102, 5), "c": normal(97, 6), "wild": normal(1e9, 1e8)}
     quantiles = Predictor(quantiles=LEVELS).answer(1, advice)["quantiles"]

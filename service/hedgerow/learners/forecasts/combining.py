@@ -25,6 +25,7 @@ OWN_MEMORY, OWN_PRIOR = 100.0, 50.0  # labels that a series remembers, and that 
 FARTHEST = 8.0  # the most that leads change a log weight by, and the most scales that a hint or a value may reach
 WIDENING, SIZE_GAIN = 0.25, 0.2  # where those gains start: experts are usually too sure
 NOISY_RATE = 4.0  # Leads come to count this much more where labels are mostly noise, as all losses are then alike.
+MOST_STRETCH = 2.0  # in the logarithm of a series' width
 GLITCH = 20.0  # usual spreads and errors
 
 
@@ -68,7 +69,7 @@ def lead_variance(r: Round) -> float:
 
 @inner
 def weight_of(r: Round, i: int, by_loss: float, by_lead: float) -> float:
-    return r.accounts[i].prior * math.exp(by_loss + limit(by_lead, FARTHEST) - trial.doubt_of(r, i))
+    return r.accounts[i].prior * math.exp(by_loss + limit(by_lead, FARTHEST) - min(trial.doubt_of(r, i), 100.0))
 
 
 @kernel
@@ -211,6 +212,9 @@ def propose(r: Round, f: Forecast, is_new: bool) -> None:
     r.work[DISAGREEMENT_AT] = disagreement
     for k in range(len(f.levels)):
         f.said[k] = corrected(r, f, k)
+    stretch = math.expm1(limit(fields(f.series, SERIES).stretch, MOST_STRETCH))
+    for k in range(len(f.levels)):
+        f.said[k] += stretch * (f.said[k] - f.said[f.middle])
 
 
 @routine

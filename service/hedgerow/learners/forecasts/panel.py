@@ -9,6 +9,7 @@ Each weight and each gain is the panel's, plus a part for the series and a part 
 and grow with their own evidence. Hints from past errors and labels come from the question's own series alone.
 """
 
+import math
 from functools import partial
 
 from hedgerow.jit import Words, fields, inner, kernel, routine, rows, span
@@ -181,6 +182,21 @@ def learn_gains(r: Round, f: Forecast, label: float, scale: float, in_series: fl
         horizon.gains[j] = (1 - 1 / (OWN_MEMORY * f.series_count)) * horizon.gains[j] - horizon_step * step
 
 
+@inner
+def calibrate(r: Round, f: Forecast, label: float) -> None:
+    """Widen a series' quantiles while too many labels fall outside them, and narrow them while too few do."""
+    series, excess = fields(f.series, SERIES), 0.0
+    for k in range(len(f.levels)):
+        tail = min(f.levels[k], 1 - f.levels[k])
+        if k != f.middle:
+            is_outside = label < f.said[k] if k < f.middle else label > f.said[k]
+            excess += (is_outside - tail) / math.sqrt(tail) / (len(f.levels) - 1)
+    step = fields(r.constants, CONSTANTS).stretch_step * min(
+        r.weight / (fields(r.state, STATE).mean_weight or r.weight), 10.0
+    )
+    series.stretch = limit(series.stretch + step * excess, combining.MOST_STRETCH)
+
+
 @routine
 def learn_on_scale(r: Round, f: Forecast, label: float) -> None:
     state = fields(r.state, STATE)
@@ -197,7 +213,8 @@ def learn_on_scale(r: Round, f: Forecast, label: float) -> None:
 
 @kernel
 def learn(r: Round, f: Forecast, label: float) -> float:
-    """Answer again, learn, and return the loss of that answer."""
+    """Answer again, learn, and return the loss of that answer. Quantiles that were published come in ``f.said``."""
+    calibrate(r, f, label)
     combining.propose(r, f, False)
     if not r.one_sided:
         learn_on_scale(r, f, label)

@@ -45,6 +45,7 @@ FOR_QUANTILES = {
     "prior_loss": 40.0,  # An expert starts as if the median had lost this much, and it a fifth more.
     "series_rate": 2.0,
     "horizon_rate": 3.0,
+    "stretch_step": 0.006,  # for the width of a series' quantiles
     "series_step": 0.1,  # for the gains
     "horizon_step": 0.25,
     "recent": 16.0,  # labels in a series' recent error

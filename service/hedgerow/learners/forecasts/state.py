@@ -23,6 +23,7 @@ SERIES = record(
     spread=float,  # the recent spread of the advice
     dissent=float,  # the farthest that a recent label lay from the experts' median, on the side of an expert as far
     error_size=float,  # the recent absolute error, in widths of the experts' quantiles
+    stretch=float,  # the logarithm of a factor on the width of its quantiles
     gains=(float, CORRECTIONS),  # added to the panel's
     # For quantiles from errors. A horizon uses only ``errors`` and ``slow``, as a multiple of the series' own.
     errors=float,

@@ -130,7 +130,8 @@ def tell(
     f = open_forecast(plan, state, scratch, noted, span(ticket, head.answer + head.inputs, head.memo))
     published, count, place = loss_of(shape.loss, shape.quantile, head.mean, label), len(f.levels), 0
     if setup.quantile_advice:
-        published = mean_loss(PINBALL, f, noted, NOTE_WORDS + count, label)
+        copy(span(noted, NOTE_WORDS + count, count), f.said, 0)
+        published = mean_loss(PINBALL, f, f.said, 0, label)
     loss, memo = shape.loss if setup.learn else LINEAR, memo_of(plan, state, scratch)
     r = open_round(plan, state, scratch, span(scratch, 0, 0), memo, loss, tenant, key, weight, one_sided)
     r.losses[:] = math.nan

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 LARGEST_SUM = 1e100
 MOST_HORIZONS = 200  # that are described
 _SIGNED = {
-    *("last_label", "last_error", "recent_error", "gains", "last_miss", "recent_miss"),
+    *("last_label", "last_error", "recent_error", "gains", "stretch", "last_miss", "recent_miss"),
     *("scale_model", "shift_model", "excess"),
 }
 

@@ -99,9 +99,13 @@ class Contender:
         with process.suspended():
             load(site, records if self.format == "native" else (self._foreign(*it) for it in records), partitioner)
             ends, cpu = site.ends(*self.topics), process.cpu_seconds()
-        until(lambda: site.lag(ends) == 0, "the input to be read", 600, pause=0.2)
+        until(lambda: self._has_read(ends), "the input to be read", 600, pause=0.2)
         site.drain()
         return events / (process.cpu_seconds() - cpu)
+
+    def _has_read(self, ends):
+        assert self.worker.alive, f"the worker has exited:\n{self.worker.log.read_text()[-3000:]}"
+        return self.site.lag(ends) == 0
 
     def check(self):
         stream = self.stream

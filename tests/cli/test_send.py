@@ -119,6 +119,18 @@ def test_kafka_equals_replay_and_a_rerun_changes_nothing(worker, broker, tenant,
 
 
 @pytest.mark.slow
+@pytest.mark.kafka
+def test_a_hub_through_kafka_equals_its_replay(worker, broker, tenant, tmp_path):
+    table, labels = write(tmp_path / "hub.csv", [HUB, *hub_rows()]), write(tmp_path / "truths.csv", hub_truths())
+    options = ["--labels", labels, "--learner", "auto", "--tenant", tenant]
+    expected = replay(table, *options).record
+    assert run("send", table, *options, "--broker", broker, "--prefix", worker.deployment.prefix).status == 0
+    until(lambda: record_of(worker, tenant).get("rounds") == expected["rounds"], "the truths")
+    found = record_of(worker, tenant)
+    assert learned(found) == learned(expected) and found["coverage"] == expected["coverage"]
+
+
+@pytest.mark.slow
 def test_the_example_serves_three_models_better_than_the_best_of_them(tmp_path):
     script = Path(__file__).parents[2] / "examples" / "serve_models.py"
     with Server(tmp_path) as server:

@@ -93,6 +93,13 @@ def test_a_small_series_is_calibrated_though_the_large_ones_need_no_widening():
     assert [np.mean(covered[2000 + series :: 2]) for series in (0, 1)] == pytest.approx([0.8, 0.8], abs=0.04)
 
 
+def test_prompt_labels_have_no_cost_of_delay():
+    dice, predictor = np.random.default_rng(9), Predictor(quantiles=LEVELS)
+    advice = [{name: normal(dice.normal(), 0.3) for name in "abc"[: 2 + turn // 100]} for turn in range(200)]
+    play(predictor, [(it, dice.normal(), {}) for it in advice], 0)
+    assert predictor.record()["delay_cost"] == pytest.approx(0, abs=1e-9)
+
+
 def test_a_wild_expert_is_drawn_in_from_the_first_question():
     advice = {"a": normal(100, 5), "b": normal(102, 5), "c": normal(97, 6), "wild": normal(1e9, 1e8)}
     quantiles = Predictor(quantiles=LEVELS).answer(1, advice)["quantiles"]

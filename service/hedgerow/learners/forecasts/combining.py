@@ -14,11 +14,11 @@ from hedgerow.learners.interface import Round
 from hedgerow.learners.losses import LOG, SQUARE, ZERO_ONE, limit
 from hedgerow.learners.medians import consensus
 
-# The work holds a row of levels for each of these, then the corrections, the spread and the disagreement.
+# The work holds a row of levels for each of these, then the corrections, the spread, the disagreement and a range.
 CENTRE, REACH, MEAN = range(3)
 ROW = MOST_LEVELS + 1
-SPREAD_AT, DISAGREEMENT_AT = 3 * ROW + CORRECTIONS, 3 * ROW + CORRECTIONS + 1
-WORK, WORK_PER_EXPERT = DISAGREEMENT_AT + 1, 2
+SPREAD_AT, DISAGREEMENT_AT, LOW_AT, HIGH_AT = (3 * ROW + CORRECTIONS + at for at in range(4))
+WORK, WORK_PER_EXPERT = HIGH_AT + 1, 2
 
 NEWCOMER = 1.2  # An expert starts as if it had lost this much over the median.
 OWN_MEMORY, OWN_PRIOR = 100.0, 50.0  # labels that a series remembers, and that the panel's view counts for in it
@@ -210,6 +210,7 @@ def propose(r: Round, f: Forecast, is_new: bool) -> None:
     for i in range(len(r.advice)):
         disagreement += r.weights[i] * abs(drawn_in(r, f, i, f.middle) - middle) if r.weights[i] else 0.0
     r.work[DISAGREEMENT_AT] = disagreement
+    r.work[LOW_AT], r.work[HIGH_AT] = trial.trusted_range(r, middle)
     for k in range(len(f.levels)):
         f.said[k] = corrected(r, f, k)
     stretch = math.expm1(limit(fields(f.series, SERIES).stretch, MOST_STRETCH))
@@ -223,7 +224,7 @@ def finish(r: Round, f: Forecast) -> None:
     if net.takes_over(r):
         average(r, f)
         return
-    low, high = trial.trusted_range(r, r.work[MEAN * ROW + f.middle])
+    low, high = r.work[LOW_AT], r.work[HIGH_AT]
     if fields(r.constants, CONSTANTS).quantile_advice:  # Quantiles may widen, but not across 0 if no expert's do.
         least = most = 0.0
         for i in range(len(r.advice)):

@@ -183,22 +183,21 @@ def learn_gains(r: Round, f: Forecast, label: float, scale: float, in_series: fl
 
 
 @inner
-def calibrate(r: Round, f: Forecast, label: float) -> None:
-    """Widen a series' quantiles while too many labels fall outside them, and narrow them while too few do."""
-    series, excess = fields(f.series, SERIES), 0.0
+def excess_misses(f: Forecast, label: float) -> float:
+    """How much more than expected the label lay outside the quantiles in ``f.said``. It is 0 on average if they fit."""
+    excess = 0.0
     for k in range(len(f.levels)):
-        tail = min(f.levels[k], 1 - f.levels[k])
         if k != f.middle:
-            is_outside = label < f.said[k] if k < f.middle else label > f.said[k]
+            tail, is_outside = (
+                min(f.levels[k], 1 - f.levels[k]),
+                label < f.said[k] if k < f.middle else label > f.said[k],
+            )
             excess += (is_outside - tail) / math.sqrt(tail) / (len(f.levels) - 1)
-    step = fields(r.constants, CONSTANTS).stretch_step * min(
-        r.weight / (fields(r.state, STATE).mean_weight or r.weight), 10.0
-    )
-    series.stretch = limit(series.stretch + step * excess, combining.MOST_STRETCH)
+    return excess
 
 
 @routine
-def learn_on_scale(r: Round, f: Forecast, label: float) -> None:
+def learn_on_scale(r: Round, f: Forecast, label: float, misses: float) -> None:
     state = fields(r.state, STATE)
     state.zeros += ((label == 0) - state.zeros) / min(state.count + 1, LEAST_MEMORY)
     before = combining.scale_of(r, f)
@@ -209,15 +208,17 @@ def learn_on_scale(r: Round, f: Forecast, label: float) -> None:
         judge_newcomers(r, f, label, scale, in_series)
         learn_weights(r, f, label, scale, in_series, in_panel)
         learn_gains(r, f, label, scale, in_series, in_panel)
+        series, step = fields(f.series, SERIES), fields(r.constants, CONSTANTS).stretch_step * min(in_series, 10.0)
+        series.stretch = limit(series.stretch + step * misses, combining.MOST_STRETCH)
 
 
 @kernel
 def learn(r: Round, f: Forecast, label: float) -> float:
     """Answer again, learn, and return the loss of that answer. Quantiles that were published come in ``f.said``."""
-    calibrate(r, f, label)
+    misses = excess_misses(f, label)
     combining.propose(r, f, False)
     if not r.one_sided:
-        learn_on_scale(r, f, label)
+        learn_on_scale(r, f, label, misses)
     combining.finish(r, f)
     own = mean_loss(r.loss, f, f.said, 0, label)
     net.count(r, own)

@@ -55,6 +55,12 @@ CURVATURE = 0.4  # of the pinball loss at the median, on the common scale: the d
 
 
 @inner
+def least_memory(r: Round) -> float:
+    """In labels. Where an event is rare, it takes many labels to remember enough events."""
+    return LEAST_MEMORY * max(0.25 / (1.01 - fields(r.state, STATE).zeros), 1.0)
+
+
+@inner
 def most_loss(r: Round) -> float:
     return INTERMITTENT_STEEPEST**2 if is_intermittent(r) else fields(r.constants, CONSTANTS).most_loss
 
@@ -117,7 +123,7 @@ def learn_weights(r: Round, f: Forecast, label: float, scale: float, in_series: 
     (loss, unit), most = working_loss(r, scale), most_loss(r)
     median = min(mean_loss(loss, f, r.work, CENTRE * ROW, label) / unit, 1e100)
     damping = in_panel / max(median / most, 1.0)
-    fade = 1 - 1 / (LEAST_MEMORY + constants.memory * f.series_count * f.horizon_count)
+    fade = 1 - 1 / (least_memory(r) + constants.memory * f.series_count * f.horizon_count)
     leads, variance = span(r.work, WORK, len(experts)), 0.0
     leads[:] = 0.0
     for k in range(len(f.levels)):
@@ -160,7 +166,7 @@ def learn_gains(r: Round, f: Forecast, label: float, scale: float, in_series: fl
     constants, state = fields(r.constants, CONSTANTS), fields(r.state, STATE)
     series, horizon, cells = fields(f.series, SERIES), fields(f.horizon, SERIES), f.series_count * f.horizon_count
     model, slopes = span(state.regression, 0, len(state.regression)), span(r.work, WORK + len(r.advice), CORRECTIONS)
-    fade = 1 - 1 / (LEAST_MEMORY + GAIN_MEMORY * cells)
+    fade = 1 - 1 / (least_memory(r) + GAIN_MEMORY * cells)
     regression.forget(model, CORRECTIONS, fade)
     state.mass, state.settled = fade * state.mass + in_panel, 1 - fade * (1 - state.settled)
     slopes[:] = 0.0

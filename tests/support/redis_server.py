@@ -38,5 +38,8 @@ def redis_server(folder, policy="allkeys-lru", keys=1000, clustered=False):
 def read_through(client, key):
     """Use a key as a cache's owner does. Returns whether it was a miss."""
     if missed := client.get(key) is None:
-        client.set(key, VALUE)
+        try:
+            client.set(key, VALUE)
+        except redis.OutOfMemoryError:  # Redis 8 now and then refuses a write although it has keys to evict.
+            client.set(key, VALUE)
     return missed

@@ -63,8 +63,9 @@ class Intake:
             if pipeline.turn and name and turns.is_over(total, spent[name], pipeline.turn) and self._is_here(name):
                 pipeline.defer(name)
             self._take(position, name)
-            before, total = total, time.thread_time_ns() - began - pipeline.flushing
-            spent[name] += total - before
+            if pipeline.turn:
+                before, total = total, time.thread_time_ns() - began - pipeline.flushing
+                spent[name] += total - before
             position = pipeline.next_general(position + 1)
 
     def end_waits(self, tenant: Tenant, position: int, clock: int, until: int, most: float = np.inf) -> None:

@@ -6,6 +6,7 @@ rankings and choices it is an expert picked at random.
 """
 
 import math
+from functools import lru_cache
 
 import numba
 
@@ -158,6 +159,7 @@ def score_options(plan: Words, state: Words, ticket: Words, outcome: Words, scra
     share_equally(scored, scored.hits, row)
 
 
+@lru_cache(maxsize=256)
 def scorer_for(plan: Plan) -> int:
     """The address of the plan's scorer, which is compiled if need be."""
     kernel = score_quantiles if plan.quantile_advice else score_number if plan.task == "number" else score_options

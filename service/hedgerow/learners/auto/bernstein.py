@@ -8,6 +8,7 @@ so that a long history does not slow its return.
 import math
 
 from hedgerow.jit import Words, compiled, fields, kernel, record, span, words
+from hedgerow.learners.checks import LARGEST_SUM
 
 CELL = record(regret=float, squares=float, weight=float)  # One choice. Its weight is 0 until it has been scored.
 CELL_WORDS = words(CELL)
@@ -16,6 +17,13 @@ TINY = 1e-300
 LEAST_WEIGHT = 1e-100
 CAUTION = 1.5  # The rate is 1 / sqrt(CAUTION * variance).
 FARTHEST = 8.0  # behind the best, in the exponent
+
+
+def are_sound(cells: Words) -> bool:
+    """Whether learning could have left these CELLs, which are being imported."""
+    regrets, squares, weights = cells.reshape(-1, CELL_WORDS).T
+    fit = (abs(regrets) <= LARGEST_SUM) & (squares >= 0) & (squares < math.inf) & (weights >= 0) & (weights <= 1)
+    return bool(fit.all())
 
 
 @kernel

@@ -16,8 +16,6 @@ trial, the correction and the safety net then work as they do without context, s
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from hedgerow.jit import Words, fields, inner, kernel, record, routine, rows, span, words
 from hedgerow.learners import guard, guarded
 from hedgerow.learners.auto import bernstein, cells, learner, members, net, trial
@@ -173,9 +171,9 @@ def _plain(memory: Memory) -> Memory:
 def check(setup: Setup, memory: Memory) -> bool:
     assert AUTO.check
     own, experts = memory.records(SHAPE.state, SHAPE.expert)  # type: ignore[arg-type]
-    blend = own["local_blend"].view(CELL)
-    sound = np.isfinite(own["local_blend"]).all() and (blend["squares"] >= 0).all() and (blend["weight"] >= 0).all()
-    return bool(sound and cells.is_sound(own, experts) and AUTO.check(setup, _plain(memory)))
+    return bool(
+        bernstein.are_sound(own["local_blend"]) and cells.is_sound(own, experts) and AUTO.check(setup, _plain(memory))
+    )
 
 
 def start(setup: Setup, memory: Memory, weights: Words) -> None:

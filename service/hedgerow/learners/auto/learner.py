@@ -22,7 +22,7 @@ import math
 
 from hedgerow.jit import Words, fields, kernel, routine
 from hedgerow.learners import guard, guarded
-from hedgerow.learners.auto import correction, members, net, residual, trial, variants
+from hedgerow.learners.auto import bernstein, correction, members, net, residual, trial, variants
 from hedgerow.learners.auto.state import EXPERT, MEMO, STATE
 from hedgerow.learners.checks import within_limits
 from hedgerow.learners.interface import Memory, Round, Setup, Shape
@@ -104,6 +104,14 @@ SIGNED = (
     "slopes",
     "residual_fit",
 )
+
+
+def check(setup: Setup, memory: Memory) -> bool:
+    state, experts = memory.records(STATE, EXPERT)
+    cells_fit = bernstein.are_sound(state["blend"]) and bernstein.are_sound(experts["cell"])
+    return cells_fit and within_limits(STATE, EXPERT, SIGNED)(setup, memory)
+
+
 AUTO = guarded.guarded_learner(
     combine=combine,
     update=update,
@@ -114,7 +122,7 @@ AUTO = guarded.guarded_learner(
     parameters=variants.Parameters,
     variant=variants.variant,
     shape=lambda _: SHAPE,
-    check=within_limits(STATE, EXPERT, SIGNED),
+    check=check,
     describe=trial.describe,
     has_description=trial.has_description,
     inherit=inherit,

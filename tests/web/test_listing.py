@@ -115,10 +115,15 @@ def teach(server):
         server.call("POST", "/v1/events", [*rounds(f"t{n}", 300), label(f"t{n}", 0, 5)])
         server.call("POST", f"/v1/tenants/t{n}/reset")
     server.call("POST", "/v1/questions", [question(f"quiet-{n}", 1) for n in range(400)])
-    until(lambda: not get(server, "tenants").body["unindexed"], "every tenant to be indexed")
 
 
 def everything(server):
+    def is_current():
+        """The index follows the regret records, and each tenant's last change is a reset, which leaves it healthy."""
+        listing = get(server, "tenants").body
+        return not (listing["unindexed"] or listing["counts"]["attention"])
+
+    until(is_current, "every tenant to be indexed")
     found = [get(server, f"tenants/t{n}/{part}").body for n in range(8) for part in ("history", "rejections")]
     assert all(len(it["history"]) > 20 and it["marks"] for it in found[::2]) and all(
         it["reasons"] for it in found[1::2]

@@ -133,4 +133,6 @@ def _values(rows: Rows, bits: NDArray[Any], selection: Selection) -> NDArray[np.
             values = np.where(rows["label_age"] >= 0, rows["last_event"] - rows["label_age"], np.nan)
         case field:
             values = rows[field].astype(float)
-    return np.where(np.isnan(values), LAST, 0.0 - values if selection.descending else values)
+    return np.where(
+        np.isnan(values) | (rows["task"] == UNKNOWN), LAST, 0.0 - values if selection.descending else values
+    )

@@ -94,8 +94,6 @@ function outline({ places, breaks }, heights, floor) {
   return pieces.map((piece) => `M${drawn(piece)}${floor ? "Z" : "h0"}`).join("");
 }
 
-
-
 /** Each is its place, and then its lines of text. */
 function ticksOf({ places, times, ticks }) {
   if (!times) return ticks;
@@ -105,10 +103,11 @@ function ticksOf({ places, times, ticks }) {
   return roundTimes(first, last, mostTicks()).map((time) => [(time - first) / (last - first), text(time)]);
 }
 
-/** Those whose texts would not run into the one before. */
+/** Those whose texts would not run into the one before. One at the right edge lies wholly to its left, so it needs more. */
 function spaced(ticks) {
   let used = -1;
-  return ticks.filter(([place]) => place - used >= 0.95 / mostTicks() && ((used = place), true));
+  const room = (place) => (place > 0.92 ? 1.3 : 0.95) / mostTicks();
+  return ticks.filter(([place]) => place - used >= room(place) && ((used = place), true));
 }
 
 /** Let the pointer and the arrow keys pick a point of any chart within `root`. */

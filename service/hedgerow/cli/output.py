@@ -5,6 +5,7 @@ import sys
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -40,6 +41,15 @@ def printable(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.6g}"
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(value))
+
+
+def moment(milliseconds: int) -> str:
+    """A time as commands print it.
+
+    >>> moment(86_400_999)
+    '1970-01-02 00:00:00 UTC'
+    """
+    return f"{datetime.fromtimestamp(milliseconds // 1000, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def print_table(columns: Sequence[str], lines: Iterable[Sequence[Any]], title: str | None = None) -> None:

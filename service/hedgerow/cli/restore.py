@@ -8,7 +8,7 @@ import click
 from hedgerow.cli.backup import contents
 from hedgerow.cli.connection import connect, service_options
 from hedgerow.cli.options import FILE
-from hedgerow.cli.output import print_json, progress
+from hedgerow.cli.output import moment, print_json, progress
 from hedgerow.client import backups
 from hedgerow.display.numbers import duration
 
@@ -35,7 +35,7 @@ def command(
     """
     if check:
         found = backups.check(file)
-        text = f"The backup of {_moment(found.time)} is whole. It has {contents(found.tenants, found.pending)}."
+        text = f"The backup of {moment(found.time)} is whole. It has {contents(found.tenants, found.pending)}."
         print_json(found._asdict()) if as_json else click.echo(text)
         return
     with connect() as client, progress("Restoring"):
@@ -43,7 +43,7 @@ def command(
     if as_json:
         print_json(done.model_dump())
         return
-    click.echo(f"Restored {contents(done.tenants, done.pending)} from the backup of {_moment(done.time)}.")
+    click.echo(f"Restored {contents(done.tenants, done.pending)} from the backup of {moment(done.time)}.")
     if done.pending and (age := datetime.now(UTC).timestamp() - done.time / 1000) > OLD:
         note = "Deadlines that have passed since apply now. To put them off, restore with --force --label-timeout"
         click.echo(f"It is {duration(age)} old. {note}.")
@@ -51,7 +51,3 @@ def command(
         click.echo(f"Tenants that were replaced: {done.replaced:,}.")
     if done.kept:
         click.echo(f"Tenants restored from it before, and left as they are: {done.kept:,}. --force replaces them.")
-
-
-def _moment(time: int) -> str:
-    return f"{datetime.fromtimestamp(time / 1000, UTC):%Y-%m-%d %H:%M:%S} UTC"

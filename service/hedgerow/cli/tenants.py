@@ -2,10 +2,8 @@
 
 import sys
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
 from functools import wraps
 from itertools import islice
-from pathlib import Path
 from typing import IO, Any, get_args
 
 import click
@@ -14,14 +12,13 @@ from pydantic import BaseModel
 
 from hedgerow.cli.connection import connect, service_options
 from hedgerow.cli.options import force_option, settings_options
-from hedgerow.cli.output import print_json, print_table, printable
+from hedgerow.cli.output import moment, print_json, print_table, printable
 from hedgerow.client.http import Client
 from hedgerow.display.numbers import count, counted
 from hedgerow.errors import InputError
 from hedgerow.events.listing import HealthFilter, Order, Sort
 from hedgerow.events.settings import TaskName
 
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _LISTED = ("tenant", "learner", "rounds", "pending", "loss", "best_expert", "regret", "bound")
 _DURATIONS = ("label_timeout", "dedupe_window", "label_hold", "advice_wait", "label_delay")
 _LARGEST_SNAPSHOT = 2**28
@@ -207,7 +204,7 @@ def rejections(client: Client, tenant: str | None, limit: int, as_json: bool) ->
         for rejection in found:
             print_json(_fields(rejection))
     elif found:
-        lines = [(_when(it.time), it.tenant, it.id, it.reason, it.detail) for it in found]
+        lines = [(moment(it.time), it.tenant, it.id, it.reason, it.detail) for it in found]
         print_table(("time", "tenant", "id", "reason", "detail"), lines)
     else:
         click.echo("There are no recent rejections.")
@@ -215,10 +212,6 @@ def rejections(client: Client, tenant: str | None, limit: int, as_json: bool) ->
 
 def _fields(model: BaseModel) -> dict[str, Any]:
     return model.model_dump(mode="json", exclude_unset=True)
-
-
-def _when(milliseconds: int) -> str:
-    return f"{datetime.fromtimestamp(milliseconds // 1000, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def _print_fields(heading: str, fields: Mapping[str, Any], leave: tuple[str, ...] = ()) -> None:
@@ -229,7 +222,7 @@ def _print_fields(heading: str, fields: Mapping[str, Any], leave: tuple[str, ...
         if name in _DURATIONS and value:
             unit, size = next(it for it in (("d", 86400), ("h", 3600), ("min", 60), ("s", 0)) if value >= it[1])
             return f"{value / (size or 1):.6g} {unit}"
-        return _when(value) if value and (name.endswith("time") or name == "until") else value
+        return moment(value) if value and (name.endswith("time") or name == "until") else value
 
     print_table((heading, ""), [(name, shown(name, value)) for name, value in fields.items() if name not in leave])
 

@@ -17,7 +17,6 @@ from hedgerow.paging.cache import ACCESS, Accesses, inlined
 _is_decimal = re.compile(r"-?(0|[1-9][0-9]{0,19})").fullmatch
 _HALF = 2**63
 _FIRST_MIX, _SECOND_MIX = 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
-_FIRST_UNMIX, _SECOND_UNMIX = pow(_FIRST_MIX, -1, 2**64), pow(_SECOND_MIX, -1, 2**64)
 
 
 def page_id(page: int | str) -> int:
@@ -54,15 +53,6 @@ def spread(id: int) -> int:
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(_FIRST_MIX)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(_SECOND_MIX)
     return np.int64(bits ^ (bits >> np.uint64(31)))  # type: ignore[return-value]
-
-
-@inlined
-def unspread(page: int) -> int:
-    """The id of a page."""
-    bits = np.uint64(page)
-    bits = (bits ^ (bits >> np.uint64(31)) ^ (bits >> np.uint64(62))) * np.uint64(_SECOND_UNMIX)
-    bits = (bits ^ (bits >> np.uint64(27)) ^ (bits >> np.uint64(54))) * np.uint64(_FIRST_UNMIX)
-    return np.int64(bits ^ (bits >> np.uint64(30)) ^ (bits >> np.uint64(60)))  # type: ignore[return-value]
 
 
 @lean

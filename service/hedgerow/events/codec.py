@@ -1,149 +1,174 @@
 """The JSON codec: a batch of records, as the engine's columns.
 
-Most records are *plain*: they hold only numbers, and have the same fields as the ones before them. So the codec keeps
-a decoder for just those fields, and tries it first. Any other record is decoded by ``events.decoding``.
+Most records are *plain*: they hold only numbers, and have the same fields as the ones before them. So the codec first
+tries a decoder for just those fields, which ``events.habits`` chooses. Any other record is decoded by
+``events.decoding``. Each record is parsed alone, so that none depends on its neighbours.
 """
 
 import math
 import struct
-from collections import defaultdict, deque
-from collections.abc import Iterable
-from functools import lru_cache
-from itertools import islice, repeat
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from itertools import repeat
 from typing import Any
 
 import msgspec
 import numpy as np
 from msgspec.structs import astuple
+from numpy.typing import NDArray
 
 from hedgerow.errors import InputError
 from hedgerow.events.base import milliseconds
 from hedgerow.events.batches import Inputs
-from hedgerow.events.columns import EXPERTS, NUMERIC_LABEL, Events, Experts
+from hedgerow.events.columns import ABSENT, EXPERTS, NUMERIC_LABEL, Events, Experts
 from hedgerow.events.config import Limits
 from hedgerow.events.decoding import DECLINED, address_of, decode, plain_decoder, unknown_fields
+from hedgerow.events.habits import Habits
 from hedgerow.events.inputs import Kind, forecast_id
 from hedgerow.events.parsed import JsonValues, Parsed
 
 _QUESTION, _LABEL = int(Kind.QUESTION), int(Kind.LABEL)
-_NOT_PLAIN = (*DECLINED, TypeError, struct.error)
 _DEFAULTS = {"weight": 1.0, "revision": 0, "target": 0}
+_NUMERIC = {float, int, bool, type(None)}
 CHUNK = 512  # records between looks at what keeps coming
-STREAK, MOST_NAMED = 32, 1024  # So many questions in a row with one set of up to so many experts get their own decoder.
-_plain_decoder = lru_cache(maxsize=64)(plain_decoder)
-_Firsts = dict[str | None, int]  # by tenant: the position of a group's first event
-
-
-class _Habits:
-    """What recent records have been like. It only decides which decoders are tried first, and never a result."""
-
-    def __init__(self) -> None:
-        self.experts: Experts | None = None
-        self.ignored: dict[int, tuple[str, ...]] = {_QUESTION: (), _LABEL: ()}
-        self.recent_experts = deque[Experts](maxlen=STREAK)
-        self._last_ignored = dict(self.ignored)
-
-    def note_ignored(self, kind: int, ignored: tuple[str, ...]) -> None:
-        if ignored == self._last_ignored[kind] != self.ignored[kind]:
-            self.ignored[kind] = _plain_decoder(kind, ignored, None)[1]
-        self._last_ignored[kind] = ignored
-
-    def review(self, questions: int, misses: int) -> None:
-        """A decoder that keeps failing costs more than it saves."""
-        if self.experts:
-            self.experts = self.experts if 8 * misses <= questions else None
-            self.recent_experts.clear()
-        elif len(recent := list(self.recent_experts)) == STREAK:
-            self.recent_experts.clear()
-            if len(recent[0].names) <= MOST_NAMED and len({frozenset(it.names) for it in set(recent)}) == 1:
-                self.experts = recent[0]
-
-
-_habits = _Habits()
+_Members = dict[str | None, int]  # by tenant: the position of one event of its group
+_habits = Habits()
 
 
 def decode_batch(inputs: Inputs, limits: Limits) -> Events:
     """An event that is refused stays in the batch, as its ``InputError``."""
-    values = inputs.values.values if isinstance(inputs.values, JsonValues) else inputs.values
-    batch, records = _Batch(limits), enumerate(zip(inputs.kinds, values, strict=True))
-    for _ in range(0, len(inputs.kinds), CHUNK):
-        batch.add_all(islice(records, CHUNK))
-    return batch.columns(inputs)
+    batch, positions = _Batch(inputs, limits), range(len(inputs.kinds))
+    for start in positions[::CHUNK]:
+        batch.add_all(positions[start : start + CHUNK])
+    return batch.columns()
 
 
 class _Batch:
-    def __init__(self, limits: Limits) -> None:
-        # For each event: the position of its group's first, its id and its numbers. One list spares the collector.
-        self._cells: list[Any] = []
-        self._firsts: dict[tuple[str, ...], dict[Experts | None, _Firsts]] = defaultdict(lambda: defaultdict(dict))
-        self._limits = limits
+    """Each plain shape has a loop of its own, which returns the positions of the records that it declines."""
+
+    def __init__(self, inputs: Inputs, limits: Limits) -> None:
+        self._inputs, self._limits, count = inputs, limits, len(inputs.kinds)
+        self._kinds = np.asarray(inputs.kinds, np.int64)
+        self._values: Sequence[Any] = inputs.values.values if isinstance(inputs.values, JsonValues) else inputs.values
+        self._groups: dict[tuple[str, ...], dict[Experts | None, _Members]] = defaultdict(lambda: defaultdict(dict))
+        # By position. An event's leader is the position that stands for its group.
+        self._leaders, self._ids, self._numbers = [0] * count, [""] * count, [b""] * count
         self._objects: dict[int, Any] = {}
         self._echoes: dict[int, dict[str, Any]] = {}
         self._optional: dict[str, dict[int, Any]] = {}
 
-    def add_all(self, records: Iterable[tuple[int, tuple[int, Any]]]) -> None:
-        add, most, expected, hits, misses = self._cells.extend, self._limits.event_bytes, _habits.experts, 0, 0
-        decode_label, ignored = _plain_decoder(_LABEL, _habits.ignored[_LABEL], None)
-        labellers, pack_label = self._firsts[ignored][NUMERIC_LABEL], NUMERIC_LABEL.pack
-        decode_any, ignored = _plain_decoder(_QUESTION, _habits.ignored[_QUESTION], None)
-        firsts, note = self._firsts[ignored], _habits.recent_experts.append
-        if expected:
-            decode_expected, askers = _plain_decoder(_QUESTION, ignored, expected.names)[0], firsts[expected]
-        parsed = self._firsts[()]
-        for position, (kind, value) in records:
+    def add_all(self, positions: range) -> None:
+        values, most = self._values, self._limits.event_bytes
+        questions, labels, others, question_bytes = [], [], [], 0
+        kinds = self._kinds[positions.start : positions.stop].tolist()
+        for position, kind in enumerate(kinds, positions.start):
+            value = values[position]
             if type(value) is Parsed:
-                add((parsed[value.experts].setdefault(value.tenant, position), value.id, value.numbers))
-                continue
-            try:
-                if kind == _LABEL and len(value) <= most:
-                    event = decode_label(value)
-                    add((labellers.setdefault(event.tenant, position), event.id, pack_label(event.label)))
-                    continue
-                if kind == _QUESTION and len(value) <= most:
-                    if expected:
-                        try:
-                            event, hits = decode_expected(value), hits + 1
-                            numbers = expected.pack(*astuple(event.advice))
-                            add((askers.setdefault(event.tenant, position), event.id, numbers))
-                            continue
-                        except DECLINED:
-                            misses += 1
-                    event = decode_any(value)
-                    note(experts := EXPERTS[tuple(event.advice)])
-                    numbers = experts.pack(*event.advice.values())
-                    add((firsts[experts].setdefault(event.tenant, position), event.id, numbers))
-                    continue
-            except _NOT_PLAIN:
-                pass
-            self._add_object(position, kind, value)
-        _habits.review(hits + misses, misses)
+                self._add(position, value, value.experts, value.numbers)
+            elif not value or len(value) > most:
+                others.append(position)
+            elif kind == _LABEL:
+                labels.append(position)
+            elif kind == _QUESTION:
+                questions.append(position)
+                question_bytes += len(value)
+            else:
+                others.append(position)
+        if labels:
+            others += self._add_labels(labels)
+        if questions:
+            missed = self._add_expected(questions, _habits.experts) if _habits.experts else questions
+            others += self._add_questions(missed)
+            _habits.review(len(questions), len(missed), question_bytes)
+        for position in sorted(others):
+            self._add_object(position, kinds[position - positions.start], values[position])
 
-    def columns(self, inputs: Inputs) -> Events:
-        firsts, ids, numbers = self._cells[0::3], self._cells[1::3], self._cells[2::3]
-        groups, starts = list[Any](), list[int]()
-        for ignored, by_experts in self._firsts.items():
-            for experts, tenants in by_experts.items():
-                groups += zip(tenants, repeat(experts), repeat(ignored))
-                starts += tenants.values()
-        count, group = len(ids), np.empty(len(ids), np.int64)
-        group[starts] = np.arange(len(groups))
-        sizes = np.fromiter(map(len, numbers), np.int64, count)
-        optional = {name: np.full(count, _DEFAULTS[name]) for name in self._optional}
+    def columns(self) -> Events:
+        groups, leaders, sizes = list[Any](), list[int](), list[int]()
+        for ignored, by_experts in self._groups.items():
+            for experts, members in by_experts.items():
+                groups += zip(members, repeat(experts), repeat(ignored))
+                leaders += members.values()
+                sizes += repeat(len(experts.names) if experts else 0, len(members))
+        led = np.empty(len(self._ids), np.int64)
+        led[_integers(leaders)] = np.arange(len(groups))
+        group = led[_integers(self._leaders)]
+        size = _integers(sizes)[group]
+        optional = {name: np.full(len(group), _DEFAULTS[name]) for name in self._optional}
         for name, given in self._optional.items():
             optional[name][list(given)] = list(given.values())
         return Events(
-            inputs=inputs,
+            inputs=self._inputs,
             groups=groups,
-            group=group[np.fromiter(firsts, np.int64, count)],
-            kinds=np.asarray(inputs.kinds, np.int64),
-            times=np.asarray(inputs.times, np.int64),
-            ids=list(map(str, ids)),
-            starts=(sizes.cumsum() - sizes) >> 3,
-            numbers=np.frombuffer(bytearray().join(numbers), np.float64),
+            group=group,
+            kinds=self._kinds,
+            times=np.asarray(self._inputs.times, np.int64),
+            ids=self._ids,
+            starts=size.cumsum() - size,
+            numbers=np.frombuffer(bytearray().join(self._numbers), np.float64),
             optional=optional,
             objects=self._objects,
             echoes=self._echoes,
         )
+
+    def _add_labels(self, positions: list[int]) -> list[int]:
+        values, leaders, ids, numbers, declined = self._values, self._leaders, self._ids, self._numbers, []
+        decoder, ignored = plain_decoder(_LABEL, _habits.ignored[_LABEL], None)
+        members, pack = self._groups[ignored][NUMERIC_LABEL], NUMERIC_LABEL.pack
+        for position in positions:
+            try:
+                event = decoder(values[position])
+            except DECLINED:
+                declined.append(position)
+                continue
+            leaders[position] = members.setdefault(event.tenant, position)
+            ids[position], numbers[position] = f"{event.id}", pack(event.label)
+        return declined
+
+    def _add_expected(self, positions: list[int], experts: Experts) -> list[int]:
+        """Questions whose advice is from some or all of these experts. It needs no dict, and no look at the names."""
+        values, leaders, ids, numbers, declined = self._values, self._leaders, self._ids, self._numbers, []
+        decoder, ignored = plain_decoder(_QUESTION, _habits.ignored[_QUESTION], experts.names)
+        members, pack, nobody = self._groups[ignored][experts], experts.pack, ABSENT * len(experts.names)
+        for position in positions:
+            try:
+                event = decoder(values[position])
+                packed = pack(*astuple(event.advice))
+            except DECLINED:
+                packed = nobody
+            except struct.error:
+                packed = _pack_with_nulls(experts, astuple(event.advice))
+            if packed == nobody:
+                declined.append(position)
+                continue
+            leaders[position] = members.setdefault(event.tenant, position)
+            ids[position], numbers[position] = f"{event.id}", packed
+        return declined
+
+    def _add_questions(self, positions: list[int]) -> list[int]:
+        """Questions with numbers from any experts."""
+        values, leaders, ids, numbers, declined = self._values, self._leaders, self._ids, self._numbers, []
+        decoder, ignored = plain_decoder(_QUESTION, _habits.ignored[_QUESTION], None)
+        groups, note = self._groups[ignored], _habits.recent_experts.append
+        for position in positions:
+            try:
+                event = decoder(values[position])
+                note(experts := EXPERTS[tuple(event.advice)])
+                packed = experts.pack(*event.advice.values())
+            except DECLINED:
+                declined.append(position)
+                continue
+            except struct.error:
+                packed = _pack_with_nulls(experts, event.advice.values())
+            leaders[position] = groups[experts].setdefault(event.tenant, position)
+            ids[position], numbers[position] = f"{event.id}", packed
+        return declined
+
+    def _add(
+        self, position: int, event: Any, experts: Experts | None, numbers: bytes, ignored: tuple[str, ...] = ()
+    ) -> None:
+        self._leaders[position] = self._groups[ignored][experts].setdefault(event.tenant, position)
+        self._ids[position], self._numbers[position] = f"{event.id}", numbers
 
     def _add_object(self, position: int, kind: int, value: bytes | None) -> None:
         experts, numbers = None, b""
@@ -151,22 +176,21 @@ class _Batch:
             event, exact = decode(kind, value, self._limits)
         except InputError as error:
             self._objects[position] = error.with_traceback(None)
-            self._cells += self._firsts[()][None].setdefault(address_of(value)[0], position), "", numbers
+            self._leaders[position] = self._groups[()][None].setdefault(address_of(value)[0], position)
             return
-        id = event.id
         self._objects[position], ignored = event, () if exact else unknown_fields(kind, value or b"")
         if kind == _QUESTION:
             self._note_question(position, event)
             experts, numbers = _numeric_advice(event)
         elif kind == _LABEL:
             self._note("revision", position, event.revision)
-            if event.id is None:  # A truth, which its receipt names as it would a question.
-                id = forecast_id(event.series, event.target_time)
-            elif isinstance(event.label, int | float):
+            if event.id is not None and isinstance(event.label, int | float):
                 experts, numbers = NUMERIC_LABEL, NUMERIC_LABEL.pack(event.label)
         if experts:
             _habits.note_ignored(kind, ignored)
-        self._cells += self._firsts[ignored][experts].setdefault(event.tenant, position), id, numbers
+        self._add(position, event, experts, numbers, ignored)
+        if kind == _LABEL and event.id is None:  # A truth, which its receipt names as it would a question.
+            self._ids[position] = forecast_id(event.series, event.target_time)
 
     def _note_question(self, position: int, event: Any) -> None:
         self._note("weight", position, event.weight)
@@ -184,10 +208,17 @@ class _Batch:
             self._optional.setdefault(column, {})[position] = value
 
 
+def _integers(values: list[int]) -> NDArray[np.int64]:
+    return np.fromiter(values, np.int64, len(values))
+
+
 def _numeric_advice(question: Any) -> tuple[Experts | None, bytes]:
-    if question.advice and question.features is question.instance is question.series is question.horizon is None:
-        values = [math.nan if value is None else value for value in question.advice.values()]
-        if all(isinstance(value, int | float) for value in values):
-            experts = EXPERTS[tuple(question.advice)]
-            return experts, experts.pack(*values)
+    only_advice = question.features is question.instance is question.series is question.horizon is None
+    if only_advice and question.advice and _NUMERIC.issuperset(map(type, question.advice.values())):
+        experts = EXPERTS[tuple(question.advice)]
+        return experts, _pack_with_nulls(experts, question.advice.values())
     return None, b""
+
+
+def _pack_with_nulls(experts: Experts, advice: Collection[float | None]) -> bytes:
+    return experts.pack(*[math.nan if value is None else value for value in advice])

@@ -3,7 +3,6 @@
 A codec builds them from the bytes of records (``events.decoding``), or from a table's numbers (``events.rounds``).
 """
 
-import math
 import struct
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -15,6 +14,8 @@ from xxhash import xxh3_64_digest
 from hedgerow.events.batches import Inputs
 
 SHARED_NAMES = 200_000  # in all the lists of experts that are kept for use again
+ABSENT = struct.pack("=Q", 0x7FF8_0000_0AB5_E000)
+"""The NaN of an expert whom a question does not name. Any other is a null, which a tenant that gathers has heard."""
 
 
 class Experts:
@@ -23,7 +24,7 @@ class Experts:
     __slots__ = ("address", "hashes", "names", "pack")
 
     def __init__(self, names: tuple[str, ...]) -> None:
-        self.names, self.pack = names, struct.Struct(f"={len(names)}d").pack
+        self.names, self.pack = names, struct.Struct(f"{len(names)}d").pack
         self.hashes = np.frombuffer(bytearray().join(map(xxh3_64_digest, map(str.encode, names))), np.int64)
         self.address = self.hashes.ctypes.data
 
@@ -82,5 +83,11 @@ class Events(NamedTuple):
             return self.objects[position]
         experts, start = self.groups[self.group[position]][1], self.starts[position]
         assert experts
-        pairs = zip(experts.names, self.numbers[start : start + len(experts.names)].tolist(), strict=True)
-        return NumericQuestion({name: None if math.isnan(value) else value for name, value in pairs})
+        numbers = self.numbers[start : start + len(experts.names)]
+        advice = dict(zip(experts.names, numbers.tolist(), strict=True))
+        for place in np.isnan(numbers).nonzero()[0].tolist():
+            if numbers[place].tobytes() == ABSENT:
+                del advice[experts.names[place]]
+            else:
+                advice[experts.names[place]] = None
+        return NumericQuestion(advice)

@@ -5,6 +5,7 @@ is several times as fast, through narrower twins of the models: whatever a twin 
 """
 
 from collections.abc import Callable, Container, Mapping, Sequence
+from functools import lru_cache
 from typing import Annotated, Any
 
 import msgspec
@@ -14,6 +15,7 @@ from pydantic_core import from_json
 from hedgerow.errors import InputError
 from hedgerow.events.base import LARGEST, NAME_LENGTH, Event, explained, milliseconds
 from hedgerow.events.batches import UNPACKED_BYTES, UNREAD
+from hedgerow.events.columns import ABSENT
 from hedgerow.events.config import Limits
 from hedgerow.events.inputs import META_BYTES, MODELS, Kind
 from hedgerow.events.paging import QUICK_ACCESSES
@@ -21,7 +23,7 @@ from hedgerow.events.refused import as_refused
 
 _Name = Annotated[str, msgspec.Meta(min_length=1, max_length=NAME_LENGTH)]
 _Number = Annotated[float, msgspec.Meta(ge=-LARGEST, le=LARGEST)]
-_Advice = Annotated[dict[str, float], msgspec.Meta(min_length=1)]
+_Advice = Annotated[dict[str, float | None], msgspec.Meta(min_length=1)]
 _Id = _Name | Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 
 MOST_VALUES = 300_000  # in an event that pydantic reads, where each takes a few hundred bytes
@@ -49,19 +51,20 @@ def _twin(kind: int, types: Mapping[str, Any], required: Container[str] = (), ig
     return msgspec.json.Decoder(twin).decode
 
 
+@lru_cache(maxsize=64)
 def plain_decoder(
     kind: int, ignored: tuple[str, ...], experts: tuple[str, ...] | None
 ) -> tuple[Decoder, tuple[str, ...]]:
     """A decoder of questions with only numeric advice, or labels with only a number, and the fields that it ignores.
 
-    With ``experts`` the advice must have just those names, and is a struct of their numbers in that order.
+    With ``experts`` the advice may have only those names, and is a struct of their numbers in that order.
     """
     narrow: Any
     field, narrow = ("advice", _Advice) if kind == Kind.QUESTION else ("label", _Number)
     try:
         if experts:
             names = {f"expert_{number}": name for number, name in enumerate(experts)}
-            members = [(member, float) for member in names]
+            members = [(member, float | None, memoryview(ABSENT).cast("d")[0]) for member in names]
             narrow = msgspec.defstruct("Advice", members, gc=False, forbid_unknown_fields=True, rename=names)
         return _twin(kind, {field: narrow}, [field], ignored), ignored
     except ValueError:  # msgspec takes no name that JSON must escape.

@@ -1,12 +1,13 @@
-"""The time from writing a question to reading its prediction with `read_committed`, beside Quix Streams.
+"""The time from writing a question to reading its prediction with `read_committed`, beside Kafka Streams or Quix.
 
     python -m benchmarks.kafka_latency
 
 The load is steady and open: a question is timed from when it was due, however late the system is running.
-Quix is run at several commit intervals, as its best one depends on the machine.
+A peer is run at several commit intervals, as its best one depends on the machine.
 """
 
 import time
+from itertools import product
 
 import click
 import msgspec
@@ -17,6 +18,8 @@ from benchmarks.kafka_load import Stream, contender, load, quix_option, wait_for
 from hedgerow.cli.output import print_table
 from tests.support.broker import any_broker
 from tests.support.deployment import JAVA, C
+
+WARM_UP = {"hedgerow": 300_000, "streams": 300_000, "quix": 10_000}  # events, as a backlog before the steady load
 
 
 def latencies(site, stream, rate, seconds, partitioner):
@@ -48,27 +51,30 @@ def latencies(site, stream, rate, seconds, partitioner):
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--rate", default=5000, help="Events a second, half of them questions.")
 @click.option("--seconds", default=15, help="Timed, after the warm-up.")
-@click.option("--warm-up", default=25, help="Seconds of the same load first, mostly for the broker's compiler.")
+@click.option("--warm-up", default=25, help="Seconds of the same load first, mostly for Java's compiler.")
 @click.option("--learner", default="hedge")
 @click.option("--linger", type=float, help="Hedgerow's, in seconds, in place of its default.")
-@click.option("--interval", "intervals", multiple=True, default=[0.01, 0.03, 0.1], help="Quix's. 0 leaves Quix out.")
-@click.option("--crc32", is_flag=True, help="Place keys as C clients do, so that Hedgerow forwards most records.")
+@click.option("--peer", "peers", multiple=True, default=["streams"], type=click.Choice(["streams", "quix", "none"]))
+@click.option(
+    "--interval", "intervals", multiple=True, default=[0.005, 0.01, 0.03, 0.1], help="Between peers' commits."
+)
+@click.option("--crc32", is_flag=True, help="Place keys as C clients do, so that most records are another shard's.")
 @quix_option
-def main(rate, seconds, warm_up, learner, linger, intervals, crc32, quix_python):
-    lines = []
+def main(rate, seconds, warm_up, learner, linger, peers, intervals, crc32, quix_python):
+    contenders = [("hedgerow", None), *product([peer for peer in peers if peer != "none"], intervals)]
+    lines, kafka = [], {} if linger is None else {"linger": linger}
     with any_broker() as broker:
-        for interval in (None, *filter(None, intervals)):
+        for name, interval in contenders:
             stream, partitioner = Stream(), C if crc32 else JAVA
-            name, kafka = "quix" if interval else "hedgerow", {} if linger is None else {"linger": linger}
             with contender(name, broker, learner, quix_python, interval, **kafka) as (site, process):
-                load(site, stream.events(5000))
+                load(site, stream.events(WARM_UP[name] // 2), partitioner)
                 wait_for_input(site)
-                latencies(site, stream, rate, 3 if interval else warm_up, partitioner)
+                latencies(site, stream, rate, warm_up, partitioner)
                 cpu = process.cpu_seconds()
                 times = latencies(site, stream, rate, seconds, partitioner)
                 busy = (process.cpu_seconds() - cpu) / seconds
-            name = f"quix, commit every {interval} s" if interval else f"hedgerow {learner}"
-            lines.append([name, *np.percentile(times, [50, 90, 99, 100]).round(1).tolist(), round(busy, 2)])
+            title = f"{name}, commit every {interval} s" if interval else f"hedgerow {learner}"
+            lines.append([title, *np.percentile(times, [50, 90, 99, 100]).round(1).tolist(), round(busy, 2)])
     print_table(["milliseconds", "p50", "p90", "p99", "max", "cores used"], lines)
 
 

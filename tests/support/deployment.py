@@ -205,11 +205,13 @@ class Deployment:
 
     def ends(self, *streams):
         """The offset after the last record of each partition."""
+        return self.ends_of(*map(self.topic, streams))
 
+    def ends_of(self, *names):
         def ask():
             with suppress(KafkaException):  # A partition has no leader just after it is made, or its broker restarts.
                 topics = self.admin.list_topics(timeout=30).topics
-                places = [TopicPartition(name, p) for name in map(self.topic, streams) for p in topics[name].partitions]
+                places = [TopicPartition(name, p) for name in names for p in topics[name].partitions]
                 found = self.admin.list_offsets(dict.fromkeys(places, OffsetSpec.latest()))
                 return {(place.topic, place.partition): future.result().offset for place, future in found.items()}
 

@@ -3,8 +3,9 @@
     python -m benchmarks.http_throughput [--experts 16] [--tenants 100] [--learner auto]
 
 Each client keeps one connection and one request in flight, of one event. It labels each of its questions some
-questions later. The servers take turns, and the medians of the turns are reported. At the end each server's count of
-rounds must equal the labels that it acknowledged.
+questions later. The peer runs twice: committing each request, and committing in groups. The servers take turns, and the
+medians of the turns are reported, each beside the better peer's. At the end each server's count of rounds must equal
+the labels that it acknowledged.
 """
 
 import asyncio
@@ -91,10 +92,11 @@ class Load:
 
 
 @contextmanager
-def peer(folder):
+def peer(folder, in_groups):
     port = free_port()
     command = [sys.executable, "-m", "uvicorn", "benchmarks.http_peer:app", "--port", str(port), "--log-level", "error"]
-    with subprocess.Popen(command, env=os.environ | {"PEER_DATABASE": str(folder / "peer.db")}) as process:
+    settings = {"PEER_DATABASE": str(folder / f"peer-{port}.db"), "PEER_GROUPS": "yes" * in_groups}
+    with subprocess.Popen(command, env=os.environ | settings) as process:
         try:
             until(lambda: any(it.status == "LISTEN" for it in psutil.Process(process.pid).net_connections()), "uvicorn")
             yield port, process.pid
@@ -107,9 +109,14 @@ async def compare(loads, seconds, turns):
         await load.turn(64, 1)
     for clients in (64, 1):
         taken = [{name: await load.turn(clients, seconds) for name, load in loads.items()} for _ in range(turns)]
-        for name, first in taken[0].items():
-            medians = {figure: statistics.median(turn[name][figure] for turn in taken) for figure in first}
-            yield {"server": name, "clients": clients} | {figure: round(it, 2) for figure, it in medians.items()}
+        medians = {
+            name: {figure: statistics.median(turn[name][figure] for turn in taken) for figure in first}
+            for name, first in taken[0].items()
+        }
+        best = max(its["requests_a_second"] for name, its in medians.items() if name != "hedgerow")
+        for name, its in medians.items():
+            its["times_best_peer"] = its["requests_a_second"] / best
+            yield {"server": name, "clients": clients} | {figure: round(it, 2) for figure, it in its.items()}
     for load in loads.values():
         await load.check()
 
@@ -124,14 +131,15 @@ async def compare(loads, seconds, turns):
 @json_option
 def main(experts, tenants, learner, seconds, turns, folder, as_json):
     async def run():
-        loads = {"hedgerow": (ours.port, ours.process.pid), "fastapi": theirs}
+        loads = {"hedgerow": (ours.port, ours.process.pid), "fastapi": alone, "fastapi, groups": in_groups}
         loads = {name: Load(*server, experts, tenants) for name, server in loads.items()}
         return [line async for line in compare(loads, seconds, turns)]
 
     with (
         tempfile.TemporaryDirectory(dir=folder) as data,
         Server(data, config=f'[defaults]\nlearner = "{learner}"') as ours,
-        peer(Path(data)) as theirs,
+        peer(Path(data), False) as alone,
+        peer(Path(data), True) as in_groups,
     ):
         lines = asyncio.run(run())
     if as_json:

@@ -21,32 +21,33 @@ def declare(app: faust.App, topics: Topics) -> None:
     table: PartitionedTable = app.Table("state", changelog_topic=app.topic(topics.name("changelog")))
     inputs = app.topic(*map(topics.name, ("questions", "labels", "accesses", "control", "forwarded")))
 
-    @app.agent(inputs, concurrency=topics.shards)  # type: ignore[untyped-decorator]
+    @app.agent(inputs)  # type: ignore[untyped-decorator]
     async def predict_and_learn(steps: faust.StreamT[Step]) -> None:
-        """Each step is one shard's next batch of events, from all its input partitions, in order of time."""
+        """Each step is this worker's next batch of events, from the input partitions of all its shards."""
         async for step in steps:
-            async with step:  # If anything here fails, the shard starts over from its last commit.
-                state, engine, transaction = table.partition(step.shard), step.engine, step.transaction
+            async with step:  # If anything here fails, the shards start over from their last commit.
+                # 1. Decode the questions and labels, and give each to its tenant's shard, in order of time.
+                step.split(decode_batch(step.inputs, step.limits))
 
-                # 1. Decode the questions and labels. Those of foreign topics were mapped as they were fetched.
-                events = decode_batch(step.inputs, engine.config.limits)
+                for part in step:
+                    # 2. Predict, join labels to questions, learn, and apply deadlines. The engine reads the table,
+                    #    and writes nothing: it returns its outputs and its changes.
+                    result = part.engine.process(part.events, part.watermark, part.publish, present=part.present)
 
-                # 2. Predict, join labels to questions, learn, and apply deadlines. The engine reads `state.store`,
-                #    and writes nothing: it returns its outputs and its changes.
-                result = step.result = engine.process(events, step.watermark, step.publish, present=step.present)
+                    # 3. Gather the outputs, and the events of shards that other workers have.
+                    part.forward(result)
+                    part.send("predictions", part.predictions(result))
+                    part.send("regret", result.regret)
+                    part.send("policies", result.policies)
+                    part.send("rejected", result.rejected)
+                    part.result = result
 
-                # 3. Gather the outputs, and the events that belong to other shards.
-                step.forward(result)
-                transaction.send("predictions", step.predictions(result))
-                transaction.send("regret", result.regret)
-                transaction.send("policies", result.policies)
-                transaction.send("rejected", result.rejected)
+                    # 4. Add the table's changes, and how far the inputs are read, for the changelog.
+                    table.partition(part.shard).log_changes(result.changes, step.transaction)
 
-                # 4. Add the table's changes, and how far the inputs are read, for the changelog.
-                state.log_changes(result.changes, transaction)
-
-                # 5. Commit. Readers see all of it or none. The shard then replies to any HTTP callers.
+                # 5. Commit. Readers see all of it or none. The worker then replies to any HTTP callers.
                 await step.commit()
 
                 # 6. Only now write to RocksDB, so that a crash never leaves it ahead of the changelog.
-                state.apply(transaction)
+                for part in step:
+                    table.partition(part.shard).apply(step.transaction)

@@ -101,6 +101,6 @@ def rig(trap, broken):
         spring("committed", self)
 
     @wrap(TablePartition, "apply")
-    def apply(self, original, *arguments):
-        original(self, *arguments)
-        spring("stored", self.producer)
+    def apply(self, original, transaction):
+        original(self, transaction)
+        spring("stored", transaction._producer)  # The transaction's other shards are not stored yet.

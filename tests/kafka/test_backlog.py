@@ -5,7 +5,7 @@ import time
 import pytest
 from confluent_kafka.admin import NewPartitions
 
-from tests.kafka.support import ADVICE
+from tests.kafka.support import ADVICE, HEDGE
 from tests.support.deployment import JAVA, C, until
 
 pytestmark = pytest.mark.slow
@@ -40,6 +40,44 @@ def test_lag_is_not_lateness_and_a_wrong_clock_harms_no_other_event(site):
     assert counts == [(500, 1, 0)] + [(500, 0, 0)] * 7
     assert regret["careless"]["questions"] == 96
     assert site.read("rejected") == []
+
+
+def test_records_of_other_shards_keep_their_order_and_mostly_stay_off_the_broker_as_workers_come_and_go(site):
+    """Each tenant's events are on one partition, which is seldom its own, and only some have a key."""
+    site.configure(HEDGE)
+    site.create("questions")
+    tenants, rounds = [f"t{number}" for number in range(20)], 0
+
+    def play(count):
+        nonlocal rounds
+        for id in range(rounds, rounds := rounds + count):
+            for number, tenant in enumerate(tenants):
+                event = {"tenant": tenant, "id": id}
+                place = {"partition": number % 4, "key": tenant if id % 2 else None}
+                site.send("questions", event | {"advice": ADVICE}, **place)
+                site.send("questions", event | {"label": 1}, headers={"hedgerow-kind": "labels"}, **place)
+        site.flush()
+        return True
+
+    def forwarded():
+        return sum(bool(record.value()) for record in site.records("forwarded"))
+
+    play(1000)
+    site.worker().start().ready()
+    second = site.worker().start()
+    until(lambda: play(5) and sorted(site.assignments()) == [2, 2], "the workers to share the shards")
+    play(200)
+    site.drain()
+    second.process.terminate()
+    until(lambda: play(5) and site.assignments() == [4], "the shards to return")
+    site.workers[0].ready()
+    site.drain()
+    before = forwarded()
+    play(200)
+    site.drain()
+    assert 0 < before == forwarded()
+    answers = site.read("predictions")
+    assert len(answers) == 20 * rounds and all(answer["rounds"] == int(answer["id"]) for answer in answers)
 
 
 def test_topics_of_unequal_size_and_partitions_added_later_give_right_results(site):

@@ -7,7 +7,10 @@ from pathlib import Path
 
 import psutil
 import pytest
+from aiokafka.partitioner import murmur2
 from confluent_kafka import Producer
+from hypothesis import given
+from hypothesis import strategies as st
 
 import hedgerow
 from hedgerow.errors import HedgerowError
@@ -17,8 +20,9 @@ from hedgerow.runtime.kafka.internals.errors import RETRIABLE, check
 from hedgerow.runtime.kafka.internals.group import Group
 from hedgerow.runtime.kafka.internals.records import BATCH_BYTES, read_chunk, write_batches
 from hedgerow.runtime.kafka.internals.transactions import TransactionalProducer
+from hedgerow.runtime.kafka.partitioner import shard_of, shards_of
 from hedgerow.runtime.kafka.settings import KafkaSettings
-from hedgerow.runtime.kafka.topics import Topics, shard_of
+from hedgerow.runtime.kafka.topics import Topics
 from tests.support.deployment import JAVA
 
 
@@ -110,6 +114,12 @@ async def test_tenants_are_placed_as_the_java_client_places_them(site, topics):
         producer.produce(site.topic("labels"), b"", tenant, on_delivery=note)
     producer.flush()
     assert len(placed) > 100 and placed == {tenant: shard_of(tenant, 4) for tenant in placed}
+
+
+@given(st.lists(st.text()), st.integers(1, 256))
+def test_the_hash_is_aiokafkas_for_one_tenant_or_many(tenants, shards):
+    expected = [(murmur2(tenant.encode()) & 0x7FFFFFFF) % shards for tenant in tenants]
+    assert shards_of(tenants, shards).tolist() == [shard_of(tenant, shards) for tenant in tenants] == expected
 
 
 async def test_fencing_aborts_the_open_transaction_and_shuts_out_its_producer(site, cluster, topics):

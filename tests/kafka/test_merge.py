@@ -9,8 +9,22 @@ from hypothesis import strategies as st
 from hedgerow.errors import StateError
 from hedgerow.events.inputs import Kind
 from hedgerow.runtime.kafka.clocks import arrival_times
+from hedgerow.runtime.kafka.handover import Handover
 from hedgerow.runtime.kafka.internals.records import KIND_HEADER, TOKEN_HEADER, Chunk
-from hedgerow.runtime.kafka.merge import FORWARDED, FRESH, KIND, OFFSET, PARTITION, TIME, Merge, Source, report
+from hedgerow.runtime.kafka.merge import (
+    FORWARDED,
+    FRESH,
+    KIND,
+    OFFSET,
+    ORDER,
+    PARTITION,
+    TIME,
+    Merge,
+    Source,
+    report,
+    take_together,
+)
+from hedgerow.runtime.kafka.offsets import GroupOffsets
 
 DAY, NOW = 86_400_000, 1_800_000_000_000
 THEN = NOW - 3 * DAY
@@ -30,6 +44,10 @@ def feed(source, times, size=10**9, at=NOW, open_transaction=False, **more):
     source.add(Chunk(start, end, len(times), len(times) + open_transaction, **fields), at, at)
 
 
+def in_order(batch):
+    return batch.select(batch.rows[:, ORDER].argsort(kind="stable"))
+
+
 @given(
     st.lists(st.lists(st.integers(0, 30), max_size=40).map(sorted), min_size=3, max_size=3),
     st.lists(st.tuples(st.integers(0, 2), st.integers(1, 9), st.integers(1, 9)), max_size=60),
@@ -41,9 +59,9 @@ def test_a_backlog_comes_out_in_order_of_time_however_it_is_fetched(logs, steps)
     expected = sorted((time, kind, offset) for kind, log in enumerate(logs) for offset, time in enumerate(log))
     for kind, size, most in [*steps, (0, 99, 1), (1, 99, 1), (2, 99, 999)]:
         feed(sources[kind], logs[kind], size)
-        batch = merge.take(most)
+        batch = in_order(merge.take(most))
         assert len(batch.values) <= most
-        assert batch.values == [f"{kind}:{offset}".encode() for kind, offset in batch.rows[:, [KIND, OFFSET]]]
+        assert list(batch.values) == [f"{kind}:{offset}".encode() for kind, offset in batch.rows[:, [KIND, OFFSET]]]
         taken += map(tuple, batch.rows[:, [TIME, KIND, OFFSET]].tolist())
         assert all(time >= merge.watermark for time, _, _ in expected[len(taken) :])
     assert taken == expected
@@ -81,7 +99,7 @@ def test_a_chunk_that_repeats_or_leaves_a_hole_is_dropped():
 def test_forwarded_records_keep_time_and_origin_and_come_before_the_report_that_covers_them():
     stray = source(Kind.LABEL, partition=2)
     feed(stray, [THEN, THEN + 1])
-    keys, values = map(list, zip(*Merge([stray], {}).take(9).forward([0, 1]), report(2, NOW - 5), strict=True))
+    keys, values = map(list, zip(*Merge([stray], {}).take(9).forward(), report(2, NOW - 5), strict=True))
     own, forwarded = source(Kind.QUESTION), source(FORWARDED)
     merge = Merge([own, forwarded], {2: 0})
     feed(own, [])
@@ -98,7 +116,7 @@ def test_a_batch_says_from_when_the_records_of_two_other_shards_are_out_of_order
         feed(stray := source(Kind.QUESTION, partition), times)
         batch = Merge([stray], {}).take(9)
         assert batch.ordered_until > NOW
-        sent += batch.forward([0, 1])
+        sent += batch.forward()
     keys, values = map(list, zip(*sent, strict=True))
     feed(forwarded := source(FORWARDED), [NOW] * 4, keys=keys, values=values)
     assert Merge([forwarded], {}).take(9).ordered_until == THEN + 5
@@ -119,7 +137,7 @@ def test_tokens_follow_their_records():
     )
     feed(labels, [THEN, THEN + 2], headers={TOKEN_HEADER: {1: b"2:1" + PAD}, KIND_HEADER: {}})
     for count in (2, 1):
-        batch = merge.take(4)
+        batch = in_order(merge.take(4))
         assert [batch.values[index] + PAD for index in batch.tokens] == list(batch.tokens.values())
         assert len(batch.tokens) == count
 
@@ -180,8 +198,8 @@ def test_headers_follow_their_questions_through_a_merge_and_to_another_shard():
     feed(second, [THEN, THEN + 3], headers=headers(trace={1: b"b"}))
     feed(labels, [THEN + 2], headers=headers(trace={0: b"of a label"}))
     merge = Merge([first, second, labels], {})
-    assert merge.take(2).headers == {1: (("trace", b"a"),)}
-    sent = [tuple(theirs) for _, _, *theirs in merge.take(9).forward([0, 1, 2])]
+    assert in_order(merge.take(2)).headers == {1: (("trace", b"a"),)}
+    sent = [tuple(theirs) for _, _, *theirs in in_order(merge.take(9)).forward()]
     assert sent == [(), (("trace", b"b"),), (("trace", b"c"), ("more", b"m"))]
 
 
@@ -193,3 +211,48 @@ def test_a_source_that_stands_aside_delays_expiry_but_no_answer():
     assert not merge.take(9).values
     waiting.stand_aside()
     assert (len(merge.take(9).values), merge.watermark) == (1, THEN)
+
+
+def test_shards_keep_abreast_on_a_backlog_and_one_that_is_ahead_is_never_stopped():
+    dense, sparse, live = (source(Kind.QUESTION, partition) for partition in range(3))
+    feed(dense, range(THEN, THEN + 1000))
+    feed(sparse, range(THEN, THEN + 1000, 2))
+    feed(live, [NOW] * 50)
+    batches = take_together([Merge([each], {}) for each in (dense, sparse, live)], 80, 10**9)
+    assert [(len(batch.values), batch.was_cut) for batch in batches] == [(80, True), (40, True), (10, True)]
+
+
+def test_a_shard_is_handed_records_only_once_it_has_read_those_in_the_topic():
+    own, forwarded, handover = source(Kind.QUESTION), source(FORWARDED), Handover()
+    merges = {0: Merge([own, forwarded], {1: 0})}
+    handover.joined({0, 1})
+    assert not handover.receivers(merges)
+    handover.unmarked.clear()
+    handover.written(0, 1)
+    assert not handover.receivers(merges)
+    assert [handover.should_drain(merges, now) for now in (0, 0.1, 1, 3)] == [True, True, False, True]
+
+    feed(stray := source(Kind.LABEL, partition=1), [THEN + 5, THEN + 6])
+    keys, values = map(list, zip(*Merge([stray], {}).take(9).forward(), strict=True))
+    feed(forwarded, [NOW] * 2, keys=keys, values=values)
+    feed(own, [THEN] * 9)
+    for receivers, value in ((set(), b"2:0"), ({0}, b"2:1")):
+        assert merges[0].take(1, only_forwarded=True).values == [value]
+        assert handover.receivers(merges) == receivers
+    assert not handover.should_drain(merges, 3)
+
+
+def test_the_groups_offsets_wait_for_the_regret_records_of_every_shard_that_took_events():
+    offsets = GroupOffsets()
+    offsets.join(0, 0)
+    assert offsets.advance({"p": 1}, 0, published=True) == {}
+    offsets.published(0, 1, is_done=True)
+    offsets.hold(1, 1)
+    assert offsets.advance({"p": 2}, 1, published=True) == {"p": 1}
+    offsets.hold(0, 2)
+    offsets.published(1, 2, is_done=False)
+    assert offsets.advance({"p": 3}, 2, published=True) == {}
+    offsets.published(1, 3, is_done=True)
+    assert offsets.advance({"p": 3}, 3, published=True) == {"p": 2}
+    offsets.published(0, 3.1, is_done=True)
+    assert offsets.advance({"p": 3}, 3.1, published=True) == {"p": 3}

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from hedgerow.runtime.kafka.topics import shard_of
+from hedgerow.runtime.kafka.partitioner import shard_of
 from tests.kafka.support import ADVICE
 from tests.support.deployment import Deployment, until
 
@@ -45,7 +45,15 @@ def test_a_header_whose_name_is_not_utf8_changes_nothing(site):
     assert site.latest()["latin"]["rounds"] == len(codecs)
 
 
-def test_an_event_that_is_too_large_to_forward_is_rejected_alone(site):
+@pytest.fixture
+def second_worker(site):
+    worker = site.worker().start().ready()
+    until(lambda: site.assignments() == [1, 1], "the workers to share the shards")
+    yield
+    worker.stop()
+
+
+def test_an_event_that_is_too_large_to_forward_is_rejected_alone(site, second_worker):
     assert site.config("forwarded")["max.message.bytes"] == str(DEFAULT_LIMIT)
     producer, away = site.producer(compression_type="zstd", message_max_bytes=10**8), 1 - shard_of("big", 2)
     site.send("control", {"tenant": "big", "action": "reset", "padding": "x" * 1_140_000}, producer, partition=away)

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import signal
+from contextlib import nullcontext
 
 import pytest
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
@@ -11,9 +12,11 @@ from hedgerow.events.config import Limits
 from hedgerow.runtime.kafka.admin import Admin
 from hedgerow.runtime.kafka.internals import cluster, metadata
 from hedgerow.runtime.kafka.internals.errors import RETRIABLE
+from hedgerow.runtime.kafka.internals.transactions import TransactionalProducer
 from hedgerow.runtime.kafka.settings import KafkaSettings
 from hedgerow.runtime.kafka.table import TablePartition
 from hedgerow.runtime.kafka.topics import Topics
+from hedgerow.runtime.kafka.transaction import Transaction
 from tests.kafka.support import HEDGE, ask, assert_answered_once, delete_topic, total, unready
 from tests.support.deployment import until
 
@@ -151,11 +154,32 @@ async def test_a_restore_that_outlasts_the_tombstones_brings_back_nothing_delete
     state.close()
 
 
-async def opened(state):
+@pytest.mark.parametrize("released", [False, True])
+async def test_a_new_owner_fences_the_last_writer_unless_it_released_the_shard(site, topics, released):
+    await topics.prepare()
+    old, new = (TablePartition(topics, 0, site.folder / name) for name in ("old", "new"))
+    await opened(old)  # The broker's transaction log is now set up.
+    old.close()
+    await (writer := TransactionalProducer(topics.cluster, f"{site.prefix}.worker")).fence()
+    await opened(old, writer.id)
+    old.position.writer = "" if released else writer.id
+    old.log_changes({b"committed": b"1"}, transaction := Transaction(topics, writer))
+    await transaction.commit()
+    await writer.write({topics.partition("predictions" if released else "changelog", 0): [(b"open", b"2")]})
+
+    await opened(new, "another")
+    assert (new.store.get(b"committed"), new.store.get(b"open"), new.position.writer) == (b"1", None, "another")
+    with nullcontext() if released else pytest.raises(RETRIABLE):
+        await writer.commit()
+    for state in (old, new):
+        state.close()
+
+
+async def opened(state, writer=""):
     """A new broker takes a moment to set up its transaction log."""
     for _ in range(100):
         try:
-            return await state.open(lambda left: None)
+            return await state.open(writer, lambda left: None)
         except RETRIABLE:
             state.close()
             await asyncio.sleep(0.2)

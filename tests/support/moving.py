@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hedgerow.runtime import backups, restores
 from hedgerow.runtime.backend import Layout
-from hedgerow.runtime.kafka.topics import shard_of
+from hedgerow.runtime.kafka.partitioner import shard_of
 from tests.support.driving import START, Driver
 
 

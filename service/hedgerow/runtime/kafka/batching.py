@@ -1,9 +1,10 @@
-"""How many events a shard puts in one transaction."""
+"""How many events each shard puts in one transaction."""
 
 MOST_EVENTS = 20_000
 MOST_INPUT_BYTES = 16 << 20
+FULL_BATCHES = 4  # If more shards than this have events, they share as much between them.
 _LEAST_EVENTS, _FIRST_EVENTS = 20, 500
-_CPU_SECONDS = 0.15  # The engine holds the worker's loop, and with it the other shards and the HTTP API.
+_CPU_SECONDS = 0.15  # The engine holds the worker's loop, and with it the HTTP API.
 _SECONDS = 2.0  # With the commit. It is far inside the transaction's timeout.
 _OUTPUT_BYTES = 32 << 20
 

@@ -27,7 +27,8 @@ from hedgerow.runtime.backend import UnavailableError
 from hedgerow.runtime.kafka.internals.cluster import Cluster
 from hedgerow.runtime.kafka.internals.errors import RETRIABLE
 from hedgerow.runtime.kafka.internals.records import KIND_HEADER, TOKEN_HEADER
-from hedgerow.runtime.kafka.topics import Topics, shard_of
+from hedgerow.runtime.kafka.partitioner import shard_of
+from hedgerow.runtime.kafka.topics import Topics
 from hedgerow.runtime.queries import Query
 
 log = logging.getLogger(__name__)

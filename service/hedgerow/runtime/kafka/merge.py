@@ -11,12 +11,12 @@ records, so a report never overtakes the records that it covers. A shard that la
 everywhere, and delays no prediction but its own.
 """
 
+import math
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from operator import itemgetter
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from aiokafka.structs import TopicPartition
@@ -25,6 +25,7 @@ from hedgerow.errors import StateError
 from hedgerow.events.batches import HEADER_BYTES, Headers, join_headers
 from hedgerow.events.inputs import TOPICS, Kind
 from hedgerow.events.parsed import Value, as_json
+from hedgerow.events.splitting import pick, pick_sparse
 from hedgerow.jit import Ints
 from hedgerow.runtime.kafka.clocks import CLOSE, TOLERANCE, arrival_times
 from hedgerow.runtime.kafka.internals.records import KIND_HEADER, TOKEN_HEADER, Chunk, Record
@@ -42,15 +43,15 @@ FORWARDED = 4  # As the kind of a source: it holds records of every kind. As the
 _TOKEN_BYTES = 16
 _SMALL = 1 << 20  # After a chunk of fewer bytes, the next is fetched even if none of its few records is taken.
 _RANKS = 8  # ORDER is time * _RANKS + the source's kind.
-T = TypeVar("T")
+_LEAST_SHARE = 8  # A shard that is ahead of others in time takes this many times fewer records than they.
 
 
 @dataclass(slots=True)
 class Batch:
-    """Records in the order of processing."""
+    """Records from some sources, each source's in order. Their ORDER says how to merge them."""
 
     rows: Ints
-    values: list[Value]
+    values: Sequence[Value]
     tokens: dict[int, bytes] = field(default_factory=dict)
     """By index: the reply tokens of records for which a worker waits."""
     was_cut: bool = False
@@ -64,21 +65,49 @@ class Batch:
         times = self.rows[:, TIME]
         return int(times[times < np.maximum.accumulate(times)].min(initial=2**62))
 
-    def write_out(self, indices: Iterable[int]) -> None:
-        """Make JSON of those of some values that are parsed. It must precede `forward`."""
-        for index in indices:
-            self.values[index] = as_json(self.values[index])
+    def select(self, indices: Ints) -> "Batch":
+        tokens, headers = pick_sparse(self.tokens, indices), pick_sparse(self.headers, indices)
+        return Batch(self.rows.take(indices, axis=0), _Picked(self.values, indices), tokens, headers=headers)
 
-    def forward(self, indices: list[int]) -> list[Record]:
-        """Some of the records, as they are written to another shard."""
-        keys = self.rows[indices, :POSITION].astype(_KEY.base).view(f"V{_KEY.itemsize}").ravel().tolist()
-        values: list[Any] = [self.values[index] for index in indices]
-        if not (self.tokens or self.headers):
-            return list(zip(keys, values, strict=True))
-        headers = self.headers | {
-            index: (*self.headers.get(index, ()), (TOKEN_HEADER, token)) for index, token in self.tokens.items()
-        }
-        return [(key, value, *headers.get(at, ())) for key, value, at in zip(keys, values, indices, strict=True)]
+    def forward(self) -> list[Record]:
+        """The records as they are written to another shard."""
+        keys = self.rows[:, :POSITION].astype(_KEY.base).view(f"V{_KEY.itemsize}").ravel().tolist()
+        records: list[Any] = list(zip(keys, map(as_json, self.values), strict=True))
+        for index, headers in self.headers.items():
+            records[index] += headers
+        for index, token in self.tokens.items():
+            records[index] += ((TOKEN_HEADER, token),)
+        return records
+
+
+class _Picked(Sequence[Value]):
+    """Some values of a batch. Once they are decoded, few are looked at again."""
+
+    def __init__(self, values: Sequence[Value], indices: Ints) -> None:
+        self._values: Sequence[Value] = values._values if isinstance(values, _Picked) else values
+        self._indices: Ints = values._indices[indices] if isinstance(values, _Picked) else indices
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._values[self._indices[index]]
+
+    def __iter__(self) -> Iterator[Value]:
+        return iter(pick(self._values, self._indices))
+
+
+def concatenate(parts: Sequence[Batch]) -> Batch:
+    if len(parts := [part for part in parts if part.values]) <= 1:
+        return parts[0] if parts else Batch(np.empty((0, _COLUMNS), np.int64), [])
+    values: list[Value] = []
+    batch = Batch(np.concatenate([part.rows for part in parts]), values)
+    for part in parts:
+        if part.headers or part.tokens:
+            batch.headers |= {len(values) + index: theirs for index, theirs in part.headers.items()}
+            batch.tokens |= {len(values) + index: token for index, token in part.tokens.items()}
+        values += part.values
+    return batch
 
 
 def report(shard: int, time: int) -> Record:
@@ -103,6 +132,10 @@ class Source:
     ) -> None:
         self.partition = partition
         self.kind = kind
+        self.topic_id: bytes | None = None
+        """Of the topic to which its offsets belong."""
+        self.awaited = math.inf
+        """Since when, on the monotonic clock, it has been asked for without an answer."""
         self._topic, self._passed = kind if topic is None else topic, passed
         self._headers: dict[int, Headers] = {}  # by offset
         self.end = offset
@@ -195,7 +228,7 @@ class Source:
             rows[:, KIND] = [_KINDS.get(named.get(offset, b""), self.kind) for offset in chunk.offsets[:count]]
         return rows, list(islice(chunk.events or chunk.values, count))
 
-    def _unwrap(self, chunk: Chunk, answered: int) -> tuple[Ints, list[Value]]:
+    def _unwrap(self, chunk: Chunk, answered: int) -> tuple[Ints, Sequence[Value]]:
         rows = np.zeros((len(chunk.values), _COLUMNS), np.int64)
         if set(map(len, chunk.keys)) == {_KEY.itemsize}:
             rows[:, :POSITION] = np.frombuffer(b"".join(chunk.keys), _KEY)
@@ -206,7 +239,7 @@ class Source:
         is_report = rows[:, KIND] == FORWARDED
         self.reports += map(tuple, rows[is_report][:, [POSITION, PARTITION, TIME]].tolist())
         kept = np.flatnonzero(~is_report)
-        return rows[kept], _pick(chunk.values, kept)
+        return rows[kept], pick(chunk.values, kept)
 
     def skip_to(self, offset: int) -> None:
         """Pass over records that the broker no longer has."""
@@ -231,6 +264,10 @@ class Merge:
     def __init__(self, sources: Iterable[Source], peers: Mapping[int, int]) -> None:
         self.sources = {source.partition: source for source in sources}
         self.peers = dict(peers)
+
+    @property
+    def forwarded(self) -> Source:
+        return next(source for source in self.sources.values() if source.kind == FORWARDED)
 
     @property
     def progress(self) -> int:
@@ -261,48 +298,44 @@ class Merge:
         """The latest time that any source or peer has reached."""
         return max([source.time for source in self.sources.values()] + list(self.peers.values()))
 
-    def take(self, most: int, most_bytes: int = 2**62) -> Batch:
-        """Up to `most` records, none of which has a predecessor still to come.
+    def reach(self, most: int, most_bytes: int) -> int:
+        """The ORDER up to which `take` could go."""
+        most, horizon = self._fitting(most, most_bytes), min(source.horizon for source in self.sources.values())
+        orders = np.concatenate([source.rows[:most, ORDER] for source in self.sources.values()])
+        return horizon if len(orders) < most else min(horizon, int(np.partition(orders, most - 1)[most - 1]))
+
+    def take(self, most: int, most_bytes: int = 2**62, until: int = 2**62, only_forwarded: bool = False) -> Batch:
+        """Up to `most` records, none of which has a predecessor still to come. Few are taken past the ORDER `until`.
 
         They hold about `most_bytes` at most, going by the mean size of those that each source fetched last.
         """
-        horizon = min(source.horizon for source in self.sources.values())
-        waiting = [source for source in self.sources.values() if source.values]
-        if widest := max((source.record_bytes for source in waiting), default=0):
-            most = min(most, max(most_bytes // widest, 1))
-        orders = [source.rows[:most, ORDER] for source in waiting]
-        orders = [order[: order.searchsorted(horizon, "right")] for order in orders]
-        batch = Batch(np.empty((0, _COLUMNS), np.int64), [])
-        if len(waiting) == 1:
-            batch = waiting[0].take(len(orders[0]))
-        elif waiting:
-            owners = np.repeat(np.arange(len(waiting)), [len(order) for order in orders])
-            counts = np.bincount(owners[np.concatenate(orders).argsort(kind="stable")[:most]], minlength=len(waiting))
-            batch = _interleave([source.take(count) for source, count in zip(waiting, counts.tolist(), strict=True)])
-        batch.was_cut = most > 0 and len(batch.values) == most
+        sources = [self.forwarded] if only_forwarded else self.sources.values()
+        most, horizon = self._fitting(most, most_bytes), min(source.horizon for source in sources)
+        waiting = [source for source in sources if source.values]
+        counts = [int(source.rows[:, ORDER].searchsorted(horizon, "right")) for source in waiting]
+        if (ready := sum(counts)) > (least := max(most // _LEAST_SHARE, 1)):
+            orders = [source.rows[: min(count, most), ORDER] for source, count in zip(waiting, counts, strict=True)]
+            owners, joined = np.repeat(np.arange(len(waiting)), list(map(len, orders))), np.concatenate(orders)
+            most = min(most, max(int((joined <= until).sum()), least))
+            counts = np.bincount(owners[joined.argsort(kind="stable")[:most]], minlength=len(waiting)).tolist()
+        batch = concatenate([source.take(count) for source, count in zip(waiting, counts, strict=True)])
+        batch.was_cut = len(batch.values) < ready
         for source in self.sources.values():
             while source.reports and source.reports[0][0] < source.position:
                 _, shard, time = source.reports.popleft()
                 self.peers[shard] = max(time, self.peers.get(shard, 0))
         return batch
 
-
-def _interleave(parts: list[Batch]) -> Batch:
-    rows = np.concatenate([part.rows for part in parts])
-    values: list[Value] = []
-    tokens, headers = dict[int, bytes](), dict[int, Headers]()
-    for part in parts:
-        headers |= {len(values) + index: theirs for index, theirs in part.headers.items()}
-        tokens |= {len(values) + index: token for index, token in part.tokens.items()}
-        values += part.values
-    order = rows[:, ORDER].argsort(kind="stable")
-    return Batch(rows.take(order, axis=0), _pick(values, order), _moved(tokens, order), headers=_moved(headers, order))
+    def _fitting(self, most: int, most_bytes: int) -> int:
+        widest = max((source.record_bytes for source in self.sources.values() if source.values), default=0)
+        return min(most, max(most_bytes // widest, 1)) if widest else most
 
 
-def _moved(by_index: dict[int, T], order: Ints) -> dict[int, T]:
-    return by_index and dict(zip(order.argsort()[list(by_index)].tolist(), by_index.values(), strict=True))
+def take_together(merges: Sequence[Merge], most: int, most_bytes: int, only_forwarded: bool = False) -> list[Batch]:
+    """A batch for each of a worker's shards. On a backlog they keep abreast in time, as they hand each other records.
 
-
-def _pick(values: Sequence[Value], indices: Ints) -> list[Value]:
-    chosen = indices.tolist()
-    return list(itemgetter(*chosen)(values)) if len(chosen) > 1 else [values[index] for index in chosen]
+    One that is ahead is slowed and never stopped, so live traffic does not wait for a shard that lags.
+    """
+    is_backlog = not only_forwarded and any(merge.lag > most // _LEAST_SHARE for merge in merges)
+    until = min(merge.reach(most, most_bytes) for merge in merges) if is_backlog else 2**62
+    return [merge.take(most, most_bytes, until, only_forwarded) for merge in merges]

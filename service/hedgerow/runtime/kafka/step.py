@@ -1,85 +1,94 @@
-"""One step of a shard, as the agent gets it: a batch of events, the engine to run them, and a transaction to fill."""
+"""One step of a worker, as the agent gets it: a batch of events, the engines to run them, and a transaction to fill."""
 
 import asyncio
-import base64
 import time
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
-import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
-from hedgerow.engine.core import Engine
-from hedgerow.events.batches import HEADER_BYTES, Inputs, Origin, Reply, Result
-from hedgerow.events.decoding import address_of
-from hedgerow.events.outputs import Rejection
-from hedgerow.events.parsed import JsonValues
-from hedgerow.runtime.kafka.internals.records import Record
-from hedgerow.runtime.kafka.merge import KIND, OFFSET, PARTITION, TIME, TOPIC, Batch
+from hedgerow.events.batches import Inputs
+from hedgerow.events.columns import Events
+from hedgerow.events.config import Limits
+from hedgerow.events.splitting import select
+from hedgerow.runtime.kafka.internals.errors import StartOver
+from hedgerow.runtime.kafka.merge import ORDER, Batch, concatenate
+from hedgerow.runtime.kafka.offsets import GroupOffsets
+from hedgerow.runtime.kafka.open_shard import OpenShard
+from hedgerow.runtime.kafka.part import Part, inputs_of
+from hedgerow.runtime.kafka.partitioner import shards_of
 from hedgerow.runtime.kafka.topics import Topics
 from hedgerow.runtime.kafka.transaction import Transaction
-
-_ORIGINAL_BYTES = 65_536  # of an event that is too large to forward, in its rejection
 
 
 @dataclass
 class Step:
-    """The agent works inside `async with step`, which takes any failure to the shard, where Faust would drop it."""
+    """The agent works inside `async with step`, which takes any failure to the processor, where Faust would drop it."""
 
-    shard: int
-    engine: Engine
-    watermark: int
-    """Every event from before this time is in this batch or an earlier one, so deadlines up to it may be applied."""
-    present: int
-    """The time by which questions stop waiting for more advice. It may be later, as that puts no label at risk."""
-    publish: bool
-    """Whether it is time for regret records."""
-    transaction: Transaction
-    batch: Batch
     topics: Topics
-    may_hold_offsets: bool
-    result: Result = field(default_factory=Result)
+    limits: Limits
+    shards: dict[int, OpenShard]
+    batches: dict[int, Batch]
+    """What each shard has read."""
+    receivers: set[int]
+    """The shards that may be handed what others have read."""
+    publishing: set[int]
+    """The shards whose time has come for regret records."""
+    marked: set[int]
+    transaction: Transaction
+    offsets: GroupOffsets
+    parts: list[Part] = field(default_factory=list)
+    current: int | None = None
+    """The shard that the agent is working on."""
     cpu_seconds: float = 0.0
     _outcome: asyncio.Future[None] = field(default_factory=asyncio.Future)
     _agent: asyncio.Task[Any] | None = None
     _abandoned: bool = False
 
     def __post_init__(self) -> None:
-        rows = self.batch.rows
-        origin = partial(_origin, self.topics, self.batch)  # A method would make a cycle, and keep large results alive.
-        kinds, times = rows[:, KIND].tolist(), rows[:, TIME].tolist()
-        values: Any = JsonValues(self.batch.values) if self.topics.foreign else self.batch.values
-        self.inputs = Inputs(kinds, values, times, origin, self.batch.tokens, self.batch.headers)
+        self._batch = concatenate(list(self.batches.values()))
+        self.size = len(self._batch.values)
+        self._busy = self.transaction.shards | self.publishing
+        self._busy |= {number for number, shard in self.shards.items() if number not in self._busy and shard.has_work}
 
-    def forward(self, result: Result) -> None:
-        """Send the events of other shards' tenants on to them. One that is too large joins the rejections."""
-        by_shard, values, limit = defaultdict(list), self.inputs.values, self.topics.value_bytes("forwarded")
-        if self.topics.foreign:
-            self.batch.write_out(index for index, _, _ in result.forwards)
-        headers = self.batch.headers
-        for index, _, shard in result.forwards:
-            if len(values[index] or b"") <= (limit - HEADER_BYTES if index in headers else limit):
-                by_shard[shard].append(index)
-            else:
-                self._reject_unforwarded(index, limit, result)
-        for shard, indices in by_shard.items():
-            self.transaction.send("forwarded", self.batch.forward(indices), shard)
+    @property
+    def is_needed(self) -> bool:
+        return bool(self._busy)
 
-    def predictions(self, result: Result) -> Sequence[Record]:
-        """The predictions in their topic's format, each with the headers of its question."""
-        records, headers = self.topics.predictions.write(result.predictions), result.headers
-        if not headers:
-            return records
-        return [(key, value, *headers.get(place, ())) for place, (key, value) in enumerate(records)]
+    @property
+    def inputs(self) -> Inputs:
+        return inputs_of(self._batch, self.topics)
+
+    def split(self, events: Events) -> None:
+        """Make a part for each shard that has events or other work."""
+        takers = self._takers(events)
+        order = np.lexsort((self._batch.rows[:, ORDER], takers))
+        bounds = takers[order].searchsorted(np.arange(self.topics.shards + 1)).tolist()
+        for number, shard in self.shards.items():
+            positions = order[bounds[number] : bounds[number + 1]]
+            if len(positions) or number in self._busy:
+                batch = self._batch.select(positions)
+                own = select(events, positions, inputs_of(batch, self.topics))
+                self.parts.append(Part(shard, batch, own, number in self.publishing, self.topics, self.transaction))
+                shard.note_position()
+
+    def __iter__(self) -> Iterator[Part]:
+        for part in self.parts:
+            self.current, began = part.shard, time.thread_time()
+            yield part
+            if part.publish or part.engine.overdue:  # A smaller batch would not spare that time.
+                self._cpu_at_start += time.thread_time() - began
+        self.current = None
 
     async def commit(self) -> None:
         self.cpu_seconds = time.thread_time() - self._cpu_at_start
-        if self.engine.overdue and self.may_hold_offsets:  # Some events that were read are not done with yet.
-            self.transaction.group_offsets = {}
-        if self.transaction.needed and not self._outcome.done():
+        if not self._outcome.done():
+            self._add_group_offsets()
             await self.transaction.commit()
+        if self._outcome.done():
+            raise StartOver("the step was abandoned")
 
     async def __aenter__(self) -> None:
         self._agent, self._cpu_at_start = asyncio.current_task(), time.thread_time()
@@ -94,7 +103,7 @@ class Step:
         return True
 
     async def finished(self) -> None:
-        """For the shard: wait for the agent. If the wait is cancelled, so is the agent's work on this step."""
+        """For the processor: wait for the agent. If the wait is cancelled, so is the agent's work on this step."""
         try:
             await self._outcome
         except asyncio.CancelledError:
@@ -102,29 +111,27 @@ class Step:
                 self._abandoned = self._agent.cancel()
             raise
 
-    def _reject_unforwarded(self, index: int, limit: int, result: Result) -> None:
-        value = self.inputs.values[index] or b""
-        (tenant, id), (topic, partition, offset) = address_of(value), self.inputs.origin(index)
-        rejection = Rejection(
-            reason="limit",
-            detail=f"the event has {len(value)} bytes and is not on its tenant's partition, and "
-            f"{self.topics.name('forwarded')} takes {limit}: raise its max.message.bytes, or key events by tenant",
-            tenant=tenant,
-            id=id,
-            topic=topic,
-            partition=partition,
-            offset=offset,
-            time=self.inputs.times[index],
-            original=base64.b64encode(value[:_ORIGINAL_BYTES]).decode(),
-            truncated=True,
-        ).model_dump()
-        result.rejected.append((tenant.encode() if tenant else None, msgspec.json.encode(rejection)))
-        result.reasons["limit"] += 1
-        if token := self.batch.tokens.get(index):
-            del rejection["original"], rejection["truncated"]
-            result.replies[token] = Reply("rejected", msgspec.json.encode(rejection))
+    def _takers(self, events: Events) -> NDArray[np.int16]:
+        """For each event: its tenant's shard if that may be handed it, or else the shard that has read it."""
+        readers = np.repeat(np.array(list(self.batches), np.int16), [len(it.values) for it in self.batches.values()])
+        if len(self.shards) == 1 or not self.size:
+            return readers
+        names = [name or "" for name, _, _ in events.groups]
+        receives = np.full(self.topics.shards, -1, np.int16)
+        receives[list(self.receivers)] = list(self.receivers)
+        homes = receives[shards_of(names, self.topics.shards)]
+        if "" in names:
+            homes[[not name for name in names]] = -1
+        homes = homes[events.group]
+        return np.where(homes < 0, readers, homes)
 
-
-def _origin(topics: Topics, batch: Batch, index: int) -> Origin:
-    row = batch.rows[index].tolist()
-    return topics.named(row[TOPIC]), row[PARTITION], row[OFFSET]
+    def _add_group_offsets(self) -> None:
+        now = time.monotonic()
+        for part in self.parts:
+            if len(part.events.kinds) or part.result.changes:
+                self.offsets.hold(part.shard, now)
+            if part.publish:
+                self.offsets.published(part.shard, now, is_done=not part.engine.overdue)
+        sources = (source for shard in self.shards.values() for source in shard.merge.sources.values())
+        read = {source.partition: source.position for source in sources}
+        self.transaction.group_offsets = self.offsets.advance(read, now, published=bool(self.publishing))

@@ -2,8 +2,13 @@
 
 RocksDB is written only after a commit, in one atomic batch with a checkpoint. So whatever a crash leaves of it is the
 state at some committed offset, and reading the changelog from there on makes it current.
+
+A worker commits for all its shards under one transactional id, which each position names as the shard's *writer*. To
+become that, it fences the shard's own id, which shuts out anyone else who is trying. It then fences the last writer,
+unless that has released the shard, and commits its claim under the shard's id. So a shard never has two writers.
 """
 
+import asyncio
 import logging
 import os
 import shutil
@@ -34,7 +39,8 @@ T = TypeVar("T")
 
 POSITION_KEY, CHECKPOINT_KEY = b"dposition", b"dcheckpoint"
 FLUSH_EVERY = 300  # RocksDB keeps no log of its own, so this bounds what a crash leaves to restore.
-_FORMAT = b"\x01"
+_RELEASE_WITHIN = 1.0  # Seconds given to the last writer. Fencing it would make all its other shards start over.
+_FORMAT, _FORMATS = b"\x02", (b"\x01", b"\x02")  # A release that reads only the first would not fence the writer.
 
 
 class Position(msgspec.Struct):
@@ -51,6 +57,8 @@ class Position(msgspec.Struct):
     """Of the topics to which the offsets belong."""
     inputs: dict[str, int] = {}
     """The foreign topics that it has met: 0 for each that it reads, and for another when that left the settings."""
+    writer: str = ""
+    """The transactional id that may write for the shard. It is empty once the shard is released."""
 
 
 class _Checkpoint(msgspec.Struct):
@@ -69,7 +77,7 @@ def _encode(value: Position | _Checkpoint) -> bytes:
 def _decode(stored: bytes | None, kind: type[T]) -> T | None:
     if stored is None:
         return None
-    if stored[:1] != _FORMAT:
+    if stored[:1] not in _FORMATS:
         raise StateError("a later release wrote this state: run that release. Nothing was changed.")
     try:
         return msgspec.msgpack.decode(stored[1:], type=kind)
@@ -100,21 +108,28 @@ class TablePartition:
         self._cluster, self._topics, self._shard, self._path = topics.cluster, topics, shard, path
         self._changelog = topics.partition("changelog", shard)
         self._flushed = time.monotonic()
-        self.producer = TransactionalProducer(topics.cluster, f"{topics.prefix}.shard-{shard}")
+        self._producer = TransactionalProducer(topics.cluster, f"{topics.prefix}.shard-{shard}")
+        self._last_writer = TransactionalProducer(topics.cluster, "")
+        self._claimed = ""  # the writer that this worker named last
         self.has_fenced = self.from_scratch = False
         """Whether the last `open` got as far as fencing, and whether it found RocksDB empty."""
 
+    @property
+    def awaits_markers(self) -> bool:
+        return self._producer.awaits_markers or self._last_writer.awaits_markers
+
     def begin(self) -> Transaction:
-        return Transaction(self._topics, self.producer, self._shard)
+        """A transaction under the shard's own id."""
+        return Transaction(self._topics, self._producer)
 
     def log_changes(self, changes: dict[bytes, bytes | None], transaction: Transaction) -> None:
         """Add changes of state, and then the position, to a transaction's records for the changelog."""
-        if changes or transaction.needed:
-            transaction.send("changelog", [*changes.items(), (POSITION_KEY, _encode(self.position))])
+        if changes or self._shard in transaction.shards:
+            transaction.send(self._shard, "changelog", [*changes.items(), (POSITION_KEY, _encode(self.position))])
 
     def apply(self, transaction: Transaction) -> None:
         """Write to RocksDB what a transaction has committed to the changelog."""
-        if transaction.last_offsets:
+        if self._changelog in transaction.last_offsets:
             checkpoint = _Checkpoint(transaction.last_offsets[self._changelog], self._cluster.clock.now())
             changes: dict[bytes, bytes | None] = dict(transaction.records[self._changelog])  # type: ignore[arg-type]
             changes[CHECKPOINT_KEY] = _encode(checkpoint)
@@ -123,13 +138,16 @@ class TablePartition:
                 self._flushed = time.monotonic()
                 self.store.db.flush(wait=False)
 
-    async def open(self, progress: Callable[[int], None]) -> None:
-        """Fence the previous owner and restore. `progress` is told how many offsets are left to read."""
+    async def open(self, writer: str, progress: Callable[[int], None]) -> None:
+        """Fence the previous owner, restore, and claim the shard for `writer`, whose id must already be in use.
+
+        `progress` is told how many offsets are left to read.
+        """
         self.has_fenced = self.from_scratch = False
         self._open_store()
         checkpoint = _decode(self.store.get(CHECKPOINT_KEY), _Checkpoint)
         position = _decode(self.store.get(POSITION_KEY), Position)
-        await self.producer.fence()
+        await self._producer.fence()
         self.has_fenced, began = True, time.monotonic()
         offsets = await self._cluster.log_range(self._changelog)
         if not offsets:
@@ -138,16 +156,17 @@ class TablePartition:
             self.from_scratch, checkpoint = True, _Checkpoint(offsets.start, 0)
         elif position is None or checkpoint.offset not in offsets:
             raise _Unusable("it does not match the changelog")
-        latest = await self._restore(checkpoint, offsets.stop, progress)
+        latest, end = await self._take_over(checkpoint, offsets.stop, writer, progress)
         if position and (latest is None or latest.lineage != position.lineage):
             raise _Unusable("it belongs to another changelog")
         if latest is None:
             await self._check_first_start()
         tombstones_last = 0.9 * self._topics.tombstone_life
         if self.from_scratch and 1000 * (time.monotonic() - began) > tombstones_last:
-            await self._drop_deleted(offsets, progress)
+            await self._drop_deleted(range(offsets.start, end), progress)
         self._resume(latest or Position(os.urandom(16), self._topics.shards))
         await take_up_inputs(self.position, self._topics, self._shard, is_new=latest is None)
+        self.position.writer = self._claimed = writer
         transaction = await self._first_commit()
         age = self._cluster.clock.now() - checkpoint.time  # Only now are the brokers' clocks known.
         if not self.from_scratch and not -TOLERANCE <= age <= tombstones_last:
@@ -185,16 +204,39 @@ class TablePartition:
             offset = chunk.end
             yield chunk
 
-    async def _restore(self, checkpoint: _Checkpoint, end: int, progress: Callable[[int], None]) -> Position | None:
-        """Read from the checkpoint's own record on, so that the latest position is always among those read."""
-        latest, since = None, checkpoint.time or self._cluster.clock.now()
-        async for chunk in self._read_changelog(range(checkpoint.offset, end), progress):
-            if changes := dict(zip(chunk.keys, chunk.values, strict=True)):
-                check_format(changes.get(FORMAT_KEY))
-                latest = _decode(changes.get(POSITION_KEY), Position) or latest
-                changes[CHECKPOINT_KEY] = _encode(_Checkpoint(chunk.offsets[-1], since))
-                self.store.write(changes)
-        return latest
+    async def _take_over(
+        self, checkpoint: _Checkpoint, end: int, writer: str, progress: Callable[[int], None]
+    ) -> tuple[Position | None, int]:
+        """Restore until the last writer can add nothing. Returns the latest position, and the changelog's end.
+
+        Reading starts at the checkpoint's own record, so that the latest position is always among those read.
+        """
+        latest, offset, since = None, checkpoint.offset, checkpoint.time or self._cluster.clock.now()
+        harmless, deadline = {"", writer}, time.monotonic() + _RELEASE_WITHIN
+        while True:
+            async for chunk in self._read_changelog(range(offset, end), progress):
+                latest, offset = self._restore(chunk, since) or latest, chunk.end
+                if chunk.end == chunk.start:  # A transaction is open.
+                    break
+            if latest is None or latest.writer in harmless:
+                if offset >= end:
+                    return latest, offset
+            elif latest.writer == self._claimed or time.monotonic() > deadline:
+                self._last_writer = TransactionalProducer(self._cluster, latest.writer)
+                await self._last_writer.fence()
+                harmless.add(latest.writer)
+            else:
+                await asyncio.sleep(0.02)
+            end = (await self._cluster.log_range(self._changelog)).stop
+
+    def _restore(self, chunk: Chunk, since: int) -> Position | None:
+        if not (changes := dict(zip(chunk.keys, chunk.values, strict=True))):
+            return None
+        check_format(changes.get(FORMAT_KEY))
+        position = _decode(changes.get(POSITION_KEY), Position)
+        changes[CHECKPOINT_KEY] = _encode(_Checkpoint(chunk.offsets[-1], since))
+        self.store.write(changes)
+        return position
 
     async def _drop_deleted(self, offsets: range, progress: Callable[[int], None]) -> None:
         """Compaction may have removed a tombstone after its key was restored. A second reading lacks such a key."""
@@ -220,14 +262,14 @@ class TablePartition:
         self._cluster.clock.recall(max((at for *_, at in position.sources), default=0))
 
     async def _first_commit(self) -> Transaction:
-        """Mark the shard as used. A report of no progress goes to each broker too, so that all tell their time."""
+        """Claim the shard. A report of no progress goes to each broker too, so that all tell their time."""
         transaction, topics = self.begin(), self._topics
         own = topics.partition("forwarded", self._shard)
         transaction.group_offsets = {own: next((it[2] for it in self.position.sources if it[:2] == own), 0)}
         peers = (shard for shard in range(topics.shards) if shard != self._shard)
         for shard in {self._cluster.leader(topics.partition("forwarded", it)): it for it in peers}.values():
-            transaction.send("forwarded", [report(self._shard, 0)], shard)
-        transaction.needed = True
+            transaction.send(self._shard, "forwarded", [report(self._shard, 0)], to=shard)
+        transaction.shards.add(self._shard)
         self.log_changes({}, transaction)
         await transaction.commit()
         return transaction

@@ -5,10 +5,8 @@ import logging
 import math
 import time
 from collections.abc import Iterator
-from functools import lru_cache
 
 from aiokafka.errors import UnknownTopicOrPartitionError
-from aiokafka.partitioner import murmur2
 from aiokafka.structs import TopicPartition
 from xxhash import xxh3_64_intdigest
 
@@ -40,16 +38,6 @@ _TUNING: dict[str, dict[str, int]] = {
     },
     "calls": {"retention.ms": _HOUR // 6, "segment.ms": _HOUR // 6},
 }
-
-
-@lru_cache(maxsize=2**16)
-def shard_of(tenant: str, shards: int) -> int:
-    """Where Kafka's Java client puts a record whose key is the tenant.
-
-    >>> shard_of("acme", 12), shard_of("租户", 12)
-    (0, 0)
-    """
-    return (murmur2(tenant.encode()) & 0x7FFFFFFF) % shards
 
 
 def number_of(topic: str) -> int:

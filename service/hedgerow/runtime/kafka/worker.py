@@ -22,19 +22,21 @@ from hedgerow.runtime.backend import Layout, Observer, Stats
 from hedgerow.runtime.kafka.calls import Calls
 from hedgerow.runtime.kafka.clocks import CLOSE
 from hedgerow.runtime.kafka.internals.connections import follow_brokers
-from hedgerow.runtime.kafka.internals.errors import RETRIABLE, describe
+from hedgerow.runtime.kafka.internals.errors import RETRIABLE, StartOver, describe
 from hedgerow.runtime.kafka.internals.group import Declare, Group
 from hedgerow.runtime.kafka.internals.records import BATCH_BYTES
+from hedgerow.runtime.kafka.partitioner import load_kernels, shard_of
+from hedgerow.runtime.kafka.processor import Processor, Shared
 from hedgerow.runtime.kafka.settings import KafkaSettings
-from hedgerow.runtime.kafka.shard import Shard, Shared
+from hedgerow.runtime.kafka.shard import Shard
 from hedgerow.runtime.kafka.table import discard
-from hedgerow.runtime.kafka.topics import Topics, shard_of
+from hedgerow.runtime.kafka.topics import Topics
 from hedgerow.runtime.queries import Query
 
 log = logging.getLogger(__name__)
 
 KEEP_UNOWNED = 600  # Seconds for which the RocksDB of a shard that has moved is kept, in case it comes back.
-STOP_WITHIN = 5.0
+STOP_WITHIN, MOVE_WITHIN = 5.0, 2.0  # Seconds for a shard's last commit.
 STALLED_AFTER = 4.0  # Seconds without progress after which a shard makes the worker not ready.
 _MOST_OPEN_FILES = 1 << 20
 
@@ -113,11 +115,12 @@ class KafkaWorker:
         _allow_open_files(topics.shards, len(topics.cluster.brokers))
         # Before joining, so that no shard waits for the compiler.
         await asyncio.to_thread(Engine(MemoryStore(), self._config).warm_up)
+        await asyncio.to_thread(load_kernels)
         self._calls = calls = Calls(topics.cluster, topics, await self._start_producer(), self._answer)
         self._group = group = Group(self._declare, settings, topics, self._folder, self._assign)
         topics.cluster.on_new_brokers.append(group.follow_brokers)
-        self._shared = Shared(
-            topics, self._config, settings.linger, self.stats, self.observers, group.hand_to_agent, calls.reply
+        self._processor = Processor(
+            Shared(topics, self._config, settings.linger, self.stats, self.observers, group.hand_to_agent, calls.reply)
         )
         for work in (calls.follow(), group.run(), self._watch_cluster(), self._maintain_topics(), self._keep_house()):
             self._run_until_exit(work)
@@ -178,14 +181,14 @@ class KafkaWorker:
             if self._closing:
                 return
             log.info("assigned shards %s of %d", sorted(shards), self._topics.shards)
-            await self._release(set(self._shards) if was_away else self._shards.keys() - shards, patience=0.2)
+            await self._release(set(self._shards) if was_away else self._shards.keys() - shards, MOVE_WITHIN)
             for number in sorted(shards - self._shards.keys()):
-                self._shards[number] = Shard(self._shared, number, self._group.table.partition(number))
+                self._shards[number] = Shard(self._processor, number, self._group.table.partition(number))
                 self._shards[number].task.add_done_callback(self._note_failure)
             self._assigned, self._assigned_at = True, time.monotonic()
 
     async def _release(self, shards: set[int], patience: float) -> None:
-        await asyncio.gather(*(self._shards.pop(number).stop(patience) for number in shards))
+        await asyncio.gather(*(self._shards.pop(number).stop(patience, publish=self._closing) for number in shards))
         for observer in self.observers if shards else ():
             observer.released()
 
@@ -193,6 +196,7 @@ class KafkaWorker:
         self._closing, self._assigned = True, False
         async with self._moving:
             await self._release(set(self._shards), STOP_WITHIN)
+        self._processor.stop(StartOver("the worker is stopping"))
 
     async def _answer(self, shard: int, query: Query) -> list[Any]:
         return await self._shards[shard].answer(query) if shard in self._shards else []
@@ -223,8 +227,7 @@ class KafkaWorker:
         was_ready, quiet_until = False, time.monotonic() + STALLED_AFTER
         while True:
             await asyncio.sleep(1)
-            for shard in self._shards.values():
-                shard.wake()
+            self._processor.wake()
             trouble, now = self.trouble, time.monotonic()
             if trouble and not self._closing and (was_ready or now > quiet_until):
                 log.warning("not ready: %s", trouble)

@@ -30,7 +30,7 @@ _Queues = dict[TopicPartition, deque[tuple[bytes, int]]]
 
 class TransactionalProducer:
     def __init__(self, cluster: Cluster, transactional_id: str) -> None:
-        self._cluster, self._id = cluster, transactional_id
+        self._cluster, self.id = cluster, transactional_id
         self._coordinator = cluster.metadata_broker
         self._group_coordinator: Address | None = None
         self._producer = self._epoch = -1
@@ -40,14 +40,20 @@ class TransactionalProducer:
         self.awaits_markers = False
         """Whether the coordinator is still writing the end of the last transaction to its partitions."""
 
+    def successor(self, transactional_id: str) -> "TransactionalProducer":
+        """A producer with another id, which knows how long transactions have taken."""
+        other = TransactionalProducer(self._cluster, transactional_id)
+        other._timeout, other._writing_took = self._timeout, self._writing_took
+        return other
+
     async def fence(self) -> None:
         """Shut out every earlier producer with this id. On return none of their transactions is open."""
         if self._writing_took > self._timeout / 2:  # Under a tight quota, even the least transaction can take long.
             self._timeout = min(4 * self._timeout, _LONGEST_TIMEOUT)
         self._writing_took, self._group_coordinator = 0.0, None
-        self._coordinator = await self._cluster.coordinator(self._id, of_group=False)
+        self._coordinator = await self._cluster.coordinator(self.id, of_group=False)
         try:
-            response = await self._ask(protocol.InitProducerIdRequest(self._id, self._timeout * 1000))
+            response = await self._ask(protocol.InitProducerIdRequest(self.id, self._timeout * 1000))
         except BrokerError as error:
             if error.name == "INVALID_TRANSACTION_TIMEOUT":
                 self._timeout = max(self._timeout // 2, 1)
@@ -60,7 +66,7 @@ class TransactionalProducer:
         cluster, now = self._cluster, self._cluster.clock.now()
         for partition in records:  # Before the transaction's time starts to run.
             await cluster.connections.wait_for_quota(cluster.leader_address(partition), ProduceRequest.API_KEY)
-        await self._ask(protocol.AddPartitionsToTxnRequest(self._id, self._producer, self._epoch, by_topic(records)))
+        await self._ask(protocol.AddPartitionsToTxnRequest(self.id, self._producer, self._epoch, by_topic(records)))
         self._began = time.monotonic()
         queues: dict[int, _Queues] = defaultdict(dict)
         for partition, theirs in records.items():
@@ -81,7 +87,7 @@ class TransactionalProducer:
         cluster = self._cluster
         while turn := {partition: batches.popleft() for partition, batches in queue.items() if batches}:
             topics = by_topic((it.topic, (it.partition, data)) for it, (data, _) in turn.items())
-            request, sent = ProduceRequest(self._id, _ALL_REPLICAS, TIMEOUT * 1000, topics), time.monotonic()
+            request, sent = ProduceRequest(self.id, _ALL_REPLICAS, TIMEOUT * 1000, topics), time.monotonic()
             # The leader checks with the coordinator that the transaction is open.
             response = await cluster.connections.send(cluster.address(node), request, needs=self._coordinator)
             self._writing_took = time.monotonic() - self._began
@@ -98,22 +104,22 @@ class TransactionalProducer:
 
     async def add_offsets(self, group: str, offsets: Mapping[TopicPartition, int], note: str) -> None:
         """Commit a consumer group's offsets with the open transaction."""
-        await self._ask(protocol.AddOffsetsToTxnRequest(self._id, self._producer, self._epoch, group), group=group)
+        await self._ask(protocol.AddOffsetsToTxnRequest(self.id, self._producer, self._epoch, group), group=group)
         topics = by_topic((it.topic, (it.partition, offset, note)) for it, offset in offsets.items())
-        request = protocol.TxnOffsetCommitRequest(self._id, group, self._producer, self._epoch, topics)
+        request = protocol.TxnOffsetCommitRequest(self.id, group, self._producer, self._epoch, topics)
         if self._group_coordinator not in self._cluster.addresses:
             self._group_coordinator = await self._cluster.coordinator(group, of_group=True)
         await self._ask(request, self._group_coordinator, group)
 
     async def commit(self) -> None:
-        await self._ask(protocol.EndTxnRequest(self._id, self._producer, self._epoch, True))
+        await self._ask(protocol.EndTxnRequest(self.id, self._producer, self._epoch, True))
 
     async def _ask(self, request: Any, address: Address | None = None, group: str = "") -> Any:
         """A request that commits offsets names their `group`."""
         cluster, pause, deadline = self._cluster, 0.002, time.monotonic() + TIMEOUT
         while True:
             if self._coordinator not in cluster.addresses:
-                raise errors.BrokerNotAvailableError(f"the coordinator of {self._id} has left the cluster")
+                raise errors.BrokerNotAvailableError(f"the coordinator of {self.id} has left the cluster")
             response = await cluster.connections.send(address or self._coordinator, request, needs=self._coordinator)
             if hasattr(response, "errors"):
                 codes = {code: topic for topic, partitions in response.errors for _, code in partitions}
@@ -124,10 +130,10 @@ class TransactionalProducer:
                 for code in sorted(filter(None, codes)):
                     check(
                         code,
-                        f"the transaction of {self._id}",
+                        f"the transaction of {self.id}",
                         topic=f"{'Read' if group else 'Write'} on the topic {codes[code]}",
                         group=f"Read on the group {group}",
-                        transactional_id=f"Write on the transactional id {self._id}",
+                        transactional_id=f"Write on the transactional id {self.id}",
                     )
                 return response
             await asyncio.sleep(pause)

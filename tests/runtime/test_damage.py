@@ -12,6 +12,7 @@ from click.testing import CliRunner
 from hedgerow.cli import main
 from hedgerow.errors import DamagedStateError
 from hedgerow.runtime.rocks import SYNC_MARK, RocksStore
+from hedgerow.runtime.wal import PADDING
 from tests.support.server import Server
 from tests.support.services import question
 
@@ -104,6 +105,51 @@ def test_a_folder_with_no_sync_mark_is_checked_too(path):
 def test_a_torn_tail_opens(path, tear, left):
     log_of(path).write_bytes(tear(log_of(path).read_bytes()))
     assert len(keys(path)) == len(keys(path)) == left
+
+
+@pytest.fixture
+def padded(tmp_path):
+    """A crashed store that has written over zeros, with a few large writes among the small."""
+    with closing(RocksStore(tmp_path / "live")) as store:
+        for number in range(WRITES):
+            store.write({b"k%04d" % number: b"\xff" * (90_000 if number % 100 == 50 else 4000)}, sync=True)
+        return shutil.copytree(store.path, tmp_path / "copy")
+
+
+def test_small_writes_go_over_zeros_and_outlast_a_crash(padded):
+    log = log_of(padded).read_bytes()
+    assert 0 < len(log) - len(log.rstrip(b"\0")) < PADDING
+    assert bytes(100) not in log.rstrip(b"\0")
+    assert len(keys(padded)) == len(keys(padded)) == WRITES
+
+
+def test_a_crash_while_a_log_that_ends_in_zeros_is_being_flushed_loses_nothing(tmp_path):
+    with closing(RocksStore(tmp_path / "live")) as store:
+        for number in range(60):
+            store.write({b"k%04d" % number: b"\xff" * 50_000}, sync=True)
+            if number == 29:
+                copy = shutil.copytree(store.path, tmp_path / "copy")
+                store.db.flush()
+        for file in (log_of(store.path), store.path / SYNC_MARK):
+            shutil.copy(file, copy)
+    assert [log.read_bytes()[-1000:] for log in copy.glob("*.log")] == [bytes(1000)] * 2
+    assert len(keys(copy)) == 60
+
+
+def test_damage_before_the_zeros_is_refused(padded):
+    log = log_of(padded).read_bytes()
+    end = len(log.rstrip(b"\0"))
+    for harmed in (flip(log, 8 * end - 1), log[: end - 20_000] + bytes(len(log) - end + 20_000)):
+        log_of(padded).write_bytes(harmed)
+        assert "hedgerow recover" in refusal(padded)
+
+
+@pytest.mark.parametrize("sectors", ["first", "last"])
+def test_a_write_over_zeros_of_which_only_some_sectors_were_kept_opens(padded, sectors):
+    log = log_of(padded).read_bytes()
+    torn = log[:512] if sectors == "first" else bytes(512) + b"\5" * 512
+    log_of(padded).write_bytes((log.rstrip(b"\0") + torn).ljust(len(log), b"\0"))
+    assert len(keys(padded)) == WRITES
 
 
 @pytest.mark.parametrize("bit", [8 * 6 + 2, 8 * 100], ids=["in a header", "in a value"])

@@ -35,12 +35,12 @@ from rocksdict import (
 from hedgerow.engine.storage.store import BLOCK_PREFIX, TENANT_PREFIX
 from hedgerow.errors import DamagedStateError, HedgerowError
 from hedgerow.runtime.scrubbing import SCRUB_KEY, Scrubber
+from hedgerow.runtime.wal import Padding, false_header
 
 MB = 2**20
 SHRINK_BLOCKS = 2000  # about 16 MB
 SYNC_MARK = "SYNC_MARK"
 _SEQUENCES = struct.Struct("<QQ")
-_LOG_BLOCK, _LOG_HEADER, _RECYCLED_TYPES = 32768, struct.Struct("<4xHB"), {5, 6, 7, 8, 11}
 
 
 class StorageError(HedgerowError):
@@ -67,6 +67,13 @@ def options() -> Options:
     chosen.set_keep_log_file_num(2)
     chosen.set_max_log_file_size(MB)
     return chosen
+
+
+@cache
+def _write_options(sync: bool, log: bool) -> WriteOptions:
+    how = WriteOptions()
+    how.sync, how.disable_wal = sync, not log  # type: ignore[method-assign, assignment]
+    return how
 
 
 class _Translation:
@@ -99,29 +106,13 @@ def _readable(path: Path, mode: DBRecoveryMode) -> int:
         return db.latest_sequence_number()
 
 
-def _false_header(log: Path) -> int | None:
-    """The offset of a record header whose type marks a recycled log, which ours never are.
-
-    RocksDB 9.8 loops for ever on one, and a single flipped bit can make one.
-    """
-    data = log.read_bytes()
-    for block in range(0, len(data), _LOG_BLOCK):
-        offset, end = block, min(block + _LOG_BLOCK, len(data))
-        while offset + _LOG_HEADER.size <= end:
-            length, kind = _LOG_HEADER.unpack_from(data, offset)
-            if kind in _RECYCLED_TYPES:
-                return offset
-            offset += _LOG_HEADER.size + length
-    return None
-
-
 def _is_whole(path: Path) -> bool:
     """Whether the store holds every synced write. Only the last one may be cut short, as by a loss of power."""
     sync_mark = (path / SYNC_MARK).read_bytes() if (path / SYNC_MARK).exists() else b""
     if not sync_mark and not any(path.glob("*.log")) and not any(path.glob("*.sst")):
         return True
     with _Translation(path, _RESTORE):
-        if any(_false_header(log) is not None for log in path.glob("*.log")):
+        if any(false_header(log) is not None for log in path.glob("*.log")):
             return False
     previous, last = _SEQUENCES.unpack(sync_mark) if len(sync_mark) == _SEQUENCES.size else (0, math.inf)
     if _readable(path, DBRecoveryMode.point_in_time()) >= last:
@@ -144,7 +135,7 @@ def recover(path: Path) -> Path | None:
         fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # RocksDB's own lock, held by a service that runs
         cut = False
         for log in sorted(path.glob("*.log")):
-            if (offset := 0 if cut else _false_header(log)) is not None:
+            if (offset := 0 if cut else false_header(log)) is not None:
                 os.truncate(log, offset)
                 cut = True
     with closing(RocksStore(path, accept_loss=True)):
@@ -187,7 +178,7 @@ class RocksStore:
 
     def __init__(self, path: Path, log: bool = True, *, accept_loss: bool = False) -> None:
         self.path, self._log, self._translated = path, log, _Translation(path, _RESTORE if log else "")
-        self._snapshots = WeakSet[Snapshot]()
+        self._snapshots, self._padding = WeakSet[Snapshot](), Padding(path)
         self._shrunk = 0  # blocks deleted, less blocks written, since the store was last at its largest
         path.mkdir(parents=True, exist_ok=True, mode=0o700)
         if log and not accept_loss and not _is_whole(path):
@@ -228,21 +219,23 @@ class RocksStore:
 
     def write(self, changes: Mapping[bytes, bytes | None], sync: bool = False) -> None:
         """All or nothing. With ``sync`` it survives a loss of power."""
-        batch, how, erased = WriteBatch(raw_mode=True), WriteOptions(), False
+        batch, erased, shrunk = WriteBatch(raw_mode=True), False, self._shrunk
         for key, value in changes.items():
             if value is None:
                 batch.delete(key)
-                erased |= key.startswith(TENANT_PREFIX)
+                erased |= key[:1] == TENANT_PREFIX
+                shrunk += key[:1] == BLOCK_PREFIX
             else:
                 batch.put(key, value)
-        blocks = [value is None for key, value in changes.items() if key.startswith(BLOCK_PREFIX)]
-        self._shrunk = max(0, self._shrunk + 2 * sum(blocks) - len(blocks))
-        how.sync, how.disable_wal = sync, not self._log  # type: ignore[method-assign, assignment]
+                shrunk -= key[:1] == BLOCK_PREFIX
+        self._shrunk, synced = max(0, shrunk), sync and self._log
         if erased:
             batch.put(SCRUB_KEY, b"")
         with self._translated, self._scrubber.lock:
-            self.db.write(batch, how)
-            if sync and self._log:
+            if synced:
+                self._padding.make_room(batch.size_in_bytes())
+            self.db.write(batch, _write_options(sync, self._log))
+            if synced:
                 self._move_sync_mark()
             if erased:
                 self._scrubber.request()

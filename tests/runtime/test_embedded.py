@@ -2,6 +2,7 @@ import asyncio
 import json
 import shutil
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 
@@ -38,6 +39,18 @@ async def test_concurrent_requests_share_one_synced_write(backend, monkeypatch):
     replies = await asyncio.gather(*(ask(backend, f"t{id % 5}", id) for id in range(64)))
     assert [json.loads(reply.body)["id"] for [reply] in replies] == [str(id) for id in range(64)]
     assert writes == [True]
+
+
+async def test_a_crowd_after_a_lone_client_shares_its_writes_again(backend):
+    batches = []
+    backend.observers.append(SimpleNamespace(committed=lambda _, times, now: batches.append(times)))
+    for id in range(3):
+        assert [reply.status for reply in await ask(backend, "acme", id)] == ["answered"]
+        await asyncio.sleep(0.001)
+    for first in (100, 200):
+        await asyncio.gather(*(ask(backend, "acme", id) for id in range(first, first + 64)))
+        await asyncio.sleep(0.001)
+    assert [len(times) for times in batches if times] == [1, 1, 1, 1, 63, 64]
 
 
 async def test_a_long_queue_delays_only_its_own_tenant(backend):

@@ -78,13 +78,16 @@ class _Batch:
             others += self._add_labels(labels)
         if questions:
             missed = self._add_expected(questions, _habits.experts) if _habits.experts else questions
-            others += self._add_questions(missed)
+            if missed:
+                others += self._add_questions(missed)
             _habits.review(len(questions), len(missed), question_bytes)
         for position in sorted(others):
             self._add_object(position, kinds[position - positions.start], values[position])
 
     def columns(self) -> Events:
-        groups, leaders, sizes = list[Any](), list[int](), list[int]()
+        groups: list[Any] = []
+        leaders: list[int] = []
+        sizes: list[int] = []
         for ignored, by_experts in self._groups.items():
             for experts, members in by_experts.items():
                 groups += zip(members, repeat(experts), repeat(ignored))

@@ -38,8 +38,9 @@ class Stats:
     restoring: dict[int, int] = field(default_factory=dict)  # changelog records still to read
 
     def count(self, result: Result) -> None:
-        self.statuses.update(result.statuses)
-        self.reasons.update(result.reasons)
+        for totals, more in ((self.statuses, result.statuses), (self.reasons, result.reasons)):
+            for name, count in more.items():
+                totals[name] += count
         self.forwarded += len(result.forwards)
         self.commits += 1
 

@@ -2,6 +2,7 @@
 
 Requests queue while a commit is under way, and the next commit takes them together. Each commit is one synced write,
 and replies are handed over only after it. The reply to an event that the engine defers comes with a later commit.
+While requests come one at a time, each commits in its own task, and the runner's work follows the reply.
 """
 
 import asyncio
@@ -11,6 +12,7 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Self
 
@@ -31,6 +33,7 @@ BATCH_EVENTS, BATCH_BYTES = 2000, 4_000_000  # A commit takes no further request
 POLL = 0.01  # seconds between looks at a learner that is compiling
 STOP_WITHIN = 2.0  # seconds for deferred events at a stop. Those left are stored, and the next start takes them.
 TICK = 0.25  # seconds between looks at the deadlines, when idle
+_VALUE = itemgetter(1)  # of an event
 
 
 class _Job:
@@ -38,7 +41,7 @@ class _Job:
 
     def __init__(self, kinds: Sequence[int], events: Sequence[tuple[str, bytes]]) -> None:
         self.kinds, self.events, self.tenant = kinds, events, events[0][0]
-        self.replies: dict[int, Reply] = {}
+        self.tokens = range(0)  # those of its events' replies, once it is committed
         self.done: asyncio.Future[list[Reply]] = asyncio.get_running_loop().create_future()
 
 
@@ -50,9 +53,11 @@ class Embedded:
         self._path, self._config = data / "embedded", config or EngineConfig()
         self._queues: dict[str, deque[_Job]] = {}  # by tenant, in the order of their turns
         self._deferred: set[_Job] = set()  # those that are committed, and lack some replies
+        self._replies: dict[int, Reply] = {}  # by token: what those have so far
         self._wake = asyncio.Event()
         self._trouble: str | None = "the service has not started"
         self._stopping = self._failing = self._progressed = False
+        self._idle = self._alone = False  # whether the runner waits, and whether the last request committed alone
         self._taken = 0
         self._publish_at = 0.0
 
@@ -95,9 +100,12 @@ class Embedded:
         self._require_ready()
         if not events:
             return []
-        kinds = [kind] * len(events) if isinstance(kind, int) else kind
-        job = _Job(kinds, events)
-        self._queues.setdefault(job.tenant, deque()).append(job)
+        job = _Job([kind] * len(events) if isinstance(kind, int) else kind, events)
+        if self._idle and self._alone and len(events) == 1 and not self._deferred:
+            self._serve([job])
+        else:
+            self._queues.setdefault(job.tenant, deque()).append(job)
+        self._idle = False
         self._wake.set()
         return await job.done
 
@@ -138,16 +146,23 @@ class Embedded:
             stop_by = stop_by or (loop.time() + STOP_WITHIN if self._stopping else None)
             if self._has_work():
                 await asyncio.sleep(YIELD_SECONDS if took > 10 * YIELD_SECONDS else 0)
-            else:
-                self._wake.clear()
-                timer = loop.call_later(self._pause(), self._wake.set)
-                await self._wake.wait()
-                timer.cancel()
+            elif await self._wait_for_work():
+                continue
             if not self.ready:
                 self._reopen()
             began = loop.time()
             self._serve(self._next_jobs())
             took = loop.time() - began
+
+    async def _wait_for_work(self) -> bool:
+        """Returns True if it was woken by a request that has committed itself."""
+        self._wake.clear()
+        timer, taken = asyncio.get_running_loop().call_later(self._pause(), self._wake.set), self._taken
+        self._idle = True
+        await self._wake.wait()
+        self._idle = False
+        timer.cancel()
+        return self._taken > taken and not self._queues
 
     def _has_work(self) -> bool:
         return any(self._tenants_in_turn()) or (self._progressed and not self._failing and self._engine.overdue)
@@ -171,7 +186,7 @@ class Embedded:
         jobs, count, size = [], 0, 0
         while count < BATCH_EVENTS and size < BATCH_BYTES and (queue := next(self._tenants_in_turn(), None)):
             jobs.append(job := queue.popleft())
-            count, size = count + len(job.events), size + sum(len(value) for _, value in job.events)
+            count, size = count + len(job.events), size + sum(map(len, map(_VALUE, job.events)))
             del self._queues[job.tenant]
             if queue:
                 self._queues[job.tenant] = queue
@@ -182,7 +197,7 @@ class Embedded:
             _fail(jobs, UnavailableError(self._trouble))
             return
         try:
-            replies, self._failing = self._commit(jobs), False
+            self._replies |= self._commit(jobs)
         except Exception as error:
             self._failing = True
             log.error("a commit failed: %s", error, exc_info=not isinstance(error, HedgerowError))
@@ -197,18 +212,20 @@ class Embedded:
             else:
                 _fail(jobs, error)
             return
-        self._deferred.update(jobs)
-        for (job, position), reply in replies.items():
-            job.replies[position] = reply
-            if len(job.replies) == len(job.events):
-                self._deferred.discard(job)
+        waiting, self._deferred, self._failing = [*self._deferred, *jobs], set(), False
+        self._alone = len(jobs) == 1 if jobs else self._alone
+        for job in waiting:
+            if all(map(self._replies.__contains__, reversed(job.tokens))):
+                replies = list(map(self._replies.pop, job.tokens))
                 if not job.done.done():
-                    job.done.set_result([job.replies[position] for position in range(len(job.events))])
+                    job.done.set_result(replies)
+            else:
+                self._deferred.add(job)
 
     def _abandon(self, why: str) -> None:
         """Deferred events are stored, but only this engine knows who waits for them."""
         _fail(self._deferred, UnavailableError(why))
-        self._deferred = set()
+        self._deferred, self._replies = set(), {}
 
     def _reopen(self) -> None:
         """After a failure the engine is ahead of the store, so it is replaced."""
@@ -222,11 +239,17 @@ class Embedded:
             self._reader.engine = self._engine
             log.info("reopened the data folder")
 
-    def _commit(self, jobs: list[_Job]) -> dict[tuple[_Job, int], Reply]:
-        kinds = [kind for job in jobs for kind in job.kinds]
-        values = [value for job in jobs for _, value in job.events]
-        tokens = dict(enumerate((job, position) for job in jobs for position in range(len(job.events))))
-        (now, settled), first, started = self._clock.read(), self._taken, time.monotonic()
+    def _commit(self, jobs: list[_Job]) -> dict[int, Reply]:
+        """An event's token is its number among all that have been taken."""
+        kinds: list[int] = []
+        values: list[bytes] = []
+        first = self._taken
+        for job in jobs:
+            job.tokens = range(first + len(kinds), first + len(kinds) + len(job.kinds))
+            kinds += job.kinds
+            values += map(_VALUE, job.events)
+        tokens = dict(enumerate(range(first, first + len(kinds))))
+        (now, settled), started = self._clock.read(), time.monotonic()
         publish = started >= self._publish_at
         inputs = Inputs(kinds, values, [now] * len(kinds), lambda i: (TOPICS[kinds[i]], 0, first + i), tokens)
         self._engine.rewind(now + SLACK)

@@ -20,6 +20,7 @@ from hedgerow.runtime.backend import Backend
 LATENCY_BUCKETS = np.array([1, 2.5, 5, 10, 25, 50, 100, 250, 500, 1e3, 2.5e3, 10e3, 60e3, 600e3, np.inf])  # ms
 NEAR_BOUND, SETTLED_ROUNDS = 0.9, 100  # As in the alert HedgerowRegretNearBound.
 IDLE_SECONDS = 3600
+MOST_UNCOUNTED = 256  # Small batches' latencies are counted together, as each call of NumPy costs as much as an event.
 
 
 class _Finding(msgspec.Struct, gc=False):
@@ -126,19 +127,27 @@ class Metrics:
         self._backend = backend
         self._tenants = TenantSeries(most_tenants)
         self._latencies, self._latency_sum = np.zeros(len(LATENCY_BUCKETS), np.int64), 0.0
+        self._uncounted: list[tuple[Sequence[int], float]] = []  # the inputs' times and the commit's, for each batch
         self._registry = CollectorRegistry()
         self._registry.register(self)
         ProcessCollector(registry=self._registry)
         backend.observers.append(self)
 
     def committed(self, result: Result, times: Sequence[int], now: float) -> None:
-        if len(times):
-            ages = np.maximum(now - np.array(times, np.float64), 0)
-            self._latencies += np.bincount(LATENCY_BUCKETS.searchsorted(ages), minlength=len(LATENCY_BUCKETS))
-            self._latency_sum += ages.sum()
+        self._uncounted.append((times, now))
+        if len(self._uncounted) + len(times) > MOST_UNCOUNTED:
+            self._count_latencies()
         seen = time.monotonic()
         for tenant, record in result.regret:
             self._tenants.see(tenant, record, seen)
+
+    def _count_latencies(self) -> None:
+        if self._uncounted:
+            times, nows = zip(*self._uncounted, strict=True)
+            ages = np.maximum(np.repeat(nows, list(map(len, times))) - np.concatenate(times), 0)
+            self._latencies += np.bincount(LATENCY_BUCKETS.searchsorted(ages), minlength=len(LATENCY_BUCKETS))
+            self._latency_sum += ages.sum()
+            self._uncounted.clear()
 
     def released(self) -> None:
         """The tenants that stay get their series back with their next change."""
@@ -168,6 +177,7 @@ class Metrics:
         )
         yield CounterMetricFamily("hedgerow_commits", "Batches committed.", stats.commits)
 
+        self._count_latencies()
         edges = (floatToGoString(edge / 1000) for edge in LATENCY_BUCKETS.tolist())
         yield HistogramMetricFamily(
             "hedgerow_latency_seconds",

@@ -1,6 +1,5 @@
 """Back-pressure: a bound on the memory of the requests that await their commit."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from hedgerow.errors import InputError
@@ -18,30 +17,31 @@ class Queue:
 
     def __init__(self, backend: Backend, size: int) -> None:
         self._backend, self._size = backend, size
-        self._held: Counter[str | Caller] = Counter()
+        self._held: dict[str | Caller, int] = {}
         self._total = 0
 
     async def submit(
         self, caller: Caller, kind: int | Sequence[int], events: Sequence[tuple[str, bytes]]
     ) -> list[Reply]:
-        held, shares = self._held, dict[str | Caller, int]()
+        held = self._held
+        shares: dict[str | Caller, int] = {}
         for tenant, event in events:
             shares[tenant] = shares.get(tenant, 0) + len(event) + EVENT_OVERHEAD
         size = sum(shares.values())
         if not caller.admin:
             shares[caller] = size
         if self._total > self._size // 4:
-            self._require_room(max((held[owner] for owner in shares), default=0), size)
-        held.update(shares)
+            self._require_room(max((held.get(owner, 0) for owner in shares), default=0), size)
+        for owner, share in shares.items():
+            held[owner] = held.get(owner, 0) + share
         self._total += size
         try:
             return await self._backend.submit(kind, events)
         finally:
             self._total -= size
             for owner, share in shares.items():
-                held[owner] -= share
-                if not held[owner]:
-                    held.pop(owner)
+                if left := held.pop(owner, 0) - share:
+                    held[owner] = left
 
     def _require_room(self, held: int, size: int) -> None:
         room = 2 * self._size if held + size <= LIGHT else self._size

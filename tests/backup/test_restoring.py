@@ -351,7 +351,7 @@ def test_a_tenant_whose_learner_is_missing_moves_whole(uninstall):
     assert target.records()["odd"]["rounds"] == 2 and target.totals() == (2, 0)
 
 
-@pytest.mark.parametrize("kind", [b"t" + tenant_code("acme").to_bytes(8) + b"\0", b"e"])
+@pytest.mark.parametrize("kind", [b"t" + tenant_code("acme").to_bytes(8), b"e"])
 def test_a_damaged_tenant_stays_in_quarantine(kind):
     source, target = Shards(), Shards()
     source.send(question(1), question(1, {"c": 1}, "sound"))

@@ -108,7 +108,7 @@ def test_a_tenant_whose_learner_is_missing_is_quarantined_whole(uninstall):
 def test_a_quarantined_tenant_can_be_reset_or_deleted(uninstall, action, damaged):
     driver, _ = stored_without_its_learner(uninstall)
     if damaged:
-        driver.store.entries[b"t" + tenant_code("odd").to_bytes(8) + b"\0"] += b"!"
+        driver.store.entries[b"t" + tenant_code("odd").to_bytes(8)] += b"!"
         with pytest.raises(DamagedStateError):
             Driver(driver.store, restorable=True).record("odd")
     assert list(driver.health("odd")) == ["quarantined"]

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from hedgerow.display.comparisons import against_best, gap
 from hedgerow.engine.history import index, overview
-from hedgerow.engine.storage.slots import Slots
+from hedgerow.engine.storage.checkpoints import Checkpoints
 from hedgerow.events.listing import Selection, Sort
 from hedgerow.learners.draws import tenant_code
 from hedgerow.model.model import Model
@@ -35,8 +35,8 @@ def rounds(tenant, ids):
 @pytest.fixture
 def loads(monkeypatch):
     """The names of the tenants that are read from the store."""
-    read, restore = [], Slots.restore
-    monkeypatch.setattr(Slots, "restore", lambda self, it, stored: (read.append(it.name), restore(self, it, stored)))
+    read, restore = [], Checkpoints.restore
+    monkeypatch.setattr(Checkpoints, "restore", lambda self, it: (read.append(it.tenant.name), restore(self, it)))
     return read
 
 
@@ -89,7 +89,7 @@ def test_state_with_no_index_is_listed_at_once_and_indexed_a_part_at_a_time(monk
 def test_a_quarantine_is_listed_until_it_is_mended():
     driver = Driver()
     driver.send(*(question(1, tenant=f"t{n}") for n in range(70)))
-    sound = driver.store.entries[key := b"t" + tenant_code("t5").to_bytes(8) + b"\0"]
+    sound = driver.store.entries[key := b"t" + tenant_code("t5").to_bytes(8)]
     for value, listed in ((sound + b"!", ["t5"]), (sound, [])):
         driver.store.entries[key] = value
         driver.restart()

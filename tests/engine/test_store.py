@@ -109,7 +109,7 @@ def test_rocksdb_keeps_the_state_and_admits_one_process(tmp_path):
 
 
 def written(driver):
-    return sum(len(value or b"") for key, value in driver.result.changes.items() if key[:1] in b"tmen")
+    return sum(len(value or b"") for key, value in driver.result.changes.items() if key[:1] in b"tzmen")
 
 
 @pytest.mark.parametrize("learner", ["auto", "particle"])

@@ -5,7 +5,7 @@ be done they need ``force``, and then discard the learner as a reset does. The q
 expired and their labels are rejected as ``superseded``.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import numpy as np
@@ -32,7 +32,7 @@ class Controller:
 
     def __init__(self, partition: Partition) -> None:
         self._partition, self._tenants = partition, partition.tenants
-        self._erasing: dict[int, int] = {}  # by tenant code: the block at which a deletion goes on
+        self._erasing: dict[int, Iterator[list[int]]] = {}  # by tenant code: the steps that are left of a deletion
 
     def carry_out(self, event: Control, time: int, outbox: Outbox) -> bool:
         """Returns False if the event has had its turn, and must be given again."""
@@ -165,14 +165,11 @@ class Controller:
 
     def _delete(self, tenant: Tenant, outbox: Outbox) -> bool:
         partition, code, stop = self._partition, tenant.code, turns.nanoseconds() + turns.TURN
-        block: int | None = self._erasing.pop(code, 0)
-        while block is not None:
-            if partition.take_turns and turns.nanoseconds() > stop:
-                self._erasing[code] = block
-                return False
-            block, origins = partition.blocks.erase(np.array([code]), block)
+        for origins in self._erasing.setdefault(code, partition.erase(np.array([code]))):
             for origin in origins:
                 outbox.forget_origin(origin)
+            if partition.take_turns and turns.nanoseconds() > stop:
+                return False
         self.discard(tenant, outbox)
         return True
 

@@ -96,8 +96,7 @@ class Engine:
         partition = self._partition
         if publish:
             partition.overview.catch_up()
-        partition.blocks.trim()
-        partition.tenants.trim()
+        partition.trim()
         outbox, self._present = Outbox(partition, predictions), max(now, partition.clock, present or now)
         if self._transfers.is_active(partition):
             self._transfers.advance(Parts(partition, self._controller, outbox, self._publisher.note))
@@ -201,7 +200,6 @@ class Engine:
             }
         operations = np.zeros(1, ops.OPERATION)
         operations["head"], operations["key"] = tenant.address, np.frombuffer(key, np.int64)
-        partition.blocks.trim()
         partition.runner.peek(operations)
         (op,) = operations
         if (state := int(op["status"])) < 0:
@@ -238,7 +236,7 @@ class Engine:
             gc.collect()
 
     def _find(self, name: str) -> Tenant | None:
-        self._partition.tenants.trim()
+        self._partition.trim()
         return self._partition.tenants.find(name)
 
     def _intake(self, batch: Batch, outbox: Outbox, now: int) -> tuple[Intake, Pipeline]:

@@ -21,14 +21,15 @@ STORED = (
     "silent_questions",  # since the last label
     "unmatched",  # the recent share of labels that met no question, in parts per million
     "charted",  # how many points its curves have had, and when the last was taken; see ``history.sampling``
-    "generation",  # of the stored state, which its journal repeats; see ``storage.journal``
 )
 """They are stored by name, so a new one can be added anywhere. In older state it starts at 0."""
 
 _PASSING = (
     "exists",  # 0 while all its events have been refused
     "touched",  # It has changed since it was last stored.
-    *("whole", "slot", "journal_words", "journal_time", "journal_first", "journal_last"),  # see ``storage.journal``
+    "whole",  # It needs a checkpoint. See ``storage.journal`` for this and the next two lines.
+    *("journal_words", "journal_time", "journal_batches", "journal_questions"),  # since its last checkpoint
+    *("batch_words", "batch_first", "batch_last"),  # its entries in the batch's buffer
     *("run", "spent", "deferred"),  # see ``join.turns``
     "swept",  # Its counts are exact for this time.
     *("scorer", "traced"),  # If its learned rounds go into the result: a kernel's address, and its count of experts.
@@ -42,8 +43,8 @@ WIRING = (
     *("plan", "plan_size", "state", "state_size"),  # the addresses and lengths of its model's arrays, or 0
 )
 FIELDS = (*STORED, *_PASSING, *WIRING)
-HEAD = record(**dict.fromkeys(FIELDS, int))
-HEAD_WORDS, STORED_WORDS, DEFAULT_AT = words(HEAD), len(STORED), FIELDS.index("default_kind")
+HEAD = record(**dict.fromkeys(FIELDS, int), saved=(int, len(STORED)))  # ``saved`` is STORED, as it was last stored.
+HEAD_WORDS, STORED_WORDS, SAVED_AT, DEFAULT_AT = words(HEAD), len(STORED), len(FIELDS), FIELDS.index("default_kind")
 AT = {name: place for place, name in enumerate(FIELDS)}
 """Where Python finds each field in ``Tenant.head``."""
 

@@ -1,6 +1,6 @@
 """The parts of one partition's engine, put together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -24,6 +24,7 @@ from hedgerow.engine.storage.tenants import Tenants
 from hedgerow.engine.tenant import Tenant
 from hedgerow.engine.truths import Truths
 from hedgerow.events.config import EngineConfig
+from hedgerow.jit import Ints
 
 
 class _Totals(msgspec.Struct):
@@ -51,15 +52,15 @@ class Partition:
         self.limits, self.take_turns, self.record_bytes = config.limits, take_turns, record_bytes
         self.route = lru_cache(maxsize=2**16)(route)
         self.store, self._has_format_1_totals = StateStore(store), False
-        budget, totals = config.cache_mb * 2**20, self._read_totals()
+        self._budget, totals = config.cache_mb * 2**20, self._read_totals()
         self.schemas, self.timers = Schemas(self.store), Timers()
-        self.blocks = Blocks(self.store, self.schemas, budget // 4)
+        self.blocks = Blocks(self.store, self.schemas)
         self.tenants = tenants = Tenants(
             self.store,
             self.schemas,
             self.timers,
             config,
-            budget - budget // 4,
+            self._budget - self._budget // 8,
             block=not take_turns,
             restorable=restorable,
             trace=trace,
@@ -72,7 +73,11 @@ class Partition:
             self.store, self.blocks, tenants, self.timers, self.runner, self.backlog, self.gatherings
         )
         self.clock, self.runner.tally["origins"] = totals.clock, totals.origins
-        tenants.count, tenants.pending, tenants.slots.format_1 = totals.tenants, totals.pending, totals.format_1_tenants
+        tenants.count, tenants.pending, tenants.checkpoints.format_1 = (
+            totals.tenants,
+            totals.pending,
+            totals.format_1_tenants,
+        )
         self.overview = Overview(self.store, tenants, self.record_of, history)
         self.nobody = Tenant("")  # It owns the ids of control events, which outlive the tenants that they name.
         self.nobody.equip(config.defaults, None)
@@ -80,6 +85,26 @@ class Partition:
     def record_of(self, tenant: Tenant, now: int | None = None) -> dict[str, Any]:
         """Its regret record. Its health is judged at ``now``, or else at the time of its last change."""
         return regret_record(tenant, self.gatherings.count(tenant.code), self.truths.waiting(tenant.code), now)
+
+    def trim(self) -> None:
+        """Keep to the cache's budget. Rows get a quarter of it, or an eighth if the tenants need the room."""
+        self.tenants.trim()
+        self.blocks.trim(max(min(self._budget - self.tenants.bytes, self._budget // 4), self._budget // 8))
+
+    def erase(self, codes: Ints) -> Iterator[list[int]]:
+        """Remove every trace of some tenants from the blocks and the log, which they share with others.
+
+        The codes are sorted. After each step it yields the origins of the early labels that it met.
+        """
+        block: int | None = 0
+        while block is not None:
+            block, origins = self.blocks.erase(codes, block)
+            self.blocks.trim(self._budget // 8)
+            yield origins
+        for code in codes.tolist():
+            self.tenants.leave_log(code)
+        for _ in self.tenants.log.erase(codes):
+            yield []
 
     def save(self) -> dict[int, Tenant]:
         """Put all that has changed in the store, but for the totals. Returns the tenants that have changed."""
@@ -94,7 +119,7 @@ class Partition:
     def take_changes(self) -> dict[bytes, bytes | None]:
         if self.store.changed:
             tenants, origins = self.tenants, int(self.runner.tally["origins"])
-            totals = _Totals(self.clock, origins, tenants.count, tenants.pending, tenants.slots.format_1)
+            totals = _Totals(self.clock, origins, tenants.count, tenants.pending, tenants.checkpoints.format_1)
             self.store.put(b"a", msgspec.msgpack.encode(totals))
             self.schemas.save()
             if self._has_format_1_totals:

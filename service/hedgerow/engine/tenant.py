@@ -35,7 +35,6 @@ class Tenant:
         "address",
         "code",
         "columns",
-        "counted",
         "described",
         "description",
         "experts",
@@ -68,7 +67,7 @@ class Tenant:
         self.columns: Ints | None = None  # those that ``route`` points to
         self.troubles: Troubles | None = None
         self.quarantine: str | None = None  # why its state cannot be loaded
-        self.size = self.counted = 0  # its bytes and its pending questions, as the partition's totals have them
+        self.size = 0  # its bytes, as the partition's total has them
 
     def equip(self, settings: TenantSettings, model: Model | None, feed: Feed | None = None) -> None:
         """Show the kernels these settings and this model. Call it again whenever ``model.version`` has changed."""

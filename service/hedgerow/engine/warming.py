@@ -14,7 +14,7 @@ from hedgerow.engine.join import kernels, turns
 from hedgerow.engine.join.operations import OPERATION
 from hedgerow.engine.join.timers import find_stored
 from hedgerow.engine.partition import Partition
-from hedgerow.engine.storage import journal, rows, schemas
+from hedgerow.engine.storage import journal, log, rows, schemas
 from hedgerow.events.batches import Inputs
 from hedgerow.events.codec import decode_batch
 from hedgerow.jit import address_of
@@ -30,7 +30,11 @@ def load_kernels(partition: Partition) -> None:
     kernels.join(work, rowset, operations, 0)
     kernels.sweep(work, rowset, none, 0, 0, kernels.owners(rowset, none, 0, none), none)
     find_stored(rowset, none, none, none)
-    journal.collect(np.zeros(1), np.empty((4, 0), np.int64), words)
+    journal.collect(np.zeros(1), none, words)
+    journal.add_counters(none, words)
+    log.link(words, 0, none, none, none)
+    log.record_starts(words)
+    log.blank(words, none)
     rows.erase(rowset, none, none)
     rows.enter_blocks(rowset, none)
     rows.rehash(none, none)
@@ -42,6 +46,7 @@ def load_kernels(partition: Partition) -> None:
     # These have no arguments with which they would do nothing.
     _load(label_fault_packed, words, b"")
     _load(journal.replay, 0, words)
+    _load(journal.restart, 0)
     _load(schemas.convert, words, 0, none, False, words, 0)
     _load(rows.stored_ticket, rowset, 0)
     _load(kernels.replace_ticket, rowset, 0, 0, words)

@@ -12,11 +12,13 @@ from hedgerow.engine.backup import rows
 from hedgerow.engine.backup.pieces import Listed, Piece, Roster, Value, Values, owner_of
 from hedgerow.engine.join import turns
 from hedgerow.engine.storage.blocks import GROUP
+from hedgerow.engine.storage.checkpoints import Checkpoints
 from hedgerow.engine.storage.descriptions import DIGEST, OWN
+from hedgerow.engine.storage.log import Log
 from hedgerow.engine.storage.schemas import Schemas
-from hedgerow.engine.storage.slots import Slots, is_first_slot
 from hedgerow.engine.storage.store import (
     BLOCK_PREFIX,
+    CHECKPOINT_PREFIX,
     NAMED,
     OWNED,
     RESTORING_PREFIX,
@@ -42,11 +44,12 @@ def read_pieces(snapshot: Store, clock: int, limits: Limits) -> Iterator[Piece]:
             "or delete the tenants that it left in quarantine",
             "quarantined",
         )
-    schemas = Schemas(store)
-    listed = chain(_stored_tenants(store, Slots(store, schemas, limits, lambda _: None)), _deferred_tenants(store))
+    schemas, log = Schemas(store), Log(store, 0)
+    checkpoints = Checkpoints(store, log, schemas, limits, lambda _: None)
+    listed = chain(_stored_tenants(store, checkpoints), _deferred_tenants(store))
     for tenants in _groups(listed, lambda tenant: len(tenant.name)):
         yield Roster(tenants, clock)
-    for values in _groups(_values(store, snapshot), lambda value: len(value.key) + len(value.value)):
+    for values in _groups(_values(store, snapshot, log), lambda value: len(value.key) + len(value.value)):
         digests = {value.description for value in values if value.description}
         yield Values(values, {digest: _description(store, digest) for digest in digests}, schemas.known)
     for blocks in _groups(_blocks(store), lambda block: len(block[0])):
@@ -65,11 +68,11 @@ def _groups(members: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[
         yield group
 
 
-def _stored_tenants(store: StateStore, slots: Slots) -> Iterator[Listed]:
-    slots.format_1 = 1  # There may be some.
+def _stored_tenants(store: StateStore, checkpoints: Checkpoints) -> Iterator[Listed]:
+    checkpoints.format_1 = 1  # There may be some.
     for key in store.keys(TENANT_PREFIX):
         name = key[1:].decode()
-        yield Listed(name, slots.outline(name)["pending"])
+        yield Listed(name, checkpoints.outline(name)["pending"])
 
 
 def _deferred_tenants(store: StateStore) -> Iterator[Listed]:
@@ -81,8 +84,8 @@ def _deferred_tenants(store: StateStore) -> Iterator[Listed]:
             yield Listed(name, exists=False)
 
 
-def _values(store: StateStore, snapshot: Store) -> Iterator[Value]:
-    """A damaged value keeps its tenant in quarantine, here and after a restore."""
+def _values(store: StateStore, snapshot: Store, log: Log) -> Iterator[Value]:
+    """A checkpoint gets its journal attached. A damaged value keeps its tenant in quarantine, here and after a restore."""
     for key in chain.from_iterable(map(store.keys, (*NAMED, *OWNED))):
         try:
             value = bytes(store.need([key])[0])
@@ -90,8 +93,11 @@ def _values(store: StateStore, snapshot: Store) -> Iterator[Value]:
             if key[:1] in READ_AT_START:
                 raise
             yield Value(key, snapshot.get(key) or b"", damaged=True)
+            continue
+        if key[:1] == CHECKPOINT_PREFIX:
+            yield Value(key, value + log.read(owner_of(key)), None if value[:DIGEST] == OWN else value[:DIGEST])
         else:
-            yield Value(key, value, value[:DIGEST] if is_first_slot(key) and value[:DIGEST] != OWN else None)
+            yield Value(key, value)
 
 
 def _description(store: StateStore, digest: bytes) -> bytes:

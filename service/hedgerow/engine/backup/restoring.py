@@ -121,16 +121,15 @@ class Restorer:
 
     def _erase_replaced(self) -> Pauses:
         codes, self._replaced = np.array(sorted(self._replaced), np.int64), []
-        block = 0 if len(codes) else None
-        while block is not None:
-            block, origins = self.parts.partition.blocks.erase(codes, block)
+        for origins in self.parts.partition.erase(codes) if len(codes) else ():
             for origin in origins:
                 self.parts.outbox.forget_origin(origin)
             yield Pause.OPTIONAL
 
     def _write_values(self, piece: Values) -> None:
         partition = self.parts.partition
-        store, slots, numbers = partition.store, partition.tenants.slots, partition.schemas.adopt(piece.schemas)
+        store, checkpoints = partition.store, partition.tenants.checkpoints
+        numbers = partition.schemas.adopt(piece.schemas)
         texts = {digest: renumbered(text, numbers) for digest, text in piece.descriptions.items()}
         for entry in piece.values:
             key, value, kind, code = entry.key, entry.value, entry.key[:1], owner_of(entry.key)
@@ -140,10 +139,10 @@ class Restorer:
             elif kind == b"b":
                 self._deferred[code] += decode_chunk(value)
             elif entry.description:
-                store.put(key, slots.descriptions.adopt(texts[entry.description]) + value[DIGEST:])
+                store.put(key, checkpoints.descriptions.adopt(texts[entry.description]) + value[DIGEST:])
             else:
                 store.put(key, renumbered(value, numbers) if kind == TENANT_PREFIX else value)
-            slots.format_1 += kind == b"s"
+            checkpoints.format_1 += kind == b"s"
             if kind == b"g":
                 self._paging.add(code)
 
@@ -182,7 +181,7 @@ class Restorer:
         """A control event from the time of the backup. Until that is taken, the tenant's deadlines stand still."""
         if not (listed.pending and (seconds := self._begin.label_timeout)):
             return []
-        settings = getattr(self.parts.partition.tenants.slots.outline(listed.name), "settings", None)
+        settings = getattr(self.parts.partition.tenants.checkpoints.outline(listed.name), "settings", None)
         if settings is None or settings.label_timeout >= seconds:
             return []
         event = {"tenant": listed.name, "action": "configure", "settings": {"label_timeout": seconds}}

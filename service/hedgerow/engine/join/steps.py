@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from hedgerow.engine.head import plan_of, state_of
 from hedgerow.engine.join.operations import FAILED, TALLY, TRACE_HEAD, Workspace
 from hedgerow.engine.storage import journal
@@ -20,7 +22,7 @@ def ask(work: Workspace, head: Any, op: Any, inputs: Words, ticket: Words) -> in
     except Exception:
         size = -FAILED
     if size >= 0:
-        journal.append(work.journal, head, op.key[0], op.weight, inputs, span(inputs, 0, 0))
+        journal.note_question(work.journal, head, op.key[0], op.weight, inputs)
     elif size == -FAILED:
         note_failure(work, head)
     return size
@@ -37,7 +39,7 @@ def tell(work: Workspace, rowset: RowSet, head: Any, place: int, outcome: Words)
     except Exception:
         fault = FAILED
     if not fault:
-        journal.append(work.journal, head, key, 0.0, ticket, outcome)
+        journal.note_label(work.journal, head, key, np.int64(row_at(rowset, place).serial), ticket, outcome)
         if head.scorer:
             trace(work, head, row_at(rowset, place), ticket, outcome, loss_before)
     elif fault == FAILED:

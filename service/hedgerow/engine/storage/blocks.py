@@ -21,9 +21,8 @@ CHUNK = 1024  # blocks read at a time by a pass over all of them
 class Blocks:
     """Once the arena is over its budget it is emptied, which costs each block still in use one more read."""
 
-    def __init__(self, store: StateStore, schemas: Schemas, budget: int) -> None:
-        self._schemas = schemas
-        self._store, self._budget = store, budget // 8
+    def __init__(self, store: StateStore, schemas: Schemas) -> None:
+        self._store, self._schemas = store, schemas
         masks = {int.from_bytes(key[1:]): np.frombuffer(value, np.int64) for key, value in store.scan(b"l")}
         live = np.zeros(GROUP * (max(masks, default=0) + 1), np.int64)
         for group, mask in masks.items():
@@ -110,7 +109,6 @@ class Blocks:
         self.load(holding)
         origins = rows.erase(self.rowset, holding, tenants).tolist()
         self.save()
-        self.trim()
         return int(blocks[-1]) + 1 if len(blocks) == CHUNK else None, origins
 
     def save(self) -> None:
@@ -139,12 +137,12 @@ class Blocks:
             if size > REWRITTEN_WORDS:
                 filling[filling == block] = 0
 
-    def trim(self) -> None:
-        """Give back memory. Everything must have been saved."""
-        if self.cursor["used"] > self._budget:
+    def trim(self, budget: int) -> None:
+        """Give back memory, if the arena holds more than so many bytes. Everything must have been saved."""
+        if 8 * self.cursor["used"] > budget:
             self._empty()
-            if len(self.rowset.arena) > 4 * self._budget:
-                self.rowset = self.rowset._replace(arena=np.empty(2 * self._budget))
+            if self.rowset.arena.nbytes > 4 * budget:
+                self.rowset = self.rowset._replace(arena=np.empty(2 * budget // 8))
         if len(self.rowset.slots) > 2**16 and 16 * self.cursor["rows"] < len(self.rowset.slots):
             self._rehash(2 * _slots_for(int(self.cursor["rows"])))
 

@@ -49,8 +49,6 @@ class Description:
         self, settings: TenantSettings, head: tuple[str, ...], schema: int, model: bytes | Callable[[Plan], bytes]
     ) -> None:
         self.settings, self.head, self.schema, self._model = settings, STORED if head == STORED else head, schema, model
-        at = 8 * head.index("generation") if "generation" in head else 0
-        self.generation = slice(at, at + 8)  # of a stored head
         self.prepared = False
         self.is_current: bool | None = None  # whether this release gives its models the same schema, once that is known
 

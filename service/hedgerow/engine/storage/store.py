@@ -9,7 +9,8 @@ y     a number                   a schema: the fields of rows and tickets, as on
 e     a digest                   a description that tenants share: settings, and the names of all fields
 n     a digest                   how many tenants share it
 m     a tenant's name            its description if that is too large to share; otherwise nothing
-t     a tenant's code, a slot    its counters, with its learner's state in slot 0 and a journal in the others
+t     a tenant's code            its checkpoint: its counters and its learner's state
+z     a page number              the log: all tenants' journals, which go on from their checkpoints
 r     a tenant's code            a note that its deadlines have changed since some of its rows were written
 g     a tenant's code            its page-replacement feed
 w     a tenant's code, an id     a question that waits for more advice
@@ -43,7 +44,7 @@ STORE_FORMAT = 2
 WHOLE_BYTES = 100_000  # A larger value is split.
 PART_BYTES = 16_384
 MOST_PARTS = 2**20
-FORMAT_KEY, TENANT_PREFIX, BLOCK_PREFIX = b"f", b"m", b"p"
+FORMAT_KEY, TENANT_PREFIX, CHECKPOINT_PREFIX, BLOCK_PREFIX, LOG_PREFIX = b"f", b"m", b"t", b"p", b"z"
 # What a backup copies with a tenant. A kind of state that is listed here needs no other code to be backed up.
 OWNED = (b"s", b"t", b"r", b"g", b"w", b"v", b"q", b"b", b"h")  # These keys go on with the tenant's code,
 NAMED = (TENANT_PREFIX, b"j")  # and these with its name.

@@ -4,17 +4,19 @@ import logging
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from functools import cache
-from itertools import islice
+from itertools import compress, islice
+from operator import attrgetter, not_
 
 import numpy as np
 
 from hedgerow.engine import compiler
 from hedgerow.engine.feeds import Feed
-from hedgerow.engine.head import AT, STORED_WORDS
+from hedgerow.engine.head import AT, SAVED_AT
 from hedgerow.engine.join.timers import Timers
 from hedgerow.engine.storage import journal
+from hedgerow.engine.storage.checkpoints import Checkpoints
+from hedgerow.engine.storage.log import PER_WEIGHT, Log
 from hedgerow.engine.storage.schemas import Schemas
-from hedgerow.engine.storage.slots import Slots
 from hedgerow.engine.storage.store import OWNED, RESTORED_PREFIX, RESTORING_PREFIX, TENANT_PREFIX, StateStore
 from hedgerow.engine.tenant import Tenant
 from hedgerow.errors import CompilingError, DamagedStateError, HedgerowError, InputError, StateError
@@ -29,7 +31,8 @@ from hedgerow.model.scoring import scorer_for
 log = logging.getLogger(__name__)
 
 OVERHEAD = 1400  # bytes of Python objects for one tenant
-_PENDING = AT["pending"]
+_COUNTED = SAVED_AT + AT["pending"]  # in a head: the pending questions that the partition's total has of it
+_address = attrgetter("address")
 _UNFINISHED = "its restore from a backup is not finished. If that was interrupted, run `hedgerow restore` again"
 
 
@@ -54,8 +57,9 @@ class Tenants:
     ) -> None:
         self._store, self._timers, self._config, self.budget = store, timers, config, budget
         self._block, self._restorable, self._trace = block, restorable, trace
-        self.slots = Slots(store, schemas, config.limits, self.prepare)
-        self.count = self.pending = self.bytes = 0  # ``pending`` is the sum of the tenants' ``counted``.
+        self.log = Log(store, PER_WEIGHT * budget)
+        self.checkpoints = Checkpoints(store, self.log, schemas, config.limits, self.prepare)
+        self.count = self.pending = self.bytes = 0
         self.resident: dict[str, Tenant] = {}
         self.changed: dict[int, Tenant] = {}
         self.quarantined: set[int] = set()  # those found since this was last emptied
@@ -63,7 +67,7 @@ class Tenants:
         self.restore: Future[None] = Future()  # Their events wait until it is done.
         self._by_code: dict[int, Tenant] = {}
         self._created: list[Tenant] = []
-        self._recent: set[int] = set()
+        self._recent: dict[int, Tenant] = {}
         self._defaults = cache(config.settings_for)
         self._blank = cache(lambda pattern: self._new_model(self._defaults(pattern)))
 
@@ -124,12 +128,12 @@ class Tenants:
     def delete(self, tenant: Tenant) -> None:
         if tenant.feed:
             tenant.feed.drop()
-        self.slots.delete(tenant)
+        self.checkpoints.delete(tenant)
         self._forget_restore(tenant.code)
         self.changed.pop(tenant.code, None)
         self._evict(tenant)
         self._timers.drop(tenant.code)
-        self.count, self.pending = self.count - 1, self.pending - tenant.counted
+        self.count, self.pending = self.count - 1, self.pending - tenant.head.item(_COUNTED)
 
     def save(self, entries: Words) -> dict[int, Tenant]:
         """Put the changed tenants in the store, given the batch's journal buffer, and return them."""
@@ -137,36 +141,41 @@ class Tenants:
             if not tenant.exists and self._by_code.get(tenant.code) is tenant:
                 self._evict(tenant)
                 self.count -= 1
-        changed, write, start = self.changed, self.slots.write, 0
-        if changed:
-            table, words = (
-                np.empty((4, len(changed)), np.int64),
-                np.empty(int(entries[0]) + STORED_WORDS * len(changed)),
-            )
-            table[0], shares = [tenant.address for tenant in changed.values()], words.data
-            journal.collect(entries, table, words)
-            for tenant, end, slot, pending in zip(changed.values(), *table[1:].tolist(), strict=True):
-                if tenant.feed:
-                    tenant.feed.save()
-                if not tenant.described:
-                    self._weigh(tenant)
-                write(tenant, slot, shares[start:end])
-                start, self.pending, tenant.counted = end, self.pending + pending - tenant.counted, pending
-            if self._timers:
-                for code in changed:
-                    self._timers.schedule(code)
-        self.slots.save()
-        self.changed, self._created = {}, []
-        self._recent = set(changed) or self._recent
+        for code in self.log.overdue():
+            self.leave_log(code)
+        changed = self.changed
+        heads = np.fromiter(map(_address, changed.values()), np.int64, len(changed))
+        records = np.empty(int(entries[0]) + journal.CLOSING_WORDS * len(changed))
+        size, pending = journal.collect(entries, heads, records)
+        self.pending, journaled = self.pending + pending, heads.tolist()
+        for tenant in compress(changed.values(), map(not_, journaled)):
+            if tenant.feed:
+                tenant.feed.save()
+            self._checkpoint(tenant)
+        self.log.save(list(compress(changed, journaled)), records[:size])
+        self.checkpoints.descriptions.save()
+        for code in changed if self._timers else ():
+            self._timers.schedule(code)
+        self.changed, self._created, self._recent = {}, [], changed or self._recent
         return changed
+
+    def leave_log(self, code: int) -> None:
+        """See to it that a tenant no longer needs its records in the log."""
+        tenant = self._by_code.get(code)
+        if not self.log.has(code):
+            return
+        if tenant and tenant.model:
+            self._checkpoint(tenant)
+        else:
+            self.checkpoints.attach_journal(code)
 
     def stand_in(self, name: str) -> Tenant:
         """A quarantined tenant in place of the stored one, through which that can be deleted without being loaded."""
-        tenant = self.slots.outline(name)
+        tenant = self.checkpoints.outline(name)
         self.unload(tenant.code)
         tenant.equip(getattr(tenant, "settings", None) or self.defaults_for(name), None)
         tenant.quarantine, tenant["exists"] = _UNFINISHED, 1
-        tenant.counted = 0 if tenant.code in self.restoring else tenant["pending"]
+        tenant.head[_COUNTED] *= tenant.code not in self.restoring
         return self._admit(tenant)
 
     def start_waiting(self) -> None:
@@ -202,6 +211,12 @@ class Tenants:
         keys = self._store.keys(TENANT_PREFIX, TENANT_PREFIX + after.encode())
         return [key[1:].decode() for key in islice(keys, most)]
 
+    def _checkpoint(self, tenant: Tenant) -> None:
+        if not tenant.described:
+            self._weigh(tenant)
+        self.checkpoints.write(tenant)
+        self.pending += journal.restart(tenant.address)
+
     def _forget_restore(self, code: int) -> None:
         if code in self.restoring:  # No other part of the engine knows what the restore has written so far.
             self.restoring.remove(code)
@@ -220,10 +235,10 @@ class Tenants:
             return self.stand_in(name) if name else None
         tenant = None
         try:
-            if (found := self.slots.find(code)) is None:
+            if (found := self.checkpoints.find(code)) is None:
                 return None
-            tenant = found[0]
-            self.slots.restore(*found)
+            tenant = found.tenant
+            self.checkpoints.restore(found)
         except Exception as error:
             is_ours = isinstance(error, StateError | InputError) or not isinstance(error, HedgerowError)
             if not is_ours or (self._restorable and isinstance(error, DamagedStateError)):
@@ -231,7 +246,6 @@ class Tenants:
             if tenant is None and name is None:  # Not even its name can be read, so its rows are left alone.
                 return None
             tenant = self._quarantine(tenant or Tenant(name or ""), error)
-        tenant.counted = tenant.head.item(_PENDING)
         if self._timers:
             tenant["timers"] = self._timers.address(code)
         self._start_trace(tenant)

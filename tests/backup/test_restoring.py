@@ -135,7 +135,7 @@ def test_every_key_of_the_store_is_copied_or_belongs_to_the_partition():
     """A new kind of key goes in ``OWNED`` or ``NAMED``, or else must be added here, and a backup taught of it."""
     listed = re.findall(r"(?m)^(\S(?:, \S)?)  ", store.__doc__)
     letters = {letter.encode() for entry in listed for letter in entry.split(", ")}
-    assert letters - {*store.OWNED, *store.NAMED} == {letter.encode() for letter in "fayenikxplouc+d!"}
+    assert letters - {*store.OWNED, *store.NAMED} == {letter.encode() for letter in "fayenikxplzouc+d!"}
 
 
 def test_the_file_describes_itself(backup):

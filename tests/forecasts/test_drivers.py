@@ -155,7 +155,7 @@ def test_a_large_panel_is_seldom_written_whole_and_restarts_from_a_long_journal(
     for id in range(40):
         driver.send(label(f"first {id}", 150))
         predictor.learn(f"first {id}", 150)
-    assert sum(key.startswith(b"t") for key in driver.store.entries) > 40
+    assert sum(key.startswith(b"z") for key in driver.store.entries) >= 40
     driver.restart()
     ((_, answer),) = driver.send(question("last", advice, series=3))
     assert answer["prediction"] == predictor.predict("last", advice, series=3)

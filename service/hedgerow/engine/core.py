@@ -93,7 +93,7 @@ class Engine:
         """
         if self._transfers.must_reopen:
             self._reopen()
-        partition = self._partition
+        partition, began = self._partition, turns.nanoseconds()
         if publish:
             partition.overview.catch_up()
         partition.trim()
@@ -107,7 +107,7 @@ class Engine:
         if partition.backlog.chunks:
             self._resume(outbox)
         self._apply_deadlines(outbox)
-        return self._finish(outbox, publish)
+        return self._finish(outbox, publish, began)
 
     def warm_up(self) -> None:
         """Compile or load the kernels that the default settings need, so that no event waits for that."""
@@ -316,7 +316,7 @@ class Engine:
             return None
         return tenant
 
-    def _finish(self, outbox: Outbox, publish: bool) -> Result:
+    def _finish(self, outbox: Outbox, publish: bool, began: int) -> Result:
         partition, result = self._partition, outbox.result
         outbox.save()
         changed = partition.save()
@@ -324,7 +324,7 @@ class Engine:
             if tenant.feed:
                 result.policies.append((tenant.key, encode_within(tenant.policy(), partition.record_bytes)))
         news, partition.tenants.quarantined = changed.keys() | partition.tenants.quarantined, set()
-        self._publisher.step(news, publish, result)
+        self._publisher.step(news, publish, result, began)
         partition.overview.save(changed)
         result.learned, partition.runner.learned = partition.runner.learned, []
         result.changes = partition.take_changes()

@@ -73,11 +73,8 @@ class Partition:
             self.store, self.blocks, tenants, self.timers, self.runner, self.backlog, self.gatherings
         )
         self.clock, self.runner.tally["origins"] = totals.clock, totals.origins
-        tenants.count, tenants.pending, tenants.checkpoints.format_1 = (
-            totals.tenants,
-            totals.pending,
-            totals.format_1_tenants,
-        )
+        tenants.count, tenants.pending = totals.tenants, totals.pending
+        tenants.checkpoints.format_1 = totals.format_1_tenants
         self.overview = Overview(self.store, tenants, self.record_of, history)
         self.nobody = Tenant("")  # It owns the ids of control events, which outlive the tenants that they name.
         self.nobody.equip(config.defaults, None)

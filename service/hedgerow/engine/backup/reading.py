@@ -85,7 +85,7 @@ def _deferred_tenants(store: StateStore) -> Iterator[Listed]:
 
 
 def _values(store: StateStore, snapshot: Store, log: Log) -> Iterator[Value]:
-    """A checkpoint gets its journal attached. A damaged value keeps its tenant in quarantine, here and after a restore."""
+    """A checkpoint gets its journal attached. A damaged value keeps its tenant in quarantine, after a restore too."""
     for key in chain.from_iterable(map(store.keys, (*NAMED, *OWNED))):
         try:
             value = bytes(store.need([key])[0])

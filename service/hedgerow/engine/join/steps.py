@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from hedgerow.engine.head import plan_of, state_of
 from hedgerow.engine.join.operations import FAILED, TALLY, TRACE_HEAD, Workspace
 from hedgerow.engine.storage import journal
@@ -39,7 +37,7 @@ def tell(work: Workspace, rowset: RowSet, head: Any, place: int, outcome: Words)
     except Exception:
         fault = FAILED
     if not fault:
-        journal.note_label(work.journal, head, key, np.int64(row_at(rowset, place).serial), ticket, outcome)
+        journal.note_label(work.journal, head, key, row_at(rowset, place).serial + 0, ticket, outcome)
         if head.scorer:
             trace(work, head, row_at(rowset, place), ticket, outcome, loss_before)
     elif fault == FAILED:

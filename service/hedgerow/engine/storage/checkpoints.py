@@ -68,7 +68,7 @@ class Checkpoints:
         body = b"".join((tenant.head[:STORED_WORDS].data, tenant.model.state.data if tenant.model else b""))
         packed = lz4.compress_block(body) if len(body) < WHOLE_BYTES else body
         sizes = _SIZES.pack(tenant.description, len(tenant.key), len(troubles), len(packed), packed is not body)
-        self._store.put(_key(tenant.code), b"".join((sizes, tenant.key, troubles, packed)))  # type: ignore[arg-type]
+        self._store.put(_key(tenant.code), b"".join((sizes, tenant.key, troubles, packed)))
         self._log.end(tenant.code)
 
     def attach_journal(self, code: int) -> None:
@@ -93,7 +93,7 @@ class Checkpoints:
             if name < troubles:
                 tenant.troubles = msgspec.msgpack.decode(stored[name:troubles], type=Troubles)
             tenant.description, body, entries = digest, stored[troubles : troubles + size], stored[troubles + size :]
-            body = memoryview(lz4.decompress_block(body)) if is_packed else body  # type: ignore[arg-type]
+            body = memoryview(lz4.decompress_block(body)) if is_packed else body
         elif self.format_1 and (stored := self._store.get(b"s" + code.to_bytes(8))) is not None:
             name = 2 + int.from_bytes(stored[:2])
             tenant, body, entries = Tenant(str(stored[2:name], "utf-8")), stored[name:], stored[:0]

@@ -67,7 +67,8 @@ def begin_entry(buffer: Words, head: Any, key: int, kind: int, size: int) -> int
 
 @inner
 def note_question(buffer: Words, head: Any, key: int, weight: float, inputs: Words) -> None:
-    if at := begin_entry(buffer, head, key, QUESTION, 1 + len(inputs)):
+    at = begin_entry(buffer, head, key, QUESTION, 1 + len(inputs))
+    if at:
         buffer[at] = weight
         copy(inputs, buffer, at + 1)
         head.journal_questions += 1
@@ -76,12 +77,14 @@ def note_question(buffer: Words, head: Any, key: int, weight: float, inputs: Wor
 @inner
 def note_label(buffer: Words, head: Any, key: int, serial: int, ticket: Words, outcome: Words) -> None:
     """``serial`` is that of the question's row, which keeps 32 bits of it."""
-    number, kind = head.journal_questions - 1 - (head.serial - serial), len(ticket)
+    number, kind, kept = head.journal_questions - 1 - (head.serial - serial), len(ticket), len(ticket)
     if 0 <= number < head.journal_questions:  # Running the journal makes this ticket again, and must keep it.
         head.journal_words += len(ticket) // 8
-        key, kind, ticket = number, LABEL, span(ticket, 0, 0)
-    if at := begin_entry(buffer, head, key, kind, len(ticket) + len(outcome)):
-        copy(outcome, buffer, copy(ticket, buffer, at))
+        key, kind, kept = number, LABEL, 0
+    at = begin_entry(buffer, head, key, kind, kept + len(outcome))
+    if at:
+        copy(span(ticket, 0, kept), buffer, at)
+        copy(outcome, buffer, at + kept)
 
 
 @inner
@@ -91,7 +94,8 @@ def note_counters(address: int, out: Words, at: int) -> int:
     entry, text, end = entry_at(out, at), rows(span(out, at + ENTRY_WORDS, CLOSING_WORDS), _BYTE), 0
     entry.key, entry.kind = 0, COUNTERS
     for field in range(STORED_WORDS):
-        if change := now[field] - saved[field]:
+        change = now[field] - saved[field]
+        if change:
             entry.key, saved[field], bits = entry.key | 1 << field, now[field], change << 1 ^ change >> 63
             while bits:
                 rest = bits >> 7 & 2**57 - 1
@@ -132,7 +136,7 @@ def collect(buffer: Words, heads: Ints, out: Words) -> tuple[int, int]:
 
 @kernel
 def restart(address: int) -> int:
-    """Begin a new journal, at a checkpoint. Returns by how many the pending questions have grown since the last save."""
+    """Begin a new journal, at a checkpoint. Returns the growth of the pending questions since the last save."""
     head = head_at(address)
     pending = head.pending - head.saved[_PENDING]
     copy(rows(words_at(address, STORED_WORDS), INT), head.saved, 0)
@@ -150,7 +154,7 @@ def add_counters(counters: Ints, entries: Words) -> None:
         for field in range(len(counters) if entry.kind == COUNTERS else 0):
             bits, shift, more = 0, 0, entry.key >> field & 1
             while more:
-                byte = np.int64(text[place])
+                byte: Any = np.int64(text[place])
                 bits, shift, more, place = bits | (byte & 127) << shift, shift + 7, byte >> 7, place + 1
             counters[field] += bits >> 1 & 2**63 - 1 ^ -(bits & 1)
         at += ENTRY_WORDS + entry.size
@@ -183,7 +187,7 @@ def replay(address: int, entries: Words) -> None:
         elif entry.kind == COUNTERS:
             head.journal_batches += 1
         else:
-            key, cut = entry.key, max(np.int64(entry.kind), 0)
+            key, cut = entry.key, max(entry.kind + 0, 0)
             ticket = span(body, 0, cut)
             if entry.kind == LABEL:
                 key, ticket = keys[key], span(room, kept + starts[key], sizes[key])

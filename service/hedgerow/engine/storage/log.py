@@ -12,7 +12,7 @@ in memory, and found again when the partition opens.
 import struct
 from collections import deque
 from collections.abc import Iterator
-from itertools import islice, repeat
+from itertools import islice, pairwise, repeat
 
 import numpy as np
 
@@ -46,7 +46,9 @@ class Log:
         stored = ((_KEY.unpack(key)[1], page) for key, page in store.scan(LOG_PREFIX))
         while chunk := dict(islice(stored, CHUNK)):
             self._index(chunk)
-        self._lasts = {code: self._lasts[code] for code in self._firsts}
+        self._lasts.pop(0, None)
+        if len(self._lasts) != len(self._firsts):
+            raise DamagedStateError("the first pages of the stored log are missing")
         self._weight, self._owed = sum(first % _WEIGHTS for first in self._firsts.values()), 0
 
     def has(self, code: int) -> bool:
@@ -58,9 +60,9 @@ class Log:
         while position:
             number, word = divmod(position, PAGE_WORDS)
             page, start = self._store.get(_KEY.pack(LOG_PREFIX, number)), 8 * (word + RECORD_WORDS)
-            owner, back, size = _RECORD.unpack_from(page, 8 * word) if page else (0, 0, 0)
-            if page is None or owner != code:
+            if page is None:
                 raise DamagedStateError(f"the page {number} of the stored log is missing")
+            _, back, size = _RECORD.unpack_from(page, 8 * word)
             pieces.append(page[start : start + 8 * size])
             position = position - back if back > 0 else 0
         return b"".join(reversed(pieces))
@@ -73,7 +75,8 @@ class Log:
 
     def overdue(self) -> list[int]:
         """The tenants whose chains should end now. They are asked for at the pace at which the log grows."""
-        oldest, codes = self._next - min(SPARE_WORDS + PER_WEIGHT * self._weight, self._most) // PAGE_WORDS, []
+        oldest = self._next - min(SPARE_WORDS + PER_WEIGHT * self._weight, self._most) // PAGE_WORDS
+        codes: list[int] = []
         if self._pages and self._pages[0] < oldest:
             for code, first in self._firsts.items():
                 if first // _WEIGHTS >= oldest:
@@ -108,14 +111,12 @@ class Log:
                     if blank(copy := np.frombuffer(page).copy(), codes):
                         self._store.put(key, copy.data)
                 yield
-        if self._ended.intersection(gone := codes.tolist()):  # Nothing is left of them to end.
-            self._ended = self._ended.difference(gone) | {0}
 
     def _append(self, codes: list[int], records: Words) -> None:
         positions = np.fromiter(map(self._lasts.get, codes, repeat(0)), np.int64, len(codes))
         weights, cuts = np.zeros(len(codes), np.int64), np.zeros(len(records) // PAGE_WORDS + 2, np.int64)
-        cuts, first = cuts[: link(records, self._next, positions, weights, cuts) + 1].tolist(), self._next
-        for start, end in zip(cuts, cuts[1:], strict=False):
+        pages, first = link(records, self._next, positions, weights, cuts), self._next
+        for start, end in pairwise(cuts[: pages + 1].tolist()):
             self._store.put(_KEY.pack(LOG_PREFIX, self._next), records[start:end].data)
             self._add_page(self._next, end - start)
         self._lasts.update(zip(codes, positions.tolist(), strict=True))
@@ -137,11 +138,15 @@ class Log:
         positions = page[place] * PAGE_WORDS + starts - page_starts[place]
         self._lasts.update(zip(heads["code"].tolist(), positions.tolist(), strict=True))
         turning = heads["back"] <= 0
-        for (code, back, _), number in zip(heads[turning].tolist(), page[place[turning]].tolist(), strict=True):
+        for (code, back, _), position in zip(heads[turning].tolist(), positions[turning].tolist(), strict=True):
             self._firsts.pop(code, None)
             if back:
-                self._firsts[code] = number * _WEIGHTS - back
+                self._firsts[code] = position // PAGE_WORDS * _WEIGHTS - back
+            elif self._lasts[code] == position:
+                del self._lasts[code]
         for number, size in zip(pages, sizes, strict=True):
+            if self._pages and number != self._next:
+                raise DamagedStateError(f"the page {self._next} of the stored log is missing")
             self._add_page(number, size)
 
 
@@ -149,8 +154,8 @@ class Log:
 def link(records: Words, number: int, positions: Ints, weights: Ints, cuts: Ints) -> int:
     """Lay records out in pages from this number on, which end at ``cuts[1:]``. Returns how many pages there are.
 
-    For each record that is not empty, ``positions`` has that of the tenant's last or 0, and gets this one's. ``weights``
-    gets the weight of each that starts a chain.
+    For each record that is not empty, ``positions`` has that of the tenant's last or 0, and gets this one's.
+    ``weights`` gets the weight of each that starts a chain.
     """
     at = place = pages = 0
     while at < len(records):

@@ -4,9 +4,79 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numba
+import numpy as np
 import pytest
+from numba.core.errors import TypingError
 
 import hedgerow
+from hedgerow.jit import inner, kernel, lean, move
+from hedgerow.learners.losses import SQUARE, loss_of
+
+
+@inner
+def tail(array, start):
+    return array[start:]
+
+
+@kernel
+def tail_of_copy(array):
+    return tail(tail(array + 0.0, 1), 1)
+
+
+@kernel
+def total_of_tail(array):
+    return tail(array, 1).sum()
+
+
+def test_an_inner_kernel_returns_a_slice_that_neither_dangles_nor_leaks():
+    array = np.arange(1000.0)
+    held, kept = sys.getrefcount(array), [tail_of_copy(array + step) for step in range(20)]
+    assert all(np.array_equal(found, array[2:] + step) for step, found in enumerate(kept))
+    assert total_of_tail(array) == array.sum()
+    assert sys.getrefcount(array) == held
+
+
+def test_an_array_cannot_be_returned_where_nothing_would_count_its_references():
+    with pytest.raises(TypeError, match="cannot return an array"):
+        lean(lambda array: array)(np.zeros(1))
+    fresh = kernel(lambda array: array)
+    with pytest.raises(TypingError, match="cannot free"):
+        lean(lambda array: len(fresh(array)))(np.zeros(1))
+
+
+@kernel
+def is_even(number):
+    return True if number == 0 else is_odd(number - 1)
+
+
+@kernel
+def is_odd(number):
+    return False if number == 0 else is_even(number - 1)
+
+
+@kernel
+def checked_factorial(number):
+    if number < 0:
+        raise ValueError("below 0", number)
+    return 1 if number == 0 else number * checked_factorial(number - 1)
+
+
+def test_kernels_may_recurse_and_raise():
+    assert [is_even(7), is_even(10), checked_factorial(5)] == [False, True, 120]
+    with pytest.raises(ValueError, match="'below 0', -2"):
+        kernel(lambda number: checked_factorial(number))(-2)
+
+
+def test_a_kernel_can_be_called_by_a_function_that_numba_compiles_in_its_own_way():
+    assert numba.njit(lambda value: loss_of(SQUARE, 0.5, value, 1.0))(4.0) == 9
+
+
+def test_words_may_be_moved_over_themselves():
+    array = np.arange(5.0)
+    lean(lambda words: move(words[:4], words[1:]))(array)
+    assert array.tolist() == [0, 0, 1, 2, 3]
+
 
 USER = """
 from hedgerow.jit import kernel

@@ -12,40 +12,46 @@ from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any, TypeVar
 
-import numba
 import numpy as np
 from numba.core import cgutils, types
 from numba.extending import intrinsic
-from numba.np.arrayobj import populate_array
 from numpy.typing import NDArray
 
 from hedgerow.jit.cache import KernelCache
+from hedgerow.jit.linking import Kernel
 
 Words = NDArray[np.float64]
 Ints = NDArray[np.int64]
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": True}
+_OPTIONS = {
+    "nopython": True,
+    "nogil": True,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "_nrt": True,  # Left unset, these two would be those of whichever caller was compiled first.
+    "forceinline": False,
+}
 _BORROWED: list[type] = []
 
 
 def kernel(function: F) -> F:
     """Compile ``function`` on first use and cache it on disk. Division follows IEEE rules and never raises.
 
-    Kernels are inlined into their callers, as passing a tuple of arrays costs more than most of them do.
+    Kernels are inlined into their callers, as passing a tuple of arrays costs more than most of them do. One that
+    takes a ``borrowed`` type can be called only by other kernels.
     """
     takes_borrowed = any(kind is other for kind in function.__annotations__.values() for other in _BORROWED)
     if not takes_borrowed:
         return compiled(forceinline=True)(function)
-    # Ours allocate nothing, so they can do without reference counts, which numba fails to prune around branches.
-    scalar = function.__annotations__.get("return") in (None, bool, int, float)
-    counts_references = not (scalar and function.__module__.startswith("hedgerow."))
-    return compiled(forceinline=True, no_cpython_wrapper=True, _nrt=counts_references)(function)
+    if function.__module__.startswith("hedgerow."):  # Ours allocate nothing. A user's may.
+        return inner(function)
+    return compiled(forceinline=True, no_cpython_wrapper=True)(function)
 
 
 def inner(function: F) -> F:
-    """A kernel that only kernels may call, which compiles faster. So is any that takes a ``borrowed`` type."""
-    return compiled(forceinline=True, no_cpython_wrapper=True)(function)
+    """A kernel that only kernels may call, and that allocates nothing, so that it need not count references."""
+    return compiled(forceinline=True, no_cpython_wrapper=True, _nrt=False)(function)
 
 
 def borrowed(kind: type[T]) -> type[T]:
@@ -61,7 +67,7 @@ def compiled(**options: Any) -> Callable[[F], F]:
         # Kernels made by one factory share a name, and so would their symbols once loaded from the cache.
         wrapped = [getattr(cell.cell_contents, "py_func", None) for cell in function.__closure__ or ()]
         function.__qualname__ += "".join(f"_{it.__module__}_{it.__qualname__}" for it in wrapped if it)
-        dispatcher = numba.njit(**_OPTIONS | options)(function)
+        dispatcher = Kernel(function, _OPTIONS | options)
         dispatcher._cache = KernelCache(dispatcher)
         return dispatcher
 
@@ -90,14 +96,19 @@ def words(layout: np.dtype[Any]) -> int:
     return layout.itemsize // 8
 
 
+def _member(context: Any, builder: Any, kind: Any, array: Any, name: str = "data") -> Any:
+    """A member of an array. numba's ``make_array`` would first copy them all to the stack."""
+    return context.data_model_manager[kind].get(builder, array, name)
+
+
 def _borrow(context: Any, builder: Any, result: Any, data: Any, length: Any) -> Any:
     """An array over ``data`` that owns nothing, so that passing it on costs no atomic operations."""
-    item = context.get_data_type(result.dtype)
-    size = context.get_constant(types.intp, context.get_abi_sizeof(item))
-    array = context.make_array(result)(context, builder)
-    pointer = builder.bitcast(data, item.as_pointer())
-    populate_array(array, data=pointer, shape=[length], strides=[size], itemsize=size, meminfo=None)
-    return array._getvalue()
+    model, item = context.data_model_manager[result], context.get_data_type(result.dtype)
+    size, place = context.get_abi_sizeof(item), model.get_field_position
+    constants = {"itemsize": size, "strides": [size]}
+    array = model.get_value_type()([constants.get(name) for name in model._fields])
+    array = builder.insert_value(array, builder.bitcast(data, item.as_pointer()), place("data"))
+    return builder.insert_value(builder.insert_value(array, length, place("nitems")), length, [place("shape"), 0])
 
 
 @intrinsic
@@ -106,7 +117,7 @@ def span(_: Any, array: Any, start: Any, length: Any) -> Any:
     result = types.Array(array.dtype, 1, "C")
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(array)(context, builder, arguments[0]).data
+        data = _member(context, builder, array, arguments[0])
         return _borrow(context, builder, result, builder.gep(data, [arguments[1]]), arguments[2])
 
     return result(array, types.intp, types.intp), build
@@ -118,10 +129,10 @@ def rows(_: Any, array: Any, layout: Any) -> Any:
     result = types.Array(layout.dtype, 1, "C")
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        source = context.make_array(array)(context, builder, arguments[0])
+        data, count = (_member(context, builder, array, arguments[0], name) for name in ("data", "nitems"))
         have, want = (context.get_abi_sizeof(context.get_data_type(kind.dtype)) for kind in (array, result))
-        length = builder.udiv(builder.mul(source.nitems, cgutils.intp_t(have)), cgutils.intp_t(want))
-        return _borrow(context, builder, result, source.data, length)
+        length = builder.udiv(builder.mul(count, cgutils.intp_t(have)), cgutils.intp_t(want))
+        return _borrow(context, builder, result, data, length)
 
     return result(array, layout), build
 
@@ -131,10 +142,24 @@ def fields(_: Any, array: Any, layout: Any) -> Any:
     """In kernels: the record at the start of ``array``. Assigning to its members writes through."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(array)(context, builder, arguments[0]).data
+        data = _member(context, builder, array, arguments[0])
         return builder.bitcast(data, context.get_value_type(layout.dtype))
 
     return layout.dtype(array, layout), build
+
+
+@intrinsic
+def move(_: Any, source: Any, target: Any) -> Any:
+    """In kernels: ``target[: len(source)] = source``, unchecked. A loop would be unrolled at each use."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        start, count = (_member(context, builder, source, arguments[0], name) for name in ("data", "nitems"))
+        size = context.get_abi_sizeof(context.get_data_type(source.dtype))
+        cgutils.raw_memmove(builder, _member(context, builder, target, arguments[1]), start, count, size)
+        return context.get_dummy_value()
+
+    alike = source.dtype == target.dtype and source.layout == target.layout == "C"
+    return (types.none(source, target), build) if alike else None
 
 
 @intrinsic

@@ -22,6 +22,9 @@ from numba.core import caching, compiler, serialize
 from platformdirs import user_cache_path
 from xxhash import xxh3_128_digest, xxh3_128_hexdigest
 
+from hedgerow.jit import fragments, linking
+
+_PIPELINE = xxh3_128_hexdigest(b"".join(Path(module.__file__ or "").read_bytes() for module in (fragments, linking)))
 _COMPILER = ("numba", "numpy", "llvmlite", *sys.stdlib_module_names)
 _NO_FOLDER = OSError, RuntimeError  # The second is raised for a user who has no home.
 
@@ -59,7 +62,7 @@ class KernelCache(caching.NullCache):
         return _describe(self._dispatcher, (), {})
 
     def _path(self, signature: Any, context: Any) -> Path:
-        tools = sys.version_info[:2], numba.__version__, np.__version__, numba.config.BOUNDSCHECK
+        tools = sys.version_info[:2], numba.__version__, np.__version__, numba.config.BOUNDSCHECK, _PIPELINE
         digest = xxh3_128_hexdigest(repr((self._source, signature, tools, context.codegen().magic_tuple())).encode())
         folder = Path(numba.config.CACHE_DIR or user_cache_path("hedgerow") / "kernels").expanduser()
         return folder / f"{self._dispatcher.py_func.__name__}-{digest}"

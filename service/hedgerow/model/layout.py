@@ -14,7 +14,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from hedgerow.jit import Words, compiled, fields, inner, record, rows, span, words
+from hedgerow.jit import Words, fields, inner, kernel, move, record, rows, span, words
 from hedgerow.learners.draws import scramble
 from hedgerow.learners.interface import ACCOUNT, FEATURE, Round, Sizes
 
@@ -134,17 +134,15 @@ FAULTS: dict[int, str] = {
     Fault.WEIGHT_RANGE: "weight: must be between 0 and 1e50",
 }
 
-inline = compiled(inline="always")
 
-
-@compiled()
+@kernel
 def ticket_room(plan: Words, state: Words, inputs: int) -> int:
     """The most words that the ticket of a question can take."""
     shape, d = fields(plan, PLAN), fields(state, LEDGER).capacity
     return TICKET_WORDS + shape.extras + shape.extras_text + 2 + 2 * inputs + shape.memo + shape.memo_per_expert * d
 
 
-@compiled()
+@kernel
 def scratch_room(plan: Words, state: Words) -> int:
     """The words of scratch that a question or a label needs."""
     shape, ledger = fields(plan, PLAN), fields(state, LEDGER)
@@ -154,7 +152,7 @@ def scratch_room(plan: Words, state: Words) -> int:
     return room if shape.task == NUMBER else room + OPTION_ROWS * ledger.widest
 
 
-@inline
+@inner
 def accounts_of(plan: Words, state: Words) -> Words:
     """Those of the columns that the learner has met."""
     ledger = fields(state, LEDGER)
@@ -196,7 +194,7 @@ def memo_of(plan: Words, state: Words, scratch: Words) -> Words:
     return span(scratch, 5 * ledger.capacity, shape.memo + shape.memo_per_expert * ledger.columns)
 
 
-@inline
+@inner
 def open_round(
     plan: Words,
     state: Words,
@@ -239,9 +237,8 @@ def open_round(
     )
 
 
-@inline
+@inner
 def copy(source: Words, target: Words, at: int) -> int:
     """Copy ``source`` to ``target[at:]``, and return where it ends."""
-    for i in range(len(source)):
-        target[at + i] = source[i]
+    move(source, span(target, at, len(source)))
     return at + len(source)

@@ -7,7 +7,7 @@ from numba.core import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from hedgerow.jit import Words, kernel
+from hedgerow.jit import Words, inner, kernel
 
 Bits = NDArray[np.uint64]
 BITS = np.dtype(np.uint64)
@@ -50,7 +50,7 @@ def has(members: Bits, member: int) -> bool:
     return (members[member >> 6] >> np.uint64(member & 63)) & np.uint64(1) != 0
 
 
-@kernel
+@inner
 def where(values: Words, wanted: float, members: Bits) -> Bits:
     """Make ``members`` the set of the places at which ``values`` holds ``wanted``, and return it."""
     for word in range(len(members)):

@@ -21,7 +21,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from hedgerow.events.base import LARGEST
-from hedgerow.jit import Words, fields, record, routine, rows, span, words
+from hedgerow.jit import Words, fields, inner, record, routine, rows, span, words
 from hedgerow.learners.draws import choose, uniform
 from hedgerow.learners.interface import Learner, Memory, Round, Setup, Shape, extend, pack
 from hedgerow.learners.particles.gaussians import (
@@ -47,7 +47,6 @@ from hedgerow.learners.particles.regroup import WORK, WORK_PER_FEATURE, dithered
 from hedgerow.learners.particles.weights import (
     WEIGHT_FIELDS,
     SwarmParameters,
-    bare_inline,
     choose_parents,
     effective_share,
     is_weighing,
@@ -97,7 +96,7 @@ class Swarm(NamedTuple):
     spare: Words
 
 
-@bare_inline
+@inner
 def swarm_of(r: Round) -> Swarm:
     given = fields(r.constants, CONSTANTS)
     n, slots = given.particles, given.clusters

@@ -27,7 +27,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from hedgerow.events.base import LARGEST
-from hedgerow.jit import Words, fields, record, routine
+from hedgerow.jit import Words, fields, inner, record, routine
 from hedgerow.learners.exponential import normalise
 from hedgerow.learners.interface import Learner, Memory, Round, Setup, Shape, extend, pack
 from hedgerow.learners.particles.kalman import (
@@ -62,7 +62,6 @@ from hedgerow.learners.particles.swarm import (
 )
 from hedgerow.learners.particles.weights import (
     SwarmParameters,
-    bare_inline,
     effective_share,
     is_weighing,
     relative_weight,
@@ -148,19 +147,19 @@ def learn(r: Round, label: float, prediction: float) -> None:
     state.deviation = math.sqrt(noise)
 
 
-@bare_inline
+@inner
 def _is_binary(swarm: Swarm, labels: int) -> bool:
     """Labels that are all 0 or 1 call for a chance. The rarer of the two is no outlier, and its runs are no change."""
     return labels >= 8 and swarm.state.zeros_and_ones == labels and not swarm.given.stated
 
 
-@bare_inline
+@inner
 def _width(swarm: Swarm) -> float:
     """How many standard deviations the interval reaches to each side."""
     return swarm.given.normal_width * math.exp(swarm.state.widening)
 
 
-@bare_inline
+@inner
 def _calibrate(swarm: Swarm, asked: Any, label: float, rounds: int) -> None:
     """Track the quantile of the published errors. Each is held against today's width, so delay does no harm."""
     if asked.deviation > 0:  # Not before two labels were in, nor for a question that another learner answered.
@@ -169,7 +168,7 @@ def _calibrate(swarm: Swarm, asked: Any, label: float, rounds: int) -> None:
         swarm.state.widening = min(max(swarm.state.widening + step, -5.0), 10.0)
 
 
-@bare_inline
+@inner
 def _share_out(r: Round, filters: Filters, weights: Words) -> None:
     """Report as an expert's weight how much the prediction rises with its advice, if it does."""
     n, trust, through_mean = len(weights), 0.0, 1.0

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hedgerow.jit import Words, fields, record, routine, span, words
-from hedgerow.learners.particles.weights import bare_inline
+from hedgerow.jit import Words, fields, inner, record, routine, span, words
 
 BLOCK = 8
 WINDOW = 256  # The latest points, which are kept.
@@ -43,18 +42,18 @@ class Mixtures(NamedTuple):
     centre: Words  # and for one point
 
 
-@bare_inline
+@inner
 def column(mixtures: Mixtures, j: int) -> Any:
     return fields(span(mixtures.storage, j * mixtures.stride, COLUMN_WORDS), COLUMN)
 
 
-@bare_inline
+@inner
 def cell(mixtures: Mixtures, slot: int, j: int) -> Any:
     start = j * mixtures.stride + COLUMN_WORDS + (slot - PRIOR) * CELL_WORDS
     return fields(span(mixtures.storage, start, CELL_WORDS), CELL)
 
 
-@bare_inline
+@inner
 def whiten(mixtures: Mixtures, slot: int, point: Words, start: int) -> int:
     """Put a block of the point into ``residual``, in units of the cluster's scatter. Return how many features count."""
     used = 0
@@ -185,7 +184,7 @@ def copy_cluster(mixtures: Mixtures, source: int, target: int) -> None:
         _copy_cells(mixtures, source, target)
 
 
-@bare_inline
+@inner
 def _copy_cells(mixtures: Mixtures, source: int, target: int) -> None:
     for j in range(mixtures.width):
         original, copy = cell(mixtures, source, j), cell(mixtures, target, j)

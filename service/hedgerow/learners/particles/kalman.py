@@ -10,9 +10,8 @@ units of the data. Arrays run over the particles last, which lets the compiler u
 import math
 from typing import Any, NamedTuple
 
-from hedgerow.jit import Words, fields, kernel, record, routine, span, words
+from hedgerow.jit import Words, fields, inner, kernel, record, routine, span, words
 from hedgerow.learners.interface import Round
-from hedgerow.learners.particles.weights import bare_inline, inline
 
 FIXED = 2  # Inputs that every tenant has.
 MEMORY = 500  # Rounds over which an input's centre and scale are averaged.
@@ -48,7 +47,7 @@ def has_possible_covariances(rows: Words, n: int, inputs: int) -> bool:
     return True
 
 
-@inline
+@inner
 def row(filters: Filters, k: int) -> Words:
     n = len(filters.means)
     start, length = row_start(n, k), INPUT_WORDS + (k + 2) * n
@@ -57,17 +56,17 @@ def row(filters: Filters, k: int) -> Words:
     return span(filters.other_rows, start - len(filters.fixed_rows), length)
 
 
-@inline
+@inner
 def coefficient(row: Words, n: int) -> Words:
     return span(row, INPUT_WORDS, n)
 
 
-@inline
+@inner
 def covariance(row: Words, n: int, other: int) -> Words:
     return span(row, INPUT_WORDS + (other + 1) * n, n)
 
 
-@bare_inline
+@inner
 def read(r: Round, filters: Filters, raw: bool, typical_error: float) -> float:
     """Fill the readings, and return the base. ``raw`` inputs are used as they come."""
     readings, were_zero = filters.readings, r.rounds > 0 and len(r.advice) == 0  # A feature is 0 until it appears.

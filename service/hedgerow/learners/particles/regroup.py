@@ -8,7 +8,7 @@ the particles go on from it. Clusters keep their ids as far as they overlap.
 import math
 from typing import Any, NamedTuple
 
-from hedgerow.jit import Words, record, routine, rows, span, words
+from hedgerow.jit import Words, inner, record, routine, rows, span, words
 from hedgerow.learners.draws import uniform
 from hedgerow.learners.particles.gaussians import (
     BLOCK,
@@ -28,7 +28,6 @@ from hedgerow.learners.particles.gaussians import (
     whiten,
     widen,
 )
-from hedgerow.learners.particles.weights import inline
 
 MEMBER = record(
     held=int,  # the point's cluster now, counted from the particle's first slot
@@ -61,7 +60,7 @@ class Window(NamedTuple):
     concentration: float
 
 
-@inline
+@inner
 def _line(mixtures: Mixtures, matrix: Words, i: int) -> Words:
     return span(matrix, i * mixtures.width, mixtures.width)
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hedgerow.jit import Words, fields, record, routine, rows, span, words
+from hedgerow.jit import Words, compiled, fields, inner, record, routine, rows, span, words
 from hedgerow.learners.draws import uniform
 from hedgerow.learners.interface import Round
 from hedgerow.learners.particles.kalman import (
@@ -18,7 +18,7 @@ from hedgerow.learners.particles.kalman import (
     covariance,
     row,
 )
-from hedgerow.learners.particles.weights import WEIGHT_FIELDS, bare_inline, choose_parents, inline
+from hedgerow.learners.particles.weights import WEIGHT_FIELDS, choose_parents
 
 CONSTANTS = record(
     particles=int,
@@ -66,7 +66,7 @@ class Swarm(NamedTuple):
     particles: Any  # PARTICLE records
 
 
-@inline
+@compiled(inline="always")  # numba cannot return a record in a tuple.
 def open_swarm(r: Round) -> tuple[Swarm, Filters]:
     given = fields(r.constants, CONSTANTS)
     n = given.particles
@@ -89,7 +89,7 @@ def open_swarm(r: Round) -> tuple[Swarm, Filters]:
     return swarm, filters
 
 
-@bare_inline
+@inner
 def _draw(seed: int, i: int, purpose: int) -> float:
     return uniform(seed, 8 * i + purpose)
 

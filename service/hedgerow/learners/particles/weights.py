@@ -9,12 +9,8 @@ from typing import Any
 from pydantic import Field
 
 from hedgerow.events.base import LARGEST, Settings
-from hedgerow.jit import Ints, Words, compiled, kernel
+from hedgerow.jit import Ints, Words, inner, kernel
 from hedgerow.learners.exponential import exponentiate, normalise
-
-# These kernels allocate nothing, so they need no reference counts, and Python never calls them.
-bare_inline = compiled(_nrt=False, no_cpython_wrapper=True, forceinline=True)
-inline = compiled(inline="always")
 
 
 class SwarmParameters(Settings):
@@ -27,7 +23,7 @@ class SwarmParameters(Settings):
 WEIGHT_FIELDS = {"mean_weight": float, "weighed": float}  # The second counts the rounds in that mean, up to 500.
 
 
-@bare_inline
+@inner
 def relative_weight(state: Any, weight: float) -> float:
     """A round's weight over the recent mean, which takes it in. So only the ratios of weights matter."""
     state.weighed = min(state.weighed + 1, 500.0)

@@ -148,6 +148,14 @@ _decode_address = msgspec.json.Decoder(_Address).decode
 _decode_id = msgspec.json.Decoder(str | int).decode
 
 
+def tenant_of(value: bytes) -> str:
+    """The tenant of an event, or "" if it cannot be read."""
+    try:
+        return _decode_address(value).tenant
+    except DECLINED:
+        return address_of(value)[0] or ""
+
+
 def address_of(value: bytes | None) -> tuple[str | None, str | None]:
     """The tenant and the id of an event, as far as they can be read."""
     try:

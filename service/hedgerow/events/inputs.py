@@ -148,7 +148,7 @@ def kind_of(event: Mapping[str, Any]) -> Kind:
     >>> kind_of({"tenant": "acme", "id": "q1", "label": 1}).name
     'LABEL'
     """
-    kinds = {kind for field, kind in _TELLING_FIELDS.items() if field in event}
+    kinds = {kind for field, kind in TELLING_FIELDS.items() if field in event}
     if Kind.LABEL in kinds:  # A label's action is the one that was taken.
         kinds.discard(Kind.CONTROL)
     if len(kinds) > 1:
@@ -156,7 +156,7 @@ def kind_of(event: Mapping[str, Any]) -> Kind:
     return kinds.pop() if kinds else Kind.QUESTION
 
 
-_TELLING_FIELDS = {
+TELLING_FIELDS = {
     "action": Kind.CONTROL,
     "pages": Kind.ACCESSES,
     **dict.fromkeys(("advice", "features", "instance"), Kind.QUESTION),

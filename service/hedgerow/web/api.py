@@ -11,7 +11,7 @@ from hedgerow.errors import InputError
 from hedgerow.events.base import explained
 from hedgerow.events.batches import Reply
 from hedgerow.events.config import Limits
-from hedgerow.events.decoding import address_of
+from hedgerow.events.decoding import tenant_of
 from hedgerow.events.inputs import Kind
 from hedgerow.events.replies import Retirement
 from hedgerow.runtime.backend import Backend, UnavailableError
@@ -154,17 +154,19 @@ class Api:
         event_bytes = getattr(self._limits, limit)
         most = max((self._settings.request_bytes, "http.request_bytes"), (event_bytes, f"limits.{limit}"))
         body = await self._bodies.read(request, *most)
-        many = is_list(body)
-        if not many and len(body) > event_bytes:
+        if many := is_list(body):
+            events = [(tenant_of(value), value) for value in split(body, self._settings.request_events)]
+        elif len(body) > event_bytes:
             raise InputError(f"the event has {len(body)} bytes, and limits.{limit} is {event_bytes}", "too_large")
-        values = split(body, self._settings.request_events) if many else [body]
-        events = [(address_of(value)[0] or "", value) for value in values]
+        else:
+            events = [(tenant_of(body), body)]
         if not caller.admin:
             _require_all(caller, events)
         if kind is None:
             replies = await self._submit_mixed(caller, events)
         else:
-            _require_few_controls([kind] * len(events))
+            if many:
+                _require_few_controls([kind] * len(events))
             replies = await self._queue.submit(caller, kind, events)
         if not many:
             return _reply_to_one(replies[0])

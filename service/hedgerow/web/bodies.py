@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from functools import cache
+from itertools import compress
 from typing import Any
 
 import msgspec
@@ -12,7 +13,7 @@ from aiohttp.http import HttpProcessingError
 
 from hedgerow.errors import InputError
 from hedgerow.events.decoding import DECLINED
-from hedgerow.events.inputs import MODELS, Kind, kind_of
+from hedgerow.events.inputs import TELLING_FIELDS, Kind, kind_of
 from hedgerow.runtime.backend import YIELD_SECONDS
 from hedgerow.web.access import CALLER, Caller
 
@@ -122,6 +123,8 @@ def split(body: bytes, most: int) -> list[bytes]:
 
 
 def _without_constants(body: bytes) -> bytes:
+    if b"N" not in body and b"I" not in body:  # One byte is found many times as fast as a word.
+        return body
     return body.replace(b"NaN", b"0.0").replace(b"Infinity", b"0.000000")
 
 
@@ -148,14 +151,18 @@ def _malformed(error: Exception) -> InputError:
 def kind_in(event: bytes) -> Kind:
     """An event's kind, from its fields. One that cannot be read counts as a question, and is rejected as one."""
     try:
-        fields = msgspec.structs.asdict(_decode_fields(_without_constants(event)))
+        values = msgspec.structs.astuple(_decode_telling_fields(_without_constants(event)))
     except DECLINED:
         return Kind.QUESTION
-    return kind_of({name: value for name, value in fields.items() if value != _NULL})
+    return _kind_with(tuple(map(_NULL.__ne__, values)))
+
+
+@cache
+def _kind_with(given: tuple[bool, ...]) -> Kind:
+    return kind_of(dict.fromkeys(compress(TELLING_FIELDS, given)))
 
 
 _NULL = msgspec.Raw(b"null")
-_FIELDS = {name for model in MODELS.values() for name in model.model_fields}
-_decode_fields = msgspec.json.Decoder(
-    msgspec.defstruct("Fields", [(name, msgspec.Raw, _NULL) for name in sorted(_FIELDS)])
+_decode_telling_fields = msgspec.json.Decoder(
+    msgspec.defstruct("Fields", [(name, msgspec.Raw, _NULL) for name in TELLING_FIELDS])
 ).decode

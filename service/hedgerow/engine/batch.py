@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from hedgerow.engine.backlog import Deferred
 from hedgerow.engine.gathering import Gathered
-from hedgerow.engine.join.operations import ASK, DONE, OPERATION, TELL
+from hedgerow.engine.join.operations import ANSWERED, ASK, DONE, OPERATION, TELL
 from hedgerow.engine.tenant import Tenant
 from hedgerow.engine.truths import Truth
 from hedgerow.errors import InputError
@@ -127,3 +127,17 @@ def route_plain(operations: NDArray[Any], routes: NDArray[Any], start: int) -> i
                     return i
         op.head, op.columns = route.head, route.columns
     return len(operations)
+
+
+@kernel
+def sum_up(operations: NDArray[Any], counts: Ints, answers: NDArray[Any]) -> None:
+    """Count the operations of each status, and give each that was answered a column of ``answers``.
+
+    That has its ``source``, ``group``, ``rounds`` and ``plain``, the bits of its ``prediction``, and its place.
+    """
+    for place in range(len(operations)):
+        op, at = operations[place], counts[ANSWERED]
+        counts[op.status] += 1
+        if op.status == ANSWERED:
+            answers[0, at], answers[1, at], answers[2, at], answers[3, at] = op.source, op.group, op.rounds, op.plain
+            answers[4, at], answers[5, at] = np.float64(op.prediction).view(np.int64), place

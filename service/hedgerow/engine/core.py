@@ -319,13 +319,13 @@ class Engine:
     def _finish(self, outbox: Outbox, publish: bool, began: int) -> Result:
         partition, result = self._partition, outbox.result
         outbox.save()
-        changed = partition.save()
-        for tenant in changed.values():
+        changed, whole = partition.save()
+        for tenant in whole:
             if tenant.feed:
                 result.policies.append((tenant.key, encode_within(tenant.policy(), partition.record_bytes)))
-        news, partition.tenants.quarantined = changed.keys() | partition.tenants.quarantined, set()
+        news, partition.tenants.quarantined = partition.tenants.quarantined.union(changed), set()
         self._publisher.step(news, publish, result, began)
-        partition.overview.save(changed)
+        partition.overview.save(whole)
         result.learned, partition.runner.learned = partition.runner.learned, []
         result.changes = partition.take_changes()
         return result

@@ -33,6 +33,7 @@ _PASSING = (
     *("run", "spent", "deferred"),  # see ``join.turns``
     "swept",  # Its counts are exact for this time.
     *("scorer", "traced"),  # If its learned rounds go into the result: a kernel's address, and its count of experts.
+    "address",  # its own
     "timers",  # an address, or 0; see ``join.timers``
 )
 WIRING = (

@@ -1,6 +1,7 @@
 """Writes a batch's outputs and replies."""
 
 from collections.abc import Iterator
+from itertools import compress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow.engine import health
-from hedgerow.engine.batch import Batch
+from hedgerow.engine.batch import Batch, sum_up
 from hedgerow.engine.join import operations as ops
 from hedgerow.engine.partition import Partition
 from hedgerow.engine.storage.store import StateStore
@@ -25,7 +26,7 @@ FRAME_BYTES = 16_000  # the most that an output takes besides its options or its
 LONG_ANSWER, REPEATED_BYTES = 4000, 32_000_000
 encode = msgspec.json.Encoder().encode
 
-STATUSES: dict[int, Status] = {
+STATUSES: dict[int, Status] = {  # These are the first statuses, in order.
     ops.ANSWERED: "answered",
     ops.APPLIED: "applied",
     ops.KEPT: "held",
@@ -111,13 +112,13 @@ class Outbox:
 
     def deliver(self, batch: Batch, operations: NDArray[Any]) -> list[int]:
         """Deal with the join's outcomes, but for deferrals. Returns how many there are of each status."""
-        statuses = np.ascontiguousarray(operations["status"])
-        counts, result = np.bincount(statuses, minlength=ops.DONE + 1).tolist(), self.result
-        for status, name in STATUSES.items():
-            if counts[status]:
-                result.statuses[name] += counts[status]
+        statuses, answers, result = operations["status"], np.empty((6, len(operations)), np.int64), self.result
+        sum_up(operations, tally := np.zeros(ops.DONE + 1, np.int64), answers)
+        counts = tally.tolist()
+        for status in compress(STATUSES, counts):
+            result.statuses[STATUSES[status]] += counts[status]
         if counts[ops.ANSWERED] and self._predictions:
-            self._publish(batch, operations, np.flatnonzero(statuses == ops.ANSWERED))
+            self._publish(batch, operations, answers[:, : counts[ops.ANSWERED]])
         if counts[ops.WAITING]:
             for source, origin in operations[["source", "answer"]][statuses == ops.WAITING].tolist():
                 self._early[origin] = batch, source
@@ -128,7 +129,7 @@ class Outbox:
         if any(counts[ops.ORPHAN : ops.REJECTED + 1]):
             for op in operations[(statuses >= ops.ORPHAN) & (statuses <= ops.REJECTED)]:
                 self._reject(batch, op)
-        if batch.accesses or batch.events.inputs.replies:
+        if (batch.accesses or batch.events.inputs.replies) and counts[ops.ANSWERED] < len(operations):
             self._acknowledge(batch, operations, statuses)
         if batch.ignoring:
             self._note_ignored(batch, operations[statuses <= ops.DUPLICATE])
@@ -148,6 +149,8 @@ class Outbox:
     def end_labels(self) -> None:
         """Deal with the labels that have ended outside the view of their own events."""
         runner = self._partition.runner
+        if not (runner.endings or self._partition.truths.orphans):
+            return
         for code, time, origin, status, fault in runner.endings:
             source = self.forget_origin(origin) if origin else None
             if status != ops.APPLIED:
@@ -175,18 +178,17 @@ class Outbox:
         for origin, place in self._early.items():
             self._partition.store.put(origin_key(origin), msgspec.msgpack.encode(_source(*place)))
 
-    def _publish(self, batch: Batch, operations: NDArray[Any], places: NDArray[Any]) -> None:
-        fields = ("source", "group", "prediction", "rounds", "plain")
-        sources, groups, values, counts, plains = (operations[field][places].tolist() for field in fields)
-        tenants, ids, echoes = map(batch.tenants.__getitem__, groups), batch.ids, batch.echoes
-        published = [
-            (tenant.key, encode(_Plain(tenant.name, ids[source], value, rounds)))
-            if plain and source not in echoes
-            else (tenant.key, encode(self._prediction(batch, operations[place])))
-            for place, source, tenant, value, rounds, plain in zip(
-                places.tolist(), sources, tenants, values, counts, plains, strict=True
+    def _publish(self, batch: Batch, operations: NDArray[Any], answers: NDArray[Any]) -> None:
+        sources, groups, counts, plains = answers[:4].tolist()
+        names, echoes = list(map(batch.names.__getitem__, groups)), batch.echoes
+        ids, values = map(batch.ids.__getitem__, sources), answers[4].view(np.float64).tolist()
+        made: Iterator[Any] = map(_Plain, names, ids, values, counts)
+        if echoes or not all(plains):
+            made = (
+                simple if is_plain and source not in echoes else self._prediction(batch, operations[place])
+                for simple, is_plain, source, place in zip(made, plains, sources, answers[5].tolist(), strict=True)
             )
-        ]
+        published = list(zip(map(str.encode, names), map(encode, made), strict=True))
         if headers := batch.headers:
             numbered = enumerate(sources, len(self.result.predictions))
             self.result.headers |= {place: headers[source] for place, source in numbered if source in headers}

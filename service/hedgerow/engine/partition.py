@@ -20,7 +20,7 @@ from hedgerow.engine.storage.blocks import Blocks
 from hedgerow.engine.storage.rows import NEVER
 from hedgerow.engine.storage.schemas import Schemas
 from hedgerow.engine.storage.store import StateStore, Store
-from hedgerow.engine.storage.tenants import Tenants
+from hedgerow.engine.storage.tenants import Saved, Tenants
 from hedgerow.engine.tenant import Tenant
 from hedgerow.engine.truths import Truths
 from hedgerow.events.config import EngineConfig
@@ -78,6 +78,7 @@ class Partition:
         self.overview = Overview(self.store, tenants, self.record_of, history)
         self.nobody = Tenant("")  # It owns the ids of control events, which outlive the tenants that they name.
         self.nobody.equip(config.defaults, None)
+        self.nobody["touched"] = 1  # So it is never listed as changed.
 
     def record_of(self, tenant: Tenant, now: int | None = None) -> dict[str, Any]:
         """Its regret record. Its health is judged at ``now``, or else at the time of its last change."""
@@ -103,15 +104,15 @@ class Partition:
         for _ in self.tenants.log.erase(codes):
             yield []
 
-    def save(self) -> dict[int, Tenant]:
+    def save(self) -> Saved:
         """Put all that has changed in the store, but for the totals. Returns the tenants that have changed."""
         self.blocks.save()
         self.backlog.save()
         self.gatherings.save()
-        changed = self.tenants.save(self.runner.work.journal)
-        self.deadlines.save(changed)
+        saved = self.tenants.save(self.runner.work.journal)
+        self.deadlines.save(saved.codes)
         self.rejections.save()
-        return changed
+        return saved
 
     def take_changes(self) -> dict[bytes, bytes | None]:
         if self.store.changed:

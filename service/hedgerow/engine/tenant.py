@@ -18,7 +18,8 @@ from hedgerow.model.model import Model
 from hedgerow.model.packing import pack_truth
 from hedgerow.model.plan import Plan
 
-_WIRING, _WIRING_AT, _WHOLE, _EXISTS = struct.Struct(f"={len(WIRING)}q"), 8 * AT[WIRING[0]], AT["whole"], AT["exists"]
+_WIRING, _WIRING_AT = struct.Struct(f"={len(WIRING)}q"), 8 * AT[WIRING[0]]
+_WHOLE, _EXISTS, _ADDRESS = AT["whole"], AT["exists"], AT["address"]
 
 
 class Troubles(msgspec.Struct, omit_defaults=True):
@@ -62,7 +63,7 @@ class Tenant:
     def __init__(self, name: str) -> None:
         self.name, self.key, self.code = name, name.encode(), tenant_code(name)
         self.head = np.zeros(HEAD_WORDS, np.int64)
-        self.address: int = address_of(self.head)
+        self.address = self.head[_ADDRESS] = address_of(self.head)
         self.description: bytes | None = None  # the digest of its stored description; None until it has one
         self.columns: Ints | None = None  # those that ``route`` points to
         self.troubles: Troubles | None = None

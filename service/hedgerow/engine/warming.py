@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from hedgerow.engine.backup.rows import insert
-from hedgerow.engine.batch import ROUTE, Batch, route_plain
+from hedgerow.engine.batch import ROUTE, Batch, route_plain, sum_up
 from hedgerow.engine.history import sampling
 from hedgerow.engine.join import kernels, turns
 from hedgerow.engine.join.operations import OPERATION
 from hedgerow.engine.join.timers import find_stored
 from hedgerow.engine.partition import Partition
-from hedgerow.engine.storage import journal, log, rows, schemas
+from hedgerow.engine.storage import arena, journal, log, rows, schemas
 from hedgerow.events.batches import Inputs
 from hedgerow.events.codec import decode_batch
 from hedgerow.jit import address_of
@@ -26,6 +26,7 @@ def load_kernels(partition: Partition) -> None:
     none, words, operations, routes = np.empty(0, np.int64), np.empty(0), np.empty(0, OPERATION), np.empty(0, ROUTE)
     Batch(decode_batch(Inputs(), partition.limits)).fill(routes, 0, 0)
     route_plain(operations, routes, 0)
+    sum_up(operations, none, np.empty((6, 0), np.int64))
     partition.runner.peek(operations)
     kernels.join(work, rowset, operations, 0)
     kernels.sweep(work, rowset, none, 0, 0, kernels.owners(rowset, none, 0, none), none)
@@ -35,6 +36,8 @@ def load_kernels(partition: Partition) -> None:
     log.link(words, 0, none, none, none)
     log.record_starts(words)
     log.blank(words, none)
+    _load(arena.list_changes, rowset, np.zeros(0, bool), np.empty((0, 3), np.int64))
+    _load(arena.compact, rowset, none)
     rows.erase(rowset, none, none)
     rows.enter_blocks(rowset, none)
     rows.rehash(none, none)

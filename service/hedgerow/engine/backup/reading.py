@@ -11,7 +11,7 @@ from hedgerow.engine.backlog import decode_chunk
 from hedgerow.engine.backup import rows
 from hedgerow.engine.backup.pieces import Listed, Piece, Roster, Value, Values, owner_of
 from hedgerow.engine.join import turns
-from hedgerow.engine.storage.blocks import GROUP
+from hedgerow.engine.storage.arena import GROUP
 from hedgerow.engine.storage.checkpoints import Checkpoints
 from hedgerow.engine.storage.descriptions import DIGEST, OWN
 from hedgerow.engine.storage.log import Log

@@ -45,11 +45,12 @@ class Overview:
         if self._listing is not None:
             self._listing.remove(code)
 
-    def save(self, changed: Mapping[int, Tenant]) -> None:
-        """End a batch, in which these tenants have changed."""
+    def save(self, written: Iterable[Tenant]) -> None:
+        """End a batch. Any tenant that is new is among those ``written``."""
         if self._listing is not None:
-            for code in [code for code in changed if code not in self._listing.places]:
-                self._listing.add(code, changed[code].name)
+            for tenant in written:
+                if tenant.code not in self._listing.places:
+                    self._listing.add(tenant.code, tenant.name)
             if len(self._listing) > 2 * self._tenants.count + 1000:  # Most of its places are those of deleted tenants.
                 self._listing = None
         self._stored.save(self._tenants.count)

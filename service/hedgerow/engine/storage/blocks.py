@@ -1,28 +1,31 @@
 """Moves blocks of rows between the store and a bounded arena, and keeps their directory. See ``storage.rows``."""
 
 import secrets
+import struct
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow.engine.storage import rows
-from hedgerow.engine.storage.rows import ABSENT, BLOCK_WORDS, CURSOR, NEVER, ROWS_CHANGED, RowSet
+from hedgerow.engine.storage import arena, rows
+from hedgerow.engine.storage.arena import GROUP
+from hedgerow.engine.storage.rows import ABSENT, BLOCK_WORDS, CURSOR, NEVER, RowSet
 from hedgerow.engine.storage.schemas import Schemas
 from hedgerow.engine.storage.store import BLOCK_PREFIX, StateStore
 from hedgerow.jit import Ints, Words, words
 
-GROUP = 128  # blocks whose masks are stored together
-REWRITTEN_WORDS = 256  # A block past this takes no rows from a later batch, which would write it all again.
+SPARE_WORDS = 2**17  # The arena is compacted once it has doubled, and grown by so many words.
 CHUNK = 1024  # blocks read at a time by a pass over all of them
+_KEY = struct.Struct(">cI").pack
 
 
 class Blocks:
-    """Once the arena is over its budget it is emptied, which costs each block still in use one more read."""
+    """Once its waiting rows alone fill its budget the arena is emptied, which costs each of their blocks one read."""
 
     def __init__(self, store: StateStore, schemas: Schemas) -> None:
         self._store, self._schemas = store, schemas
+        self._changes, self._compact_at = np.empty((arena.LISTED, 3), np.int64), SPARE_WORDS
         masks = {int.from_bytes(key[1:]): np.frombuffer(value, np.int64) for key, value in store.scan(b"l")}
         live = np.zeros(GROUP * (max(masks, default=0) + 1), np.int64)
         for group, mask in masks.items():
@@ -57,10 +60,10 @@ class Blocks:
             return
         values = list(map(self._schemas.upgrade_block, self._store.need(_keys(BLOCK_PREFIX, blocks))))
         self._grow_arena(sum(map(len, values)) // 8)
-        arena, used, starts = self.rowset.arena.data.cast("B"), 8 * int(self.cursor["used"]), []
+        room, used, starts = self.rowset.arena.data.cast("B"), 8 * int(self.cursor["used"]), []
         for value in values:
             starts.append(used // 8)
-            arena[used : (used := used + len(value))] = value
+            room[used : (used := used + len(value))] = value
         self.rowset.at[blocks], self.cursor["used"] = starts, used // 8
 
     def fetch(self, operations: NDArray[Any]) -> None:
@@ -113,49 +116,32 @@ class Blocks:
 
     def save(self) -> None:
         """Put what has changed in the store, and free the blocks that have died."""
-        rowset, store = self.rowset, self._store
-        changed = np.flatnonzero(rowset.changed.view(bool))
-        if not len(changed):
-            return
-        alive = rowset.live[changed] != 0
-        written = changed[alive & (rowset.changed[changed] == ROWS_CHANGED)]
-        starts = rowset.at[written]
-        ends = starts + rowset.arena.view(np.int32)[2 * starts + 1]  # BLOCK.used
-        for key, start, end in zip(_keys(BLOCK_PREFIX, written), starts.tolist(), ends.tolist(), strict=True):
-            store.put(key, rowset.arena[start:end].data)
-        for group in {block // GROUP for block in changed.tolist()}:
-            mask = rowset.live[group * GROUP : (group + 1) * GROUP]
-            if mask.any():
-                store.put(b"l" + group.to_bytes(4), mask.data)
-            else:
-                store.delete(b"l" + group.to_bytes(4))
-        rowset.changed[changed], self._stored[written] = 0, True
-        if not alive.all():
-            self._release(changed[~alive])
-        filling = self.cursor["open"]
-        for block, size in zip(written.tolist(), (ends - starts).tolist(), strict=True) if len(written) < 8 else ():
-            if size > REWRITTEN_WORDS:
-                filling[filling == block] = 0
+        rowset, store, count = self.rowset, self._store, arena.LISTED
+        while count + GROUP >= arena.LISTED:
+            count = arena.list_changes(rowset, self._stored, self._changes)
+            for number, start, end in self._changes[:count].tolist():
+                key = _KEY(BLOCK_PREFIX, number) if number >= 0 else _KEY(b"l", -1 - number)
+                if end:
+                    store.put(key, (rowset.arena if number >= 0 else rowset.live)[start:end].data)
+                else:
+                    store.delete(key)
 
     def trim(self, budget: int) -> None:
-        """Give back memory, if the arena holds more than so many bytes. Everything must have been saved."""
-        if 8 * self.cursor["used"] > budget:
-            self._empty()
-            if self.rowset.arena.nbytes > 4 * budget:
-                self.rowset = self.rowset._replace(arena=np.empty(2 * budget // 8))
+        """Keep the arena small, and within so many bytes. Everything must have been saved."""
         if len(self.rowset.slots) > 2**16 and 16 * self.cursor["rows"] < len(self.rowset.slots):
             self._rehash(2 * _slots_for(int(self.cursor["rows"])))
+        if (used := int(self.cursor["used"])) < min(self._compact_at, budget // 8):
+            return
+        blocks = (self.rowset.at >= 0).nonzero()[0]
+        arena.compact(self.rowset, blocks[self.rowset.at[blocks].argsort()])
+        if 8 * self.cursor["used"] > 0.75 * budget:
+            self._empty()
+        self._compact_at = 2 * int(self.cursor["used"]) + SPARE_WORDS
+        if len(self.rowset.arena) > max(4 * used, budget // 2):
+            self.rowset = self.rowset._replace(arena=self.rowset.arena[: 2 * used].copy())
 
     def read(self, start: int, size: int) -> Words:
         return self.rowset.arena[start : start + size]
-
-    def _release(self, dead: Ints) -> None:
-        rowset, free, filling = self.rowset, int(self.cursor["free"]), self.cursor["open"]
-        for key in _keys(BLOCK_PREFIX, dead[self._stored[dead]]):
-            self._store.delete(key)
-        self._stored[dead], rowset.at[dead], rowset.due[dead] = False, ABSENT, NEVER
-        rowset.free[free : free + len(dead)], self.cursor["free"] = dead[::-1], free + len(dead)
-        filling[rowset.at[filling] == ABSENT] = 0
 
     def _empty(self) -> None:
         self.rowset.at[:], self.cursor["used"], self.cursor["open"] = ABSENT, 0, 0
@@ -163,9 +149,9 @@ class Blocks:
     def _grow_arena(self, more: int) -> None:
         used = int(self.cursor["used"])
         if used + more > len(self.rowset.arena):
-            arena = np.empty(2 * (used + more))
-            arena[:used] = self.rowset.arena[:used]
-            self.rowset = self.rowset._replace(arena=arena)
+            larger = np.empty(2 * (used + more))
+            larger[:used] = self.rowset.arena[:used]
+            self.rowset = self.rowset._replace(arena=larger)
 
     def _rehash(self, count: int) -> None:
         slots = np.zeros(count, np.int64)
@@ -179,7 +165,7 @@ def _slots_for(count: int) -> int:
 
 
 def _keys(prefix: bytes, numbers: Ints) -> list[bytes]:
-    return [prefix + number.to_bytes(4) for number in numbers.tolist()]
+    return [_KEY(prefix, number) for number in numbers.tolist()]
 
 
 def _chunks(blocks: Ints) -> Iterator[Ints]:

@@ -1,11 +1,12 @@
 """A partition's tenants: those in memory, within a budget, and the way to and from the store."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, KeysView
 from concurrent.futures import Future
 from functools import cache
 from itertools import compress, islice
-from operator import attrgetter, not_
+from operator import not_
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,8 +33,14 @@ log = logging.getLogger(__name__)
 
 OVERHEAD = 1400  # bytes of Python objects for one tenant
 _COUNTED = SAVED_AT + AT["pending"]  # in a head: the pending questions that the partition's total has of it
-_address = attrgetter("address")
 _UNFINISHED = "its restore from a backup is not finished. If that was interrupted, run `hedgerow restore` again"
+
+
+class Saved(NamedTuple):
+    """The tenants that a batch has changed."""
+
+    codes: KeysView[int]
+    whole: list[Tenant]  # those with a new checkpoint, such as any that is new or has a feed
 
 
 class Tenants:
@@ -61,13 +68,13 @@ class Tenants:
         self.checkpoints = Checkpoints(store, self.log, schemas, config.limits, self.prepare)
         self.count = self.pending = self.bytes = 0
         self.resident: dict[str, Tenant] = {}
-        self.changed: dict[int, Tenant] = {}
+        self.changed: dict[int, int] = {}  # by code: the address of its head
         self.quarantined: set[int] = set()  # those found since this was last emptied
         self.restoring = {int.from_bytes(key[1:]) for key in store.keys(RESTORING_PREFIX)}
         self.restore: Future[None] = Future()  # Their events wait until it is done.
         self._by_code: dict[int, Tenant] = {}
         self._created: list[Tenant] = []
-        self._recent: dict[int, Tenant] = {}
+        self._recent: dict[int, int] = {}
         self._defaults = cache(config.settings_for)
         self._blank = cache(lambda pattern: self._new_model(self._defaults(pattern)))
 
@@ -120,10 +127,7 @@ class Tenants:
         if time is not None:
             tenant["time"], tenant["exists"] = max(time, tenant["time"]) if tenant.exists else time, 1
         if tenant.exists:
-            self.changed[tenant.code] = tenant
-
-    def note_changed(self, codes: Iterable[int]) -> None:
-        self.changed.update({code: self._by_code[code] for code in codes if code in self._by_code})
+            self.changed[tenant.code] = tenant.address
 
     def delete(self, tenant: Tenant) -> None:
         if tenant.feed:
@@ -135,8 +139,8 @@ class Tenants:
         self._timers.drop(tenant.code)
         self.count, self.pending = self.count - 1, self.pending - tenant.head.item(_COUNTED)
 
-    def save(self, entries: Words) -> dict[int, Tenant]:
-        """Put the changed tenants in the store, given the batch's journal buffer, and return them."""
+    def save(self, entries: Words) -> Saved:
+        """Put the changed tenants in the store, given the batch's journal buffer."""
         for tenant in self._created:
             if not tenant.exists and self._by_code.get(tenant.code) is tenant:
                 self._evict(tenant)
@@ -144,11 +148,12 @@ class Tenants:
         for code in self.log.overdue():
             self.leave_log(code)
         changed = self.changed
-        heads = np.fromiter(map(_address, changed.values()), np.int64, len(changed))
+        heads = np.fromiter(changed.values(), np.int64, len(changed))
         records = np.empty(int(entries[0]) + journal.CLOSING_WORDS * len(changed))
         size, pending = journal.collect(entries, heads, records)
         self.pending, journaled = self.pending + pending, heads.tolist()
-        for tenant in compress(changed.values(), map(not_, journaled)):
+        whole = list(map(self._by_code.__getitem__, compress(changed, map(not_, journaled))))
+        for tenant in whole:
             if tenant.feed:
                 tenant.feed.save()
             self._checkpoint(tenant)
@@ -157,7 +162,7 @@ class Tenants:
         for code in changed if self._timers else ():
             self._timers.schedule(code)
         self.changed, self._created, self._recent = {}, [], changed or self._recent
-        return changed
+        return Saved(changed.keys(), whole)
 
     def leave_log(self, code: int) -> None:
         """See to it that a tenant no longer needs its records in the log."""

@@ -22,7 +22,7 @@ from hedgerow.events.batches import Inputs, Reply, Result
 from hedgerow.events.codec import decode_batch
 from hedgerow.events.config import EngineConfig
 from hedgerow.events.inputs import TOPICS
-from hedgerow.runtime.backend import YIELD_SECONDS, Layout, Observer, Stats, UnavailableError, publishing_pause
+from hedgerow.runtime.backend import PUBLISH_EVERY, YIELD_SECONDS, Layout, Observer, Stats, UnavailableError
 from hedgerow.runtime.clock import SLACK, SteadyClock
 from hedgerow.runtime.queries import Query, Reader
 from hedgerow.runtime.rocks import RocksStore, StorageError
@@ -255,7 +255,7 @@ class Embedded:
         self._engine.rewind(now + SLACK)
         result = self._engine.process(decode_batch(inputs, self._config.limits), settled, publish, present=now)
         if publish:
-            self._publish_at = started + publishing_pause(result)
+            self._publish_at = started + PUBLISH_EVERY
         if result.changes:
             self._store.write(result.changes, sync=True)
         self._taken, self._progressed = self._taken + len(kinds), bool(result.changes)

@@ -1,13 +1,16 @@
 """Limits, and input that is hostile or broken."""
 
 import json
+import random
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hedgerow.events.decoding import DECLINED, TWINS
-from hedgerow.events.inputs import Kind, Label, Question
+from hedgerow.errors import InputError
+from hedgerow.events.config import Limits
+from hedgerow.events.decoding import TWINS, decode
+from hedgerow.events.inputs import MODELS, Kind, Label, Question
 from tests.support.driving import Driver, control, label, question
 
 
@@ -103,11 +106,37 @@ def test_every_input_is_accounted_for(records):
 def test_the_quick_label_decoder_accepts_only_what_the_model_does(event):
     text = json.dumps(event)
     try:
-        quick = TWINS[Kind.LABEL](text)
-    except DECLINED:
+        quick, _ = decode(Kind.LABEL, text.encode(), Limits())
+    except InputError:
         return
     full = Label.model_validate_json(text)
-    assert (quick.tenant, str(quick.id), quick.label) == (full.tenant, full.id, full.label)
+    assert (quick.tenant, str(quick.id), quick.label) == (full.tenant, str(full.id), full.label)
+
+
+_ABOUT = {"id": [None, "q", 7], "series": [None, "s", 7], "target_time": [None, "2024-05-02", 1700000000, 1.5, "soon"]}
+_OUTCOMES = {"label": [1, "x"], "losses": [{"a": 1}, {"": 1}], "loss": [0.5, None], "reward": [1, 1e60]}
+_FIELDS = {
+    Kind.QUESTION: _ABOUT | {"horizon": [1, 2**31], "advice": [{"a": 1}, {"a": {"0.5": 1}}]},
+    Kind.LABEL: _ABOUT | _OUTCOMES | {"action": ["a", 3], "propensity": [0, 0.5, 2]},
+}
+
+
+@pytest.mark.parametrize("kind", _FIELDS)
+def test_forecasts_truths_and_rewards_are_decoded_as_their_models_decode_them(kind):
+    dice, model, quick = random.Random(1), MODELS[kind], 0
+    for _ in range(3000):
+        fields = {name: dice.choice(values) for name, values in _FIELDS[kind].items() if dice.random() < 0.5}
+        text = json.dumps({"tenant": "acme"} | fields).encode()
+        try:
+            expected = model.model_validate_json(text).model_dump()
+        except ValueError:
+            with pytest.raises(InputError):
+                decode(kind, text, Limits())
+            continue
+        event, by_twin = decode(kind, text, Limits())
+        assert {name: getattr(event, name) for name in expected} | {"id": event.id and str(event.id)} == expected
+        quick += by_twin
+    assert quick > 50
 
 
 @settings(max_examples=100, derandomize=True, deadline=None)

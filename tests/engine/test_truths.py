@@ -1,10 +1,14 @@
 """A label with a series and a target time is one truth for every question about them."""
 
+import random
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hedgerow import InputError, Predictor
+from hedgerow.engine.join import turns
+from hedgerow.engine.truths import INLINE
 from tests.support.driving import DAY, HOUR, START, Driver, control, label, question
 
 DUE = "2023-11-20"  # a little over five days after START
@@ -120,6 +124,40 @@ def test_truths_teach_what_labels_by_id_teach_in_the_engine_and_in_a_predictor(o
     for driver in (by_truth, by_id):
         assert [it["prediction"] for it in driver.predictions] == answers
         assert driver.counts("rounds", "loss", "pending") == (8, predictor.record()["loss"], 0)
+
+
+@pytest.mark.parametrize("defaults", [{}, {"label_hold": 0.02}, {"default_label": 0}, {"dedupe_window": 0}])
+@pytest.mark.parametrize("turn", [0, 20_000])
+def test_truths_teach_the_same_however_batches_are_cut(defaults, turn, monkeypatch):
+    dice, events, runs = random.Random(turn), [], []
+    for at in range(600):
+        about, horizon = {"series": f"s{at // 25 + dice.randrange(4)}", "target_time": START}, dice.randrange(5)
+        id = f"{about['series']}/{horizon}"
+        makers = forecast(horizon, id=id, **about), truth(dice.randrange(2), **about), label(id)
+        events += dice.choices(makers, [12, 2, 1])
+    for size in (1, 7, 40):
+        driver = Driver(defaults=defaults | {"label_timeout": 0.06}, take_turns=bool(turn) and size > 1)
+        driver.engine.warm_up(), driver.send(forecast(id="first"), truth())
+        monkeypatch.setattr(turns, "TURN", turn or turns.TURN)
+        replies = []
+        for at in range(0, len(events), size):
+            some = events[at : at + size]
+            replies += driver.send(*some, times=[START + at + n for n in range(len(some))])
+        driver.wait(HOUR)
+        statuses = [body.get("reason", status) for status, body in replies]
+        runs.append((statuses, driver.predictions, driver.counts("rounds", "loss", "expired", "duplicates")))
+    assert runs[0] == runs[1] == runs[2]
+    assert runs[0][2][0] > 50
+
+
+def test_a_truth_labels_more_questions_than_its_target_holds_itself():
+    driver = Driver()
+    driver.send(*map(forecast, range(INLINE + 5)))
+    driver.restart()
+    driver.send(truth())
+    assert driver.counts("rounds", "pending") == (INLINE + 5, 0)
+    driver.wait(7 * DAY)
+    assert not [key for key in driver.store.entries if key[:1] in b"vq"]
 
 
 def test_a_predictor_holds_revises_and_refuses_truths():

@@ -16,6 +16,7 @@ from hedgerow.engine.feeds import pack_accesses
 from hedgerow.engine.gathering import Gathered
 from hedgerow.engine.join import operations as ops
 from hedgerow.engine.join import turns
+from hedgerow.engine.join.view import Key, Operation
 from hedgerow.engine.outbox import Outbox, check_answer_fits
 from hedgerow.engine.partition import Partition
 from hedgerow.engine.pipeline import Pipeline
@@ -73,8 +74,8 @@ class Intake:
         while most > 0 and (due := self._partition.gatherings.take_due(tenant, until)):
             key, gathered, deadline = due
             op, most = self._pipeline.insert(position), most - 1
-            op["source"], op["group"] = self._batch.add_source(tenant, gathered.id)
-            op["key"], op["time"], op["clock"] = np.frombuffer(key, np.int64), deadline, min(deadline, clock)
+            op.source, op.group = self._batch.add_source(tenant, gathered.id)
+            op.key, op.time, op.clock = Key(key), deadline, min(deadline, clock)
             try:
                 self._ask_merged(op, tenant, key, gathered, position)
             except Exception as error:
@@ -85,27 +86,27 @@ class Intake:
 
     def _take(self, position: int, name: str | None) -> None:
         """If the event is refused, nothing has changed."""
-        op, tenant = self._batch.operations[position], None
+        op, tenant = self._pipeline.operation(position), None
         event: Any = self._events.objects.get(position)
         try:
             if name in self._pipeline.waiting:
-                op["status"] = ops.DEFERRED
+                op.status = ops.DEFERRED
             elif name and not self._is_here(name) and getattr(event, "reason", "") != "limit":
-                op["status"] = ops.FORWARDED
+                op.status = ops.FORWARDED
             else:
                 tenant = self._partition.tenants.find(name) if name and self._is_here(name) else None
                 if tenant and tenant.quarantine:
                     self._partition.tenants.wait_for_restore(tenant)
                 elif tenant and tenant.code in self._partition.gatherings.open:
-                    clock = int(op["clock"])
-                    self.end_waits(tenant, position, clock, max(clock, min(int(op["time"]), self._present)))
+                    clock = op.clock
+                    self.end_waits(tenant, position, clock, max(clock, min(op.time, self._present)))
                 if isinstance(event, InputError):
                     raise event
-                if self._events.kinds[position] == CONTROL:
+                if self._kinds[position] == CONTROL:
                     self._take_control(position, tenant, event)
                 else:
-                    tenant = self._batch.tenants[op["group"]] = tenant or self._partition.tenants.open(name or "")
-                    self._take_for(position, tenant, event)
+                    tenant = self._batch.tenants[op.group] = tenant or self._partition.tenants.open(name or "")
+                    self._take_for(op, position, tenant, event)
         except CompilingError as error:
             self._partition.backlog.block(tenant_code(name or ""), error.job)
             self._defer(position, name)
@@ -115,11 +116,11 @@ class Intake:
             if tenant and tenant.code in self._partition.gatherings.open:
                 self._pipeline.flush(position + 1)  # Were it deferred later, it would meet other gatherings.
 
-    def _take_for(self, position: int, tenant: Tenant, event: Any) -> None:
-        op, kind = self._batch.operations[position], self._events.kinds[position]
+    def _take_for(self, op: Operation, position: int, tenant: Tenant, event: Any) -> None:
+        kind = self._kinds[position]
         if tenant.quarantine:
             raise InputError(f"tenant: {health.quarantine_detail(tenant)}", "quarantined")
-        op["head"] = tenant.address
+        op.head = tenant.address
         if kind == ACCESSES:
             self._take_accesses(position, tenant, event)
         elif tenant.model is None:
@@ -127,29 +128,29 @@ class Intake:
         elif event is not None and not self._switch(position, tenant, tenant.model, event):
             return
         elif kind == QUESTION:
-            self._take_question(position, tenant, tenant.model)
-        elif self._events.groups[op["group"]][1] is NUMERIC_LABEL:
-            op["columns"] = 1
+            self._take_question(op, position, tenant, tenant.model)
+        elif self._events.groups[op.group][1] is NUMERIC_LABEL:
+            op.columns = 1
         elif event.id is None:
-            if not self._spreader.take_truth(position, tenant, tenant.model, event):
+            if not self._spreader.take_truth(op, position, tenant, tenant.model, event):
                 self._defer(position, tenant.name)
         else:
             self._pipeline.point(op, pack_label(event))
 
     def _switch(self, position: int, tenant: Tenant, model: Model, event: Any) -> bool:
         """Turn on the settings that an event calls for, after all that precedes it. False if it was deferred."""
-        is_question, pipeline = self._events.kinds[position] == QUESTION, self._pipeline
+        is_question, pipeline = self._kinds[position] == QUESTION, self._pipeline
         find = switches.settings_for_question if is_question else switches.settings_for_label
         settings = find(model, event, self._partition.limits)
         if settings is None:
             return True
-        op, plan = self._batch.operations[position], self._partition.tenants.prepare(settings)
-        kind, op["kind"] = op["kind"], ops.TICK
+        op, plan = self._pipeline.operation(position), self._partition.tenants.prepare(settings)
+        kind, op.kind = op.kind, ops.TICK
         if pipeline.flush(position + 1) == ops.DEFERRED:
             return False
-        op["kind"] = kind
+        op.kind = kind
         pipeline.run_again(position)
-        if (tenant["pending"] and not pipeline.catch_up(tenant, int(op["clock"]))) or tenant.name in pipeline.waiting:
+        if (tenant["pending"] and not pipeline.catch_up(tenant, op.clock)) or tenant.name in pipeline.waiting:
             self._defer(position, tenant.name)
             return False
         assert plan
@@ -159,14 +160,15 @@ class Intake:
         self.__dict__.pop("_known", None)
         return True
 
-    def _take_question(self, position: int, tenant: Tenant, model: Model) -> None:
-        op, question = self._batch.operations[position], self._events.question(position)
+    def _take_question(self, op: Operation, position: int, tenant: Tenant, model: Model) -> None:
+        question = self._events.question(position)
         parts = self._batch.resumed[position].parts if self._batch.resumed else []
-        if self._events.groups[op["group"]][1] is None:
-            advice = {name: value for name, value in (question.advice or {}).items() if value is not None}
+        if self._events.groups[op.group][1] is None:
+            if None in (advice := question.advice or {}).values():
+                advice = {name: value for name, value in advice.items() if value is not None}
             place = [part for part in (question.series, question.horizon) if part is not None]
-            op["digest"] = xxh32_intdigest(_canonical((advice, question.features, question.instance, *place)))
-        key = op["key"].tobytes()
+            op.digest = xxh32_intdigest(_canonical((advice, question.features, question.instance, *place)))
+        key = bytes(op.key)
         if parts:  # It was merged before it was deferred.
             self._merged.add(key)
         if not parts and (tenant.settings.experts or self._partition.gatherings.has(tenant.code, key)):
@@ -179,7 +181,7 @@ class Intake:
                 if self._is_fresh(position):  # A retry gets its first answer, even if today's settings refuse it.
                     raise
 
-    def _ask(self, op: Any, position: int, tenant: Tenant, model: Model, question: Any, parts: list[int]) -> None:
+    def _ask(self, op: Operation, position: int, tenant: Tenant, model: Model, question: Any, parts: list[int]) -> None:
         version = model.version
         check_answer_fits(model, question, self._partition.record_bytes)
         try:
@@ -190,12 +192,12 @@ class Intake:
                 self._partition.tenants.touch(tenant)
                 self._pipeline.reroute(tenant.name)
         self._pipeline.point(op, np.array(parts, float).tobytes() + inputs if parts else inputs)
-        op["kind"], op["head"], op["parts"] = ops.ASK, tenant.address, len(parts)
-        if question.series is not None and "target_time" in self._batch.echoes[op["source"]]:
+        op.kind, op.head, op.parts = ops.ASK, tenant.address, len(parts)
+        if question.series is not None and "target_time" in self._batch.echoes[op.source]:
             self._spreader.follow_question(op, position, tenant, question.series)
 
     def _gather(self, position: int, tenant: Tenant, key: bytes, question: Any) -> None:
-        op, gatherings, limits = self._batch.operations[position], self._partition.gatherings, self._partition.limits
+        op, gatherings, limits = self._pipeline.operation(position), self._partition.gatherings, self._partition.limits
         if gatherings.has(tenant.code, key):
             gathered = gatherings.get(tenant.code, key)
         elif (self._known[position] or key in self._merged) and not self._is_fresh(position):
@@ -203,16 +205,14 @@ class Intake:
         elif gatherings.count(tenant.code) >= limits.pending:
             raise InputError("the tenant already has as many questions that wait for advice as limits.pending", "limit")
         else:
-            gathered = gatherings.begin(
-                self._batch.ids[position], int(op["time"]), self._events.inputs.origin(position)
-            )
+            gathered = gatherings.begin(self._batch.ids[position], op.time, self._events.inputs.origin(position))
         check_names(list(question.advice or ()))  # A bad record must not spoil the others.
         size = len(self._events.inputs.values[position] or b"")
         if gathered.size + size > limits.event_bytes:
             raise InputError("the records with this id together are larger than limits.event_bytes", "limit")
-        if op["weight"] != 1 and position not in self._events.objects:  # a row of a table
-            gathered.weight = float(op["weight"])
-        added = gathered.add(question, int(op["digest"]), size, int(op["target"]), self._batch.echoes.get(position, {}))
+        if op.weight != 1 and position not in self._events.objects:  # a row of a table
+            gathered.weight = op.weight
+        added = gathered.add(question, op.digest, size, op.target, self._batch.echoes.get(position, {}))
         if position in self._batch.headers:
             gathered.headers = join_headers(gathered.headers, self._batch.headers[position])
         if gathered.has_heard(tenant.settings.experts):
@@ -220,24 +220,28 @@ class Intake:
             self._ask_merged(op, tenant, key, gathered, position)
         else:
             gatherings.keep(tenant.code, key, gathered)
-            op["kind"], op["status"] = ops.NOTE, ops.GATHERING if added else ops.DUPLICATE
+            op.kind, op.status = ops.NOTE, ops.GATHERING if added else ops.DUPLICATE
 
-    def _ask_merged(self, op: Any, tenant: Tenant, key: bytes, gathered: Gathered, position: int) -> None:
-        source, model = int(op["source"]), tenant.model
+    def _ask_merged(self, op: Operation, tenant: Tenant, key: bytes, gathered: Gathered, position: int) -> None:
+        source, model = op.source, tenant.model
         self._batch.merged[source], self._batch.echoes[source] = (tenant.name, gathered), gathered.echoed()
         if gathered.headers:
             self._batch.headers[source] = gathered.headers
         self._merged.add(key)
-        op["digest"], op["target"] = sum(gathered.parts) % 2**32, gathered.target
-        op["weight"] = 1.0 if gathered.weight is None else gathered.weight
+        op.digest, op.target = sum(gathered.parts) % 2**32, gathered.target
+        op.weight = 1.0 if gathered.weight is None else gathered.weight
         if model is None:
             raise InputError("tenant: its task is paging, so it takes accesses only")
         if model.names and model.would_grow(gathered):  # A new expert may take over the column of an absent one.
             self._pipeline.flush_before(op, position)
             if tenant.name in self._pipeline.waiting:
-                op["head"], op["status"] = 0, ops.DEFERRED
+                op.head, op.status = 0, ops.DEFERRED
                 return
         self._ask(op, position, tenant, model, gathered, gathered.parts if len(gathered.parts) > 1 else [])
+
+    @cached_property
+    def _kinds(self) -> list[int]:
+        return self._events.kinds.tolist()
 
     @cached_property
     def _known(self) -> list[bool]:
@@ -250,16 +254,16 @@ class Intake:
 
     def _is_fresh(self, position: int) -> bool:
         """Whether a question's id is new. If not, the event has been dealt with."""
-        self._batch.operations[position]["kind"] = ops.PROBE
+        self._pipeline.operation(position).kind = ops.PROBE
         if self._pipeline.flush(position + 1) != ops.FRESH:
             return False
         self._pipeline.run_again(position)
         return True
 
     def _take_accesses(self, position: int, tenant: Tenant, event: Any) -> None:
-        op, accesses = self._batch.operations[position], pack_accesses(event)
+        op, accesses = self._pipeline.operation(position), pack_accesses(event)
         if tenant.feed is None:
-            op["kind"] = ops.TICK
+            op.kind = ops.TICK
             if self._pipeline.flush(position + 1) == ops.DEFERRED:
                 return
             self._controller.turn_to_paging(tenant)
@@ -268,28 +272,28 @@ class Intake:
         assert tenant.feed
         tenant.feed.check(accesses)
         key = question_key(tenant.code ^ Kind.ACCESSES, self._batch.ids[position])
-        op["kind"], op["key"], op["size"] = ops.REMEMBER, np.frombuffer(key, np.int64), 0
+        op.kind, op.key, op.size = ops.REMEMBER, Key(key), 0
         self._batch.accesses[position] = accesses
 
     def _take_control(self, position: int, tenant: Tenant | None, event: Control) -> None:
         """It sees the tenant as it is at the event's time, with all earlier events and deadlines applied."""
-        op, pipeline = self._batch.operations[position], self._pipeline
+        op, pipeline = self._pipeline.operation(position), self._pipeline
         running = tenant is not None and not tenant.quarantine
-        self._batch.tenants[op["group"]] = tenant
-        op["kind"], op["head"] = ops.TICK, tenant.address if tenant and running else 0
+        self._batch.tenants[op.group] = tenant
+        op.kind, op.head = ops.TICK, tenant.address if tenant and running else 0
         if pipeline.flush(position + 1) == ops.DEFERRED:
             return
-        op["head"] = 0
-        if tenant and running and tenant.exists and not pipeline.catch_up(tenant, int(op["clock"])):
+        op.head = 0
+        if tenant and running and tenant.exists and not pipeline.catch_up(tenant, op.clock):
             pipeline.defer(event.tenant)
         if event.tenant in pipeline.waiting:
             self._defer(position, event.tenant)
             return
         if tenant and running:
-            self._partition.truths.expire(tenant, int(op["clock"]))
+            self._partition.truths.expire(tenant, op.clock)
         fresh = self._control_id(op, event, ops.PROBE) != ops.DUPLICATE
         try:
-            if fresh and not self._controller.carry_out(event, int(op["time"]), self._outbox):
+            if fresh and not self._controller.carry_out(event, op.time, self._outbox):
                 self._defer(position, event.tenant)
                 return
         finally:
@@ -302,34 +306,34 @@ class Intake:
         self._outbox.reply(self._batch, position, "applied" if fresh else "duplicate", body)
         self._outbox.result.statuses["applied" if fresh else "duplicate"] += 1
 
-    def _control_id(self, op: Any, event: Control, kind: int) -> int:
+    def _control_id(self, op: Operation, event: Control, kind: int) -> int:
         """Its id belongs to no tenant, so that a repeated delete is known for one after the tenant has gone."""
         if event.id is None:
             return ops.FRESH
         operations, runner, nobody = np.zeros(1, ops.OPERATION), self._partition.runner, self._partition.nobody
         key = np.frombuffer(question_key(Kind.CONTROL, f"{event.tenant}\0{event.id}"), np.int64)
         operations["kind"], operations["head"], operations["key"] = kind, nobody.address, key
-        operations["time"], operations["clock"] = op["time"], op["clock"]
+        operations["time"], operations["clock"] = op.time, op.clock
         turn, runner.tally["turn"] = runner.tally["turn"], 0
         runner.join(operations, 0, lambda _: nobody)
         runner.tally["turn"] = turn
         return int(operations["status"][0])
 
     def _defer(self, position: int, name: str | None) -> None:
-        op = self._batch.operations[position]
-        op["head"], op["status"] = 0, ops.DEFERRED
+        op = self._pipeline.operation(position)
+        op.head, op.status = 0, ops.DEFERRED
         self._pipeline.run_again(position)
         self._pipeline.defer(name)
 
-    def _refuse(self, op: Any, tenant: Tenant | None, error: Exception) -> None:
+    def _refuse(self, op: Operation, tenant: Tenant | None, error: Exception) -> None:
         """Whatever fails while one event is handled fails that event alone. A store that fails is another matter."""
         if isinstance(error, HedgerowError) and not isinstance(error, InputError):
             raise error
         if not isinstance(error, InputError):
             log.error("an event of the tenant %r raised an error", tenant and tenant.name, exc_info=error)
             error = InputError(f"the event raised {type(error).__name__}; the service's log has more", "internal")
-        source = int(op["source"])
-        is_control = source < len(self._events.kinds) and self._events.kinds[source] == CONTROL
-        self._batch.errors[source], self._batch.tenants[op["group"]] = error.with_traceback(None), tenant
-        op["kind"], op["status"], op["exists"] = ops.REJECT, ops.REJECTED, 0
-        op["head"] = tenant.address if tenant and not (tenant.quarantine or is_control) else 0
+        source = op.source
+        is_control = source < len(self._kinds) and self._kinds[source] == CONTROL
+        self._batch.errors[source], self._batch.tenants[op.group] = error.with_traceback(None), tenant
+        op.kind, op.status, op.exists = ops.REJECT, ops.REJECTED, 0
+        op.head = tenant.address if tenant and not (tenant.quarantine or is_control) else 0

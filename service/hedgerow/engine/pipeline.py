@@ -17,6 +17,7 @@ from hedgerow.engine.backlog import Deferred
 from hedgerow.engine.batch import GENERAL, NUMERIC, PLAIN, ROUTE, Batch, pack_route, route_plain
 from hedgerow.engine.join import turns
 from hedgerow.engine.join.operations import ANSWERED, DEFERRED, FORWARDED, OPERATION
+from hedgerow.engine.join.view import Operation
 from hedgerow.engine.outbox import Outbox
 from hedgerow.engine.partition import Partition
 from hedgerow.engine.tenant import Tenant
@@ -37,7 +38,7 @@ class Pipeline:
         self.left: dict[int, list[Deferred]] = defaultdict(list)  # of a resumed batch, by tenant code
         self.flushing = 0  # CPU nanoseconds so far
         self._done = 0
-        self._inserted: list[tuple[int, NDArray[Any]]] = []
+        self._inserted: list[tuple[int, Operation]] = []
         self._alive: list[Any] = []  # arrays whose addresses are in operations
         self._stop_loading = time.thread_time() + LOADING
         self._most_bytes = partition.tenants.bytes + max(partition.tenants.budget, LOADED_BYTES)
@@ -65,15 +66,21 @@ class Pipeline:
             self.waiting.add(name)
             self.reroute(name)
 
-    def point(self, op: Any, data: bytes) -> None:
+    def operation(self, position: int) -> Operation:
+        return Operation.from_buffer(self._bytes, position * OPERATION.itemsize)
+
+    def has_run(self, position: int) -> bool:
+        return position < self._done
+
+    def point(self, op: Operation, data: bytes) -> None:
         """Give an operation its data."""
         self._alive.append(words := np.frombuffer(data))
-        op["data"], op["size"], op["columns"] = address_of(words), len(words), 0
+        op.data, op.size, op.columns = address_of(words), len(words), 0
 
-    def insert(self, position: int) -> Any:
+    def insert(self, position: int) -> Operation:
         """A new operation, to run before the one at ``position``."""
-        self._inserted.append((position, operation := np.zeros(1, OPERATION)))
-        return operation[0]
+        self._inserted.append((position, operation := Operation()))
+        return operation
 
     def run_again(self, position: int) -> None:
         """The operation at ``position`` has changed, and must run even if it has."""
@@ -84,7 +91,9 @@ class Pipeline:
         operations, began = self.batch.operations[self._done : end], time.thread_time_ns()
         if self._inserted:
             places, more = zip(*self._inserted, strict=True)
-            operations = np.insert(operations, np.array(places) - self._done, np.concatenate(more))
+            whole = np.dtype((np.void, OPERATION.itemsize))  # NumPy would copy records field by field.
+            inserted = np.frombuffer(b"".join(more), whole)
+            operations = np.insert(operations.view(whole), np.array(places) - self._done, inserted).view(OPERATION)
         self._done, self._inserted, start = end, [], 0
         while start < len(operations):
             stop = self._partition.runner.join(operations, start, self.batch.tenants.__getitem__)
@@ -94,9 +103,9 @@ class Pipeline:
         self.flushing += time.thread_time_ns() - began
         return int(operations[-1]["status"]) if len(operations) else -1
 
-    def flush_before(self, op: Any, position: int) -> None:
+    def flush_before(self, op: Operation, position: int) -> None:
         """Carry out all that comes before ``op``, which is the operation at ``position`` or the last to be inserted."""
-        last = [self._inserted.pop()] if op["source"] >= len(self.batch.operations) else []
+        last = [self._inserted.pop()] if op.source >= len(self.batch.operations) else []
         self.flush(position)
         self._inserted = last
 
@@ -137,6 +146,10 @@ class Pipeline:
         for source, group, stamp, clock, target in answered[["source", "group", "time", "clock", "target"]].tolist():
             if key := batch.targets.get(source):
                 truths.add_question(batch.tenants[group], key, target, Asked(batch.ids[source], stamp), clock)
+
+    @cached_property
+    def _bytes(self) -> memoryview:
+        return self.batch.operations.view(np.uint8).data
 
     @cached_property
     def _groups(self) -> dict[str | None, list[int]]:

@@ -20,6 +20,8 @@ from hedgerow.engine.tenant import Tenant
 from hedgerow.events.batches import Origin
 from hedgerow.learners.draws import question_key
 
+INLINE = 16
+
 
 class Truth(msgspec.Struct):
     value: bytes  # the event, as JSON
@@ -28,19 +30,20 @@ class Truth(msgspec.Struct):
     met: bool = False  # whether it has met a question
 
 
+class Asked(msgspec.Struct, array_like=True, gc=False):
+    id: str
+    time: int  # An id may be used again later, for another target.
+
+
 class Target(msgspec.Struct, omit_defaults=True):
     latest: int
-    questions: int = 0  # Each is stored under its own number, so that one more costs the same however many there are.
+    asked: list[Asked] = []  # its first INLINE questions
+    further: int = 0  # Each is stored under its own number, so that one more costs the same however many there are.
     truth: Truth | None = None
 
     @property
     def waits(self) -> bool:
         return self.truth is not None and not self.truth.met
-
-
-class Asked(msgspec.Struct):
-    id: str
-    time: int  # An id may be used again later, for another target.
 
 
 _decode, _decode_asked = msgspec.msgpack.Decoder(Target).decode, msgspec.msgpack.Decoder(Asked).decode
@@ -60,6 +63,7 @@ class _Kept:
     def __init__(self) -> None:
         self.latest: dict[bytes, int] = {}  # by key
         self.order: list[tuple[int, bytes]] = []  # a heap of (a time not after its latest, key), with some that ended
+        self.told: set[bytes] = set()  # the keys of those that have a truth
         self.waiting = 0  # truths that have met no question
         self.due = NEVER  # when it is next looked at
 
@@ -74,7 +78,7 @@ class Truths:
         self.orphans: list[tuple[Truth, int]] = []  # with their times, for the outbox to take
         for stored, value in store.scan(b"v"):
             target, code = _decode(value), int.from_bytes(stored[1:9])
-            self._enter(code, stored[1:], target.latest).waiting += target.waits
+            self._enter(code, stored[1:], target).waiting += target.waits
             self.look_at(code, -NEVER)
 
     def waiting(self, code: int) -> int:
@@ -90,6 +94,10 @@ class Truths:
         known = code in self._kept and key in self._kept[code].latest
         return _decode(self._store.need([b"v" + key])[0]) if known else None
 
+    def truth_of(self, code: int, key: bytes) -> Truth | None:
+        target = self.find(code, key) if code in self._kept and key in self._kept[code].told else None
+        return target.truth if target else None
+
     def open(self, tenant: Tenant, key: bytes, clock: int) -> Target | None:
         """For an event that the join has reached, and so can no longer be deferred."""
         target = self.find(tenant.code, key)
@@ -99,12 +107,16 @@ class Truths:
         return target
 
     def questions(self, key: bytes, target: Target) -> list[Asked]:
-        return list(map(_decode_asked, self._store.need([_asked_key(key, at) for at in range(target.questions)])))
+        further = [_asked_key(key, at) for at in range(target.further)]
+        return [*target.asked, *map(_decode_asked, self._store.need(further))] if further else target.asked
 
     def add_question(self, tenant: Tenant, key: bytes, target_time: int, asked: Asked, clock: int) -> None:
         target = self.open(tenant, key, clock) or Target(target_time)
-        self._store.put(_asked_key(key, target.questions), msgspec.msgpack.encode(asked))
-        target.questions += 1
+        if len(target.asked) < INLINE:
+            target.asked.append(asked)
+        else:
+            self._store.put(_asked_key(key, target.further), msgspec.msgpack.encode(asked))
+            target.further += 1
         self._save(tenant, key, target, asked.time)
 
     def set_truth(self, tenant: Tenant, key: bytes, target: Target, truth: Truth) -> None:
@@ -152,21 +164,24 @@ class Truths:
     def _save(self, tenant: Tenant, key: bytes, target: Target, time: int) -> _Kept:
         target.latest = max(target.latest, time)
         self._store.put(b"v" + key, msgspec.msgpack.encode(target))
-        kept = self._enter(tenant.code, key, target.latest)
+        kept = self._enter(tenant.code, key, target)
         self.look_at(tenant.code, target.latest + lifetime(tenant))
         return kept
 
-    def _enter(self, code: int, key: bytes, latest: int) -> _Kept:
+    def _enter(self, code: int, key: bytes, target: Target) -> _Kept:
         kept = self._kept.get(code) or self._kept.setdefault(code, _Kept())
         if key not in kept.latest:
-            heapq.heappush(kept.order, (latest, key))
-        kept.latest[key] = latest
+            heapq.heappush(kept.order, (target.latest, key))
+        kept.latest[key] = target.latest
+        if target.truth:
+            kept.told.add(key)
         return kept
 
     def _forget(self, tenant: Tenant, key: bytes, target: Target) -> None:
         kept = self._kept[tenant.code]
         del kept.latest[key]
-        for stored in (b"v" + key, *(_asked_key(key, at) for at in range(target.questions))):
+        kept.told.discard(key)
+        for stored in (b"v" + key, *(_asked_key(key, at) for at in range(target.further))):
             self._store.delete(stored)
         if target.truth and target.waits:
             time = max(target.latest + lifetime(tenant), tenant["configured"])

@@ -17,7 +17,7 @@ from hedgerow.events.base import LARGEST, NAME_LENGTH, Event, explained, millise
 from hedgerow.events.batches import UNPACKED_BYTES, UNREAD
 from hedgerow.events.columns import ABSENT
 from hedgerow.events.config import Limits
-from hedgerow.events.inputs import META_BYTES, MODELS, Kind
+from hedgerow.events.inputs import LEAST_PROPENSITY, META_BYTES, MODELS, Kind, check_outcome, forecast_id
 from hedgerow.events.paging import QUICK_ACCESSES
 from hedgerow.events.refused import as_refused
 
@@ -26,6 +26,7 @@ _Number = Annotated[float, msgspec.Meta(ge=-LARGEST, le=LARGEST)]
 _Advice = Annotated[dict[str, float | None], msgspec.Meta(min_length=1)]
 _Id = _Name | Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 
+_CONTROL, _, _LABEL, _ACCESSES = map(int, Kind)  # An enum is slow to look up.
 MOST_VALUES = 300_000  # in an event that pydantic reads, where each takes a few hundred bytes
 MOST_IGNORED = 32  # unknown fields that are named for one event
 SURE_DEPTH = 100  # of nesting, which pydantic is sure to read
@@ -36,12 +37,12 @@ DECLINED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 def _twin(kind: int, types: Mapping[str, Any], required: Container[str] = (), ignored: Sequence[str] = ()) -> Decoder:
     """A decoder of the model's fields with these types, and of exactly these ``ignored`` fields beside them.
 
-    A field of the model that is given no type must be absent or null.
+    A field of the model that is given no type must be absent or null. The id is required unless it is given one.
     """
-    model, types = MODELS[kind], {"tenant": _Name, "id": _Id, **types}
+    model, needed, types = MODELS[kind], {"id"} - types.keys(), {"tenant": _Name, "id": _Id, **types}
     members: list[Any] = [
         (name, types[name])
-        if field.is_required() or name == "id" or name in required
+        if field.is_required() or name in needed or name in required
         else (name, types.get(name), None)
         for name, field in model.model_fields.items()
     ]
@@ -77,20 +78,27 @@ def _decline(_: bytes) -> None:
 
 # The range of advice is checked by the kernels, the names of experts and features when they get their columns, and
 # page ids when they are packed.
-_QUESTION_TYPES = {
+_ABOUT = {"id": _Id, "series": _Id | None, "target_time": _Id | None}
+_QUESTION_TYPES = _ABOUT | {
     "advice": dict[str, float | dict[_Name, float] | None] | None,
     "features": dict[str, _Number | _Name] | None,
     "instance": _Name | _Number | None,
     "weight": Annotated[float, msgspec.Meta(ge=0, le=LARGEST)] | None,
-    "series": _Name | None,
     "horizon": Annotated[int, msgspec.Meta(gt=-(2**31), lt=2**31)] | None,
-    "target_time": _Name | None,
     "meta": Any,
 }
-_LABEL_TYPES = {"label": _Number | bool | _Name, "revision": Annotated[int, msgspec.Meta(ge=0, lt=2**53)] | None}
+_LABEL_TYPES = _ABOUT | {
+    "label": _Number | bool | _Name | None,
+    "losses": dict[_Name, _Number] | None,
+    "loss": _Number | None,
+    "reward": _Number | None,
+    "action": _Name | None,
+    "propensity": Annotated[float, msgspec.Meta(ge=LEAST_PROPENSITY, le=1)] | None,
+    "revision": Annotated[int, msgspec.Meta(ge=0, lt=2**53)] | None,
+}
 TWINS: dict[int, Decoder] = {
     Kind.QUESTION: _twin(Kind.QUESTION, _QUESTION_TYPES),
-    Kind.LABEL: _twin(Kind.LABEL, _LABEL_TYPES, ["label"]),
+    Kind.LABEL: _twin(Kind.LABEL, _LABEL_TYPES),
     Kind.ACCESSES: _twin(Kind.ACCESSES, QUICK_ACCESSES),
 }
 _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -105,7 +113,7 @@ def decode(kind: int, value: bytes | None, limits: Limits) -> tuple[Any, bool]:
         raise InputError(detail, "limit")
     if refused := as_refused(value):
         raise InputError(refused.detail, refused.reason)
-    limit = "control_bytes" if kind == Kind.CONTROL else "event_bytes"
+    limit = "control_bytes" if kind == _CONTROL else "event_bytes"
     if len(value) > getattr(limits, limit):
         raise InputError(f"the event has {len(value)} bytes, and limits.{limit} is {getattr(limits, limit)}", "limit")
     if kind in TWINS and (event := _by_twin(kind, value)):
@@ -117,14 +125,23 @@ def decode(kind: int, value: bytes | None, limits: Limits) -> tuple[Any, bool]:
 
 
 def _by_twin(kind: int, value: bytes) -> Any:
+    """The event, or None if it is left to the model."""
     try:
         event = TWINS[kind](value)
-        if kind == Kind.QUESTION and event.meta is not None:
+        if kind == _ACCESSES:
+            return event
+        if type(event.series) is int:
+            event.series = str(event.series)
+        if event.target_time is not None:
+            milliseconds(event.target_time)
+        if kind == _LABEL:
+            return check_outcome(event)
+        if event.id is None:
+            event.id = forecast_id(event.series, event.target_time, event.horizon)
+        if event.meta is not None:
             meta = msgspec.json.encode(event.meta)
             if len(meta) > META_BYTES or meta.count(b"[") + meta.count(b"{") > SURE_DEPTH:
                 return None
-        if kind == Kind.QUESTION and event.target_time is not None:
-            milliseconds(event.target_time)
     except (*DECLINED, ValueError):
         return None
     return event

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from enum import IntEnum
+from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, StrictBool, field_validator, model_validator
@@ -31,9 +32,14 @@ def forecast_id(series: str | None, target_time: str | float | None, horizon: in
     """
     if series is None or target_time is None:
         raise ValueError(_NO_ID)
-    time = datetime(1970, 1, 1) + timedelta(milliseconds=min(max(milliseconds(target_time), _FIRST), _LAST))
     name = series if len(series) <= 200 else series[:160] + xxh3_128_hexdigest(series.encode(errors="replace"))
-    return f"{name}@{time.isoformat()}Z" + ("" if horizon is None else f"@{horizon}")
+    return f"{name}@{_in_utc(target_time)}" + ("" if horizon is None else f"@{horizon}")
+
+
+@lru_cache(maxsize=4096)
+def _in_utc(time: str | float) -> str:
+    since = timedelta(milliseconds=min(max(milliseconds(time), _FIRST), _LAST))
+    return f"{(datetime(1970, 1, 1) + since).isoformat()}Z"
 
 
 class Question(Event):
@@ -100,13 +106,18 @@ class Label(Event):
 
     @model_validator(mode="after")
     def _has_one_outcome(self) -> Self:
-        if [self.label, self.losses, self.loss, self.reward].count(None) != 3:
-            raise ValueError("label: give exactly one of label, losses, loss and reward")
-        if self.propensity is not None and (self.action is None or (self.loss is None and self.reward is None)):
-            raise ValueError("propensity: give it with `action`, and with `loss` or `reward`")
-        if self.id is None and (self.series is None or self.target_time is None):
-            raise ValueError(_NO_ID)
-        return self
+        return check_outcome(self)
+
+
+def check_outcome(label: Any) -> Any:
+    """Returns a ``Label``, or its twin, if its fields go together."""
+    if [label.label, label.losses, label.loss, label.reward].count(None) != 3:
+        raise ValueError("label: give exactly one of label, losses, loss and reward")
+    if label.propensity is not None and (label.action is None or (label.loss is None and label.reward is None)):
+        raise ValueError("propensity: give it with `action`, and with `loss` or `reward`")
+    if label.id is None and (label.series is None or label.target_time is None):
+        raise ValueError(_NO_ID)
+    return label
 
 
 class Control(Event):

@@ -7,12 +7,17 @@ A ticket holds the same with ids in place of columns.
 """
 
 import math
+import struct
+from collections.abc import Mapping
 
-from hedgerow.jit import Ints, Words, fields, inner, kernel, rows, span
+import numpy as np
+
+from hedgerow.jit import Ints, Words, fields, inner, kernel, lean, rows, span
+from hedgerow.jit.direct import direct
 from hedgerow.learners.interface import FEATURE
 from hedgerow.learners.losses import admits
 from hedgerow.model.features import sort_by_column
-from hedgerow.model.layout import LEDGER, PLAN, TICKET, column_of, copy, profiles_of, weight_of
+from hedgerow.model.layout import INT, LEDGER, PLAN, TICKET, WORD, column_of, copy, profiles_of, weight_of
 
 SPARSE = -1.0
 
@@ -50,6 +55,19 @@ def pack_advice(columns: Ints, values: Words, out: Words) -> int:
             at += 1
     sort_by_column(pairs)
     return 1 + 2 * awake
+
+
+def pack_values(values: Mapping[str, float], columns: Mapping[str, int]) -> bytes:
+    """``pack_advice``, by name."""
+    n, out = len(values), np.empty(2 * len(values) + 2)
+    given = struct.pack(f"{n}q{n}d", *map(columns.__getitem__, values), *values.values())
+    return out[: direct(_pack_given)(given, out)].tobytes()
+
+
+@lean
+def _pack_given(given: bytes, out: Words) -> int:
+    n, both = len(given) // 16, rows(given, WORD)
+    return pack_advice(rows(span(both, 0, n), INT), span(both, n, n), span(out, 0, len(out)))
 
 
 @inner

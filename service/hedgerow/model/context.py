@@ -38,9 +38,10 @@ def pack_context(features: Mapping[str, Any] | None) -> bytes:
     try:
         given = codes + pack(*features.values())
     except struct.error:
-        texts = [type(value) is str and 0 < len(value) <= NAME_LENGTH for value in features.values()]
-        pairs = zip(features.values(), texts, strict=True)
-        values = [1 + (xxh3_64_intdigest(value.encode()) >> 12) if is_text else value for value, is_text in pairs]
+        values, texts = list(features.values()), [0.0] * len(features)
+        for at, value in enumerate(values):
+            if type(value) is str and 0 < len(value) <= NAME_LENGTH:
+                values[at], texts[at] = 1 + (xxh3_64_intdigest(value.encode()) >> 12), 1.0
         given = codes + pack(*values) + pack(*texts)
     records = np.empty(2 * len(features))
     if not direct(_write_records)(given, records):

@@ -14,7 +14,7 @@ from hedgerow.events.settings import TenantSettings
 from hedgerow.jit import Ints, Words, address_of
 from hedgerow.learners.interface import Memory
 from hedgerow.model import changes, experts, schema
-from hedgerow.model.advice import pack_advice
+from hedgerow.model.advice import pack_values
 from hedgerow.model.columns import Columns, shared_columns
 from hedgerow.model.context import before_advice, pack_context
 from hedgerow.model.features import enter_features, pack_features
@@ -26,7 +26,7 @@ from hedgerow.model.packing import code_of, list_options, pack_option_scores
 from hedgerow.model.parts import Parts, as_words, blank, blank_rows, memory_of
 from hedgerow.model.plan import Plan
 from hedgerow.model.report import report
-from hedgerow.model.screening import screen_numbers, screen_options, screen_quantiles
+from hedgerow.model.screening import own_actions, screen_numbers, screen_options, screen_quantiles
 
 
 class Model:
@@ -71,7 +71,7 @@ class Model:
         """Compile the plan, and every kernel that its models call from Python."""
         plan, state = self.plan.words, self.state.copy()
         address_of(state), ticket_room(plan, state, 0), scratch_room(plan, state), self.report()
-        pack_advice(np.zeros(0, np.int64), np.zeros(0), np.zeros(2))
+        pack_values({}, {})
         if self.plan.learner.check:
             self.plan.learner.check(self.plan.setup, self.memory())
         if self.plan.learner.variant or self.plan.learner.contextual:
@@ -119,6 +119,8 @@ class Model:
         index = self.index
         if question.advice is None:
             return self.plan.task == "choice" and any(name not in index for name in self.plan.prior)
+        if question.advice.keys() <= index.keys():
+            return False
         return any(name not in index and value is not None for name, value in question.advice.items())
 
     def pack(self, question: Any, limits: Limits) -> bytes:
@@ -141,18 +143,24 @@ class Model:
                 screen_quantiles(plan, advice) if plan.quantile_advice else (*screen_numbers(plan, advice), {})
             )
             self.meet(values, unusable, limits)
-            index, out = self.index, np.empty(2 * len(values) + 2)
-            columns = np.array([index[name] for name in values], np.int64)
-            size = pack_advice(columns, np.array(list(values.values()), np.float64), out)
-            inputs = before_advice(context) + out[:size].tobytes()
+            inputs = before_advice(context) + pack_values(values, self.index)
             return self._pack_forecast(question, quantiles, limits) + inputs if plan.forecasts else inputs
-        scores, unusable = screen_options(plan, question.advice, limits)
+        return (self.recall_arms(question.advice) or self._pack_options(question.advice, limits)) + context
+
+    def recall_arms(self, advice: Mapping[str, Any] | None) -> bytes | None:
+        """The inputs, without context, of a choice among the experts themselves that has been packed before."""
+        arms = own_actions(self.plan, advice)
+        return self._columns.arms.get(arms) if arms else None
+
+    def _pack_options(self, advice: Mapping[str, Any] | None, limits: Limits) -> bytes:
+        scores, unusable = screen_options(self.plan, advice, limits)
         self.meet([*scores, *unusable], unusable, limits)
         index = self.index
         advisers = sorted([*scores, *unusable], key=index.__getitem__)
         options = list_options({name: scores[name] for name in advisers if name in scores})
         scored = [(index[name], code_of(name), scores.get(name)) for name in advisers]
-        return pack_option_scores(options, scored) + context
+        inputs, arms = pack_option_scores(options, scored), own_actions(self.plan, advice)
+        return self._columns.remember(self._columns.arms, arms, inputs) if arms else inputs
 
     def _pack_forecast(self, question: Any, quantiles: Quantiles, limits: Limits) -> bytes:
         assert self.plan.forecasts
@@ -160,7 +168,7 @@ class Model:
         return pack_forecast(
             (self._row_of(series, limits) if series else NO_SERIES, series),
             (self._row_of(horizon, limits) if horizon else BLANK, horizon),
-            [quantiles[name] for name in sorted(quantiles, key=self.index.__getitem__)],
+            [quantiles[name] for name in sorted(quantiles, key=self.index.__getitem__)] if quantiles else (),
         )
 
     def _row_of(self, code: int, limits: Limits) -> int:

@@ -24,7 +24,8 @@ _unpack_choice = struct.Struct(f"=d{8 * (TICKET_WORDS - 1 + _TEXT_AT)}xq").unpac
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 Scores = dict[str, float]  # one expert's, by option
-_ANSWER = TICKET[["prediction", "mean", "rounds", "form", "answer"]]
+_unpack_answer = struct.Struct("=ddqb3xi").unpack_from
+assert TICKET.names and TICKET.names[:7] == ("prediction", "mean", "rounds", "form", "weighted", "generation", "answer")
 
 
 def name_of(option: str | float) -> str:
@@ -152,7 +153,7 @@ def read_choice(ticket: Words) -> str:
 
 def read_answer(ticket: Words, extras: Sequence[str] = ()) -> dict[str, Any]:
     """The fields of a prediction, from a ticket or just its answer, whatever has become of its learner since."""
-    prediction, mean, rounds, form, end = ticket[:TICKET_WORDS].view(_ANSWER).item()
+    prediction, mean, rounds, form, end = _unpack_answer(ticket.data)
     values = ticket[TICKET_WORDS:end]
     answer = {"prediction": prediction, "rounds": rounds}
     if form == FORECAST:
@@ -165,11 +166,11 @@ def read_answer(ticket: Words, extras: Sequence[str] = ()) -> dict[str, Any]:
             for name, value in zip(_read_names(values[cut:].tobytes()), values[1:cut].tolist(), strict=True):
                 answer[name] = None if math.isnan(value) else value
         return answer
-    cut = HEADING_WORDS + values[:HEADING_WORDS].view(HEADING)["text"][0]
-    names = _read_names(values[HEADING_WORDS:cut].tobytes())
+    cut = HEADING_WORDS + _unpack_choice(ticket.data)[1]
+    names = _recall_names(values[HEADING_WORDS:cut].tobytes())
     chances = dict(zip(names, values[cut:].tolist(), strict=True))
     if form == RANKING:
         return answer | {"prediction": sorted(names, key=lambda item: -chances[item])}
-    if form == CHOICE:
+    if form == CHOICE and 0 in chances.values():
         chances = {name: chance for name, chance in chances.items() if chance}
     return answer | {"prediction": names[int(prediction)], "probabilities": chances}

@@ -28,7 +28,7 @@ from hedgerow.model.calls import (
     pack_number,
     tell_packed,
 )
-from hedgerow.model.choices import Choices, plain_loss
+from hedgerow.model.choices import pack_choice, plain_loss
 from hedgerow.model.layout import CHOSEN_LOSS, FAULTS, VALUE
 from hedgerow.model.model import Model
 from hedgerow.model.packing import pack_label, pack_truth, read_answer, read_choice
@@ -75,7 +75,7 @@ class Predictor:
         self._labelled, self._numeric = plan.learner.labelled, plan.task == "number"
         self._drawn, self._default = plan.loss == "zero-one", settings.default_label
         self._holds = self._default is not None or settings.label_hold > 0
-        self._chooses, self._choices = plan.task == "choice", Choices()
+        self._chooses = plan.task == "choice"
         self._takes_chosen = self._chooses and plan.learner.bandit and not self._holds
         self._room = self._inputs = 0
         self._make_room(0)
@@ -158,7 +158,7 @@ class Predictor:
             scale = 1.0 if weight is None else weight
             try:
                 if self._chooses and instance is None:
-                    inputs = self._choices.pack(self._model, advice, features, self._limits)
+                    inputs = pack_choice(self._model, advice, features)
                     call = None if inputs is None or self._waiting.merging else self._call(key, scale, inputs)
                 elif features is not None and advice is not None:
                     pass

@@ -55,6 +55,17 @@ def screen_options(plan: Plan, advice: Mapping[str, Any] | None, limits: Limits)
     return scores, faults
 
 
+def own_actions(plan: Plan, advice: Mapping[str, Any] | None) -> tuple[str, ...]:
+    """The experts of a choice in which each stands for itself, and all can be used. For any other question, none."""
+    try:
+        if plan.task != "choice" or not (advice is None or abs(sum(advice.values())) <= LARGEST):
+            return ()
+    except TypeError:
+        return ()
+    names = tuple(plan.prior if advice is None else advice)
+    return () if plan.shadow and plan.shadow.issuperset(names) else names
+
+
 def _check_some_left(plan: Plan, usable: Collection[str], faults: Faults) -> None:
     if plan.shadow.issuperset(usable):
         raise InputError(faults[min(faults)] if faults else FAULTS[Fault.ONLY_SHADOW if usable else Fault.NO_ADVICE])

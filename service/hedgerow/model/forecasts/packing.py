@@ -15,7 +15,6 @@ from hedgerow.jit import Ints, Words
 from hedgerow.model.forecasts.layout import BLANK, FIRST_ROW, HORIZON_CODES, MARK, NOTE, NOTE_WORDS
 from hedgerow.model.layout import DRAWN
 
-_pack_place = struct.Struct("=d5q").pack
 _read_note = struct.Struct("=8q").unpack_from  # the whole numbers at the start of a NOTE
 assert NOTE.names and NOTE.names[4:8] == ("levels", "middle", "scores_middle", "form")
 
@@ -47,8 +46,8 @@ class RowIndex:
 
 def pack_forecast(series: tuple[int, int], horizon: tuple[int, int], table: Sequence[Sequence[float]]) -> bytes:
     """What goes before the number task's inputs. ``series`` and ``horizon`` are each a row and a code."""
-    values = list(chain.from_iterable(table))
-    return _pack_place(MARK, *series, *horizon, len(values)) + struct.pack(f"={len(values)}d", *values)
+    size = len(table) and len(table) * len(table[0])
+    return struct.pack(f"d5q{size}d", MARK, *series, *horizon, size, *chain.from_iterable(table))
 
 
 def read_quantiles(levels: tuple[float, ...], advice: Mapping[str, Any]) -> tuple[Quantiles, dict[str, str]]:
@@ -57,11 +56,14 @@ def read_quantiles(levels: tuple[float, ...], advice: Mapping[str, Any]) -> tupl
     >>> read_quantiles((0.1, 0.5, 0.9), {"a": {"0.10": 3.0, "0.9": 1.0}})[0]
     {'a': [1.0, 2.0, 3.0]}
     """
-    quantiles, faults = {}, {}
+    quantiles, faults, keys, recipe = {}, {}, None, None
     for name, given in advice.items():
-        if given is None or given != given:
-            continue
-        recipe = _recipe(levels, tuple(given)) if type(given) is dict else None
+        if type(given) is not dict:
+            if given is None or given != given:
+                continue
+            keys = recipe = None
+        elif keys != (keys := tuple(given)):  # Experts usually give the same levels.
+            recipe = _recipe(levels, keys)
         if recipe is None:
             wanted = f"quantiles by level, from {levels[0]} or below to {levels[-1]} or above"
             faults[name] = f"advice.{name}: must be {wanted}, as the tenant's advice is quantiles"
@@ -107,8 +109,13 @@ def read_forecast(answer: dict[str, Any], mean: float, values: Words) -> dict[st
     if form == DRAWN:
         answer |= {"prediction": int(answer["prediction"]), "probability": mean}
     if count:
-        listed = values[NOTE_WORDS:].tolist()
-        answer["quantiles"] = dict(zip(map(repr, listed[:count]), listed[count:], strict=True))
+        names, cut = _level_names(values[NOTE_WORDS : NOTE_WORDS + count].tobytes()), NOTE_WORDS + count
+        answer["quantiles"] = dict(zip(names, values[cut:].tolist(), strict=True))
         if not scores_middle:
-            del answer["quantiles"][repr(listed[middle])]
+            del answer["quantiles"][names[middle]]
     return answer
+
+
+@lru_cache(maxsize=256)
+def _level_names(levels: bytes) -> list[str]:
+    return list(map(repr, np.frombuffer(levels).tolist()))

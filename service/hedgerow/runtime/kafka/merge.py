@@ -221,7 +221,9 @@ class Source:
         rows = np.empty((count, _COLUMNS), np.int64)
         rows[:] = _FORMAT, self.kind, 0, self._topic, self.partition.partition, 0, 0, 0
         rows[:, TIME] = times[:count]
-        rows[:, OFFSET] = rows[:, POSITION] = np.fromiter(chunk.offsets, np.int64, count)
+        first, last = chunk.offsets[0], chunk.offsets[count - 1]
+        offsets = np.arange(first, last + 1) if last - first < count else np.fromiter(chunk.offsets, np.int64, count)
+        rows[:, OFFSET] = rows[:, POSITION] = offsets
         if chunk.events:  # Only the settings say what a foreign topic holds.
             rows[:, KIND] = np.fromiter(chunk.kinds, np.int64, count)
         elif named := chunk.headers[KIND_HEADER]:

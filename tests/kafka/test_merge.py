@@ -244,15 +244,17 @@ def test_a_shard_is_handed_records_only_once_it_has_read_those_in_the_topic():
 
 def test_the_groups_offsets_wait_for_the_regret_records_of_every_shard_that_took_events():
     offsets = GroupOffsets()
-    offsets.join(0, 0)
+    offsets.join(0, now=0)
     assert offsets.advance({"p": 1}, 0, published=True) == {}
-    offsets.published(0, 1, is_done=True)
-    offsets.hold(1, 1)
+    offsets.release(0, round=1, now=1)
+    offsets.hold(1, round=1, now=1)
+    offsets.defer(1, round=2)
     assert offsets.advance({"p": 2}, 1, published=True) == {"p": 1}
-    offsets.hold(0, 2)
-    offsets.published(1, 2, is_done=False)
+    offsets.hold(0, round=3, now=2)
+    offsets.release(1, round=1, now=2)
     assert offsets.advance({"p": 3}, 2, published=True) == {}
-    offsets.published(1, 3, is_done=True)
+    for shard in (0, 1):
+        offsets.release(shard, round=2, now=3)
     assert offsets.advance({"p": 3}, 3, published=True) == {"p": 2}
-    offsets.published(0, 3.1, is_done=True)
+    offsets.release(0, round=3, now=3.1)
     assert offsets.advance({"p": 3}, 3.1, published=True) == {"p": 3}

@@ -1,6 +1,5 @@
 """``hedgerow serve``."""
 
-import asyncio
 import gc
 import logging
 import socket
@@ -79,8 +78,7 @@ def command(
     logs.set_up(log_level, log_format == "json" if log_format else not sys.stderr.isatty(), settings.secrets())
     with bind(host, port, settings.http) as listener:
         log.info("starting; the first start compiles the learners, which takes a while", extra={"data": data})
-        run = uvloop.run if broker is None else asyncio.run
-        run(_serve(_backend(broker, data, settings), listener, settings, as_json))
+        uvloop.run(_serve(_backend(broker, data, settings), listener, settings, as_json))
     log.info("stopped")
 
 

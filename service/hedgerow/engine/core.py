@@ -117,8 +117,23 @@ class Engine:
     @property
     def overdue(self) -> bool:
         """Whether work was left for the next call, which should then come soon, with or without events."""
+        return self.is_publishing or self.is_behind
+
+    @property
+    def rounds(self) -> int:
+        """How many rounds of regret records have begun."""
+        return self._publisher.rounds
+
+    @property
+    def is_publishing(self) -> bool:
+        """Whether the last of those is still under way."""
+        return bool(self._publisher.round)
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether events, deadlines or a transfer were left for the next call."""
         partition, next_answer = self._partition, self.next_answer
-        if partition.backlog.chunks or self._publisher.round or (next_answer and next_answer <= self._present):
+        if partition.backlog.chunks or (next_answer and next_answer <= self._present):
             return True
         if self._transfers.overdue or partition.truths.any_due(partition.clock):
             return True
@@ -229,7 +244,9 @@ class Engine:
         """Take up what a restore has put in the store."""
         backlog, clock = self._partition.backlog, self.clock
         had_caches = not all(tenant.quarantine for tenant in self._partition.tenants.resident.values())
+        rounds = self.rounds
         self._open()
+        self._publisher.rounds = rounds
         self._partition.backlog.take_over(backlog)
         self._partition.clock, self._transfers.must_reopen = clock, False
         if had_caches:  # They are large and few objects, which the collector would leave for a long time.

@@ -30,7 +30,7 @@ class Publisher:
         self._number = max((int.from_bytes(key[1:]) for key in notes), default=0)
         self._unpublished = {code for note in notes.values() for code in np.frombuffer(note, np.int64).tolist()}
         self.round: list[int] = []  # the tenants that are still to be published in the present round, the next last
-        self._round_began = self._round_bytes = 0
+        self.rounds = self._round_began = self._round_bytes = 0
 
     def unpublished(self, most: int) -> set[int]:
         """The tenants whose last change is yet to be published, or none if there are more than ``most``."""
@@ -42,7 +42,7 @@ class Publisher:
         self._unpublished |= news
         stop = now + max(LEAST_TIME, SHARE * (now - began)) if self._partition.take_turns else math.inf
         if publish and not self.round and self._is_rested(now):
-            self._round_began, self._round_bytes = now, 0
+            self.rounds, self._round_began, self._round_bytes = self.rounds + 1, now, 0
             self.round = sorted(self._unpublished, key=self._partition.tenants.is_resident)  # before they are evicted
             self._round_notes, self._unpublished, self._notes = self._notes, set(), []
             news = self._go_on(news, result, stop)

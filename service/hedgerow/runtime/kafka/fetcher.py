@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 LONG_WAIT, SHORT_WAIT = 0.5, 0.02  # For new records. It is short while another source may soon need the next fetch.
 _RETRY_AFTER = 0.2
-_CATCH_UP = 0.1
+_LIVE_TIME, _BACKLOG_TIME = 0.005, 0.1  # What a fetch should take at most, if there are records.
 _ASK_REGISTRY_AFTER = 1.0
 _METADATA_AGE = 3.0  # Seconds within which a topic cannot be deleted, created and filled again without a failed fetch.
 
@@ -31,7 +31,8 @@ class Fetcher:
     def __init__(self, topics: Topics, sources: Callable[[], Iterable[Source]], arrived: asyncio.Event) -> None:
         self._cluster, self._topics, self._sources, self._arrived = topics.cluster, topics, sources, arrived
         self._fetches: dict[int, asyncio.Task[None]] = {}  # by broker
-        self._backlogs: set[asyncio.Task[None]] = set()  # the fetches for which records are known to be there
+        self._busy: set[int] = set()  # the brokers whose last answer had records
+        self._expected: dict[asyncio.Task[None], float] = {}  # the fetches that should soon end, and how soon
         self._translations: dict[Source, asyncio.Task[None]] = {}  # of chunks from foreign topics
         self._registry_errors: dict[Source, str] = {}
         self._keyed = {topics.name("forwarded"), *(name for name, it in topics.foreign.items() if it.places.needs_keys)}
@@ -56,13 +57,15 @@ class Fetcher:
                 self._fetches[node] = fetch = asyncio.create_task(self._fetch_or_note(node, wanted, wait))
                 if any(it.end < it.stable_end for it in wanted):
                     wanted.sort(key=attrgetter("horizon"))  # A broker fills its answer from the first partition on.
-                    self._backlogs.add(fetch)
+                    self._expected[fetch] = _BACKLOG_TIME
+                elif node in self._busy:
+                    self._expected[fetch] = _LIVE_TIME
 
     async def catch_up(self) -> None:
-        """Wait a moment for the records that are known to be on their way, as one large batch costs less than two."""
-        if self._backlogs:
-            backlogs, self._backlogs = self._backlogs, set()
-            await asyncio.wait(backlogs, timeout=_CATCH_UP)
+        """Wait a moment for records that are likely on their way. They would otherwise wait for a whole transaction."""
+        expected, self._expected = {fetch: it for fetch, it in self._expected.items() if not fetch.done()}, {}
+        if expected:
+            await asyncio.wait(expected, timeout=max(expected.values()))
 
     def longest_wait(self, sources: Iterable[Source]) -> tuple[float, str]:
         """Since when the slowest of some sources has not answered, and what is known of the cause."""
@@ -99,6 +102,7 @@ class Fetcher:
         answered = time.monotonic()
         await cluster.refresh(since=answered if None in chunks.values() else answered - _METADATA_AGE)
         self._check_topics()
+        (self._busy.add if any(chunk and chunk.values for chunk in chunks.values()) else self._busy.discard)(node)
         times = clock.at(asked), clock.at(answered), clock.skew(node)
         for partition, chunk in chunks.items():
             source = sources[partition]

@@ -21,33 +21,39 @@ class GroupOffsets:
     """An offset is committed once the regret records that cover it are published, so no lag means that all is done.
 
     A record may be handed to any of the worker's shards. So a shard that takes events holds all the worker's offsets
-    where they were, until its next regret records.
+    where they were, until it has ended a round of regret records that began afterwards.
     """
 
     def __init__(self) -> None:
-        self._holds: dict[int, _Hold] = {}  # by shard, the oldest first
+        self._holds: dict[tuple[int, int], _Hold] = {}  # by shard and round, the oldest first
+        self._deferred_to: dict[int, int] = {}  # by shard: the first round that can cover its deferred events
         self._read: Offsets = {}
         self._committed: Offsets = {}
         self._committed_at = -math.inf
 
     def join(self, shard: int, now: float) -> None:
         """The shard's last owner may have left regret records unpublished."""
-        self.leave(shard)
-        self._holds = {shard: _Hold(now, {})} | self._holds
+        self._holds = {(shard, 1): _Hold(now, {})} | self._holds
 
     def leave(self, shard: int) -> None:
-        self._holds.pop(shard, None)
+        self._holds = {key: hold for key, hold in self._holds.items() if key[0] != shard}
+        self._deferred_to.pop(shard, None)
 
     def is_held_by(self, shard: int) -> bool:
-        return shard in self._holds
+        return any(holder == shard for holder, _ in self._holds)
 
-    def hold(self, shard: int, now: float) -> None:
-        self._holds.setdefault(shard, _Hold(now, self._read))
+    def hold(self, shard: int, round: int, now: float) -> None:
+        self._holds.setdefault((shard, round), _Hold(now, self._read))
 
-    def published(self, shard: int, now: float, *, is_done: bool) -> None:
-        """`is_done` says that the shard's engine has no work left over."""
-        if shard in self._holds and (is_done or now > self._holds[shard].since + _MOST_HELD):
-            self.leave(shard)
+    def defer(self, shard: int, round: int) -> None:
+        self._deferred_to[shard] = round
+
+    def release(self, shard: int, round: int, now: float) -> None:
+        """The shard has ended this round."""
+        is_done = round >= self._deferred_to.get(shard, 0)
+        for (holder, wanted), hold in list(self._holds.items()):
+            if holder == shard and wanted <= round and (is_done or now > hold.since + _MOST_HELD):
+                del self._holds[holder, wanted]
 
     def advance(self, read: Offsets, now: float, *, published: bool) -> Offsets:
         """Take how far the worker has read with this transaction, and give the offsets for it to commit."""

@@ -30,17 +30,16 @@ class OpenShard:
         self._topics, self._clock = topics, topics.cluster.clock
         self.number, self.engine, self.position = number, engine, position
         self.merge = Merge([], dict.fromkeys(set(range(topics.shards)) - {number}, 0) | position.peers)
-        # Publishing takes a few milliseconds, so the shards take turns.
-        self.publish_at = time.monotonic() + PUBLISH_EVERY * (1 + number / topics.shards)
+        self.publish_at = time.monotonic() + PUBLISH_EVERY
         self.leave_at = math.inf
-        """When it is to make its last commit. Once that is set, it takes no more events."""
+        """By when it is to make its last commit. Once that is set, it takes no more events."""
         self.damage: DamagedStateError | None = None
         """What a query has found."""
         self.waits: dict[str, float] = {}
         """Since when it has been held up, by cause."""
         self._report_every = max(1.5, topics.shards / 2 - 0.5)  # Each shard reports to every other.
-        self._report_at = 0.0
-        self.find_sources()
+        self._report_at = self._look_at = 0.0
+        self._find_sources()
         self._rewind_engine()
 
     @property
@@ -89,10 +88,13 @@ class OpenShard:
         position.sources += [(topic, number, it.position, it.time) for (topic, number), it in merge.sources.items()]
         position.peers = dict(merge.peers)
 
-    def report_progress(self, transaction: Transaction) -> None:
-        """Tell the other shards, if it is time to."""
-        if time.monotonic() >= self._report_at:
-            self._report_at = time.monotonic() + self._report_every
+    def keep_in_touch(self, transaction: Transaction, now: float) -> None:
+        """Now and then, look for new partitions, and tell the other shards of its progress."""
+        if now >= min(self._look_at, self._report_at):
+            self._look_at = now + 1
+            self._find_sources()
+        if now >= self._report_at:
+            self._report_at = now + self._report_every
             progress = report(self.number, min(self.merge.progress, self._sources_known_at))
             transaction.shards.add(self.number)
             for shard in self.merge.peers:
@@ -104,7 +106,7 @@ class OpenShard:
         else:
             self.waits.pop(cause, None)
 
-    def find_sources(self) -> None:
+    def _find_sources(self) -> None:
         """Take up each partition where the position left it. One that was added later is read from its start."""
         topics, sources = self._topics, self.merge.sources
         saved = {TopicPartition(topic, number): rest for topic, number, *rest in self.position.sources}

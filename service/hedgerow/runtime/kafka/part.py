@@ -40,6 +40,14 @@ class Part:
         self.present = min(shard.present, until)
         """The time by which questions stop waiting for more advice. It may be later, as that puts no label at risk."""
         self.forwarded_to: set[int] = set()
+        self.next_round = self.engine.rounds + 1
+        """The first round of regret records that can cover these events."""
+        self._was_publishing = self.engine.is_publishing
+
+    @property
+    def ends_round(self) -> bool:
+        """Once the engine has run: whether it has ended a round of regret records."""
+        return (self._was_publishing or self.engine.rounds == self.next_round) and not self.engine.is_publishing
 
     def send(self, stream: str, records: Sequence[Record]) -> None:
         self._transaction.send(self.shard, stream, records)

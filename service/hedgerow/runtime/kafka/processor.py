@@ -10,10 +10,11 @@ import secrets
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 
 from hedgerow.events.batches import Reply
 from hedgerow.events.config import EngineConfig
-from hedgerow.runtime.backend import PUBLISH_EVERY, Observer, Stats, publishing_pause
+from hedgerow.runtime.backend import PUBLISH_EVERY, Observer, Stats
 from hedgerow.runtime.kafka.batching import FULL_BATCHES, MOST_INPUT_BYTES, BatchLimit
 from hedgerow.runtime.kafka.fetcher import LONG_WAIT, Fetcher
 from hedgerow.runtime.kafka.handover import Handover
@@ -27,6 +28,7 @@ from hedgerow.runtime.kafka.topics import Topics
 from hedgerow.runtime.kafka.transaction import Transaction
 
 IDLE_PAUSE = 0.005  # Between calls to an engine that has work left and cannot do it yet.
+_publish_at = attrgetter("publish_at")
 MARKERS = "waits for its coordinator to end the last transaction, which a silent broker can delay"
 
 
@@ -86,12 +88,10 @@ class Processor:
     def serves(self, shard: OpenShard) -> bool:
         return self._shards.get(shard.number) is shard
 
-    def release(self, shard: OpenShard, *, publish: bool) -> None:
-        """Have a shard make its last commit: at once, or when it may publish the regret records that it owes."""
-        shard.leave_at = time.monotonic()
-        if publish and self._offsets.is_held_by(shard.number):
-            shard.leave_at = shard.publish_at = min(shard.publish_at, shard.leave_at + PUBLISH_EVERY)
-        asyncio.get_running_loop().call_later(shard.leave_at - time.monotonic() + 0.002, self.wake)
+    def release(self, shard: OpenShard, within: float) -> None:
+        """Have a shard make its last commit, after up to so many seconds for the regret records that it owes."""
+        shard.leave_at = time.monotonic() + within
+        self.wake()
 
     def stop(self, error: Exception, culprit: int | None = None) -> None:
         """End the loop. Its shards start over, and an error that is not Kafka's goes to only one of them."""
@@ -140,16 +140,23 @@ class Processor:
             began = time.monotonic()
             step = self._next_step(began)
             is_cut = any(batch.was_cut for batch in step.batches.values())
-            is_behind = is_cut or any(shard.merge.unfetched for shard in step.shards.values())
-            if is_behind:
+            is_backlog = is_cut or any(shard.merge.unfetched for shard in step.shards.values())
+            if is_backlog:
                 fetcher.request()
             if step.is_needed:
                 await self._take(step)
-        if is_cut or any(shard.engine.overdue for shard in self._shards.values()):
+        engines = [shard.engine for shard in self._shards.values()]
+        if is_cut or any(engine.is_behind for engine in engines):
             self.wake()
             await asyncio.sleep(0 if step.transaction.shards else IDLE_PAUSE)
-        elif step.size and not is_behind:
+        elif step.size and not is_backlog:
             await asyncio.sleep(began + self.shared.linger - time.monotonic())
+        if step.is_needed and (self._leaving or any(engine.is_publishing for engine in engines)):
+            self.wake()
+
+    @property
+    def _leaving(self) -> list[OpenShard]:
+        return [shard for shard in self._shards.values() if shard.leave_at < math.inf]
 
     def _next_step(self, now: float) -> Step:
         if self._topics.faults:
@@ -163,23 +170,30 @@ class Processor:
         share = min(1, FULL_BATCHES / max(sum(merge.held for merge in takers.values()), 1))
         most, most_bytes = math.ceil(self._limit.events * share), math.ceil(MOST_INPUT_BYTES * share)
         batches = dict(zip(takers, take_together(list(takers.values()), most, most_bytes, draining), strict=True))
-        publishing = {number for number, shard in shards.items() if now >= shard.publish_at}
         for number, shard in shards.items():
             took = number in batches and bool(batches[number].values)
             shard.note_wait("takes no events until its learners have caught up", shard.engine.full)
             shard.note_wait("holds events back for others that are stamped earlier", shard.merge.held and not took)
             if took:
                 transaction.shards.add(number)
-            if number in publishing:
-                shard.find_sources()
-                shard.report_progress(transaction)
-        leaving = [shard for shard in shards.values() if shard.leave_at < math.inf]
-        for shard in leaving if all(now >= shard.leave_at for shard in leaving) else ():
-            shard.position.writer = ""
-            transaction.shards.add(shard.number)
+            shard.keep_in_touch(transaction, now)
+        if all(now >= shard.leave_at or not self._offsets.is_held_by(shard.number) for shard in self._leaving):
+            for shard in self._leaving:
+                shard.position.writer = ""
+                transaction.shards.add(shard.number)
+        publishing = self._publishing(now, is_live=any(it.values and not it.was_cut for it in batches.values()))
         marked = self._mark(shards, transaction)
         limits = self.shared.config.limits
         return Step(self._topics, limits, shards, batches, receivers, publishing, marked, transaction, self._offsets)
+
+    def _publishing(self, now: float, *, is_live: bool) -> set[int]:
+        """The shards that may begin a round of regret records. Live events wait for that, so the shards take turns."""
+        shards = self._shards.values()
+        due = [shard for shard in shards if now >= shard.publish_at and not shard.engine.is_publishing]
+        if due and is_live:
+            first = [] if any(shard.engine.is_publishing for shard in shards) else [min(due, key=_publish_at)]
+            due = first + [shard for shard in due if now > shard.publish_at + PUBLISH_EVERY]
+        return {shard.number for shard in due}
 
     def _mark(self, shards: Iterable[int], transaction: Transaction) -> set[int]:
         """Write a report of no progress to the shards for which `Handover` needs an offset."""
@@ -218,8 +232,8 @@ class Processor:
                     observer.committed(part.result, part.events.inputs.times, self._topics.cluster.clock.now())
             if part.result.replies:
                 shared.reply(part.result.replies)
-            if part.publish:
-                step.shards[part.shard].publish_at = time.monotonic() + publishing_pause(part.result)
+            if part.publish or part.ends_round:
+                step.shards[part.shard].publish_at = time.monotonic() + PUBLISH_EVERY
         for shard in step.shards.values():
             self._measure(shard)
         if count := min(sum(bool(batch.values) for batch in step.batches.values()), FULL_BATCHES):

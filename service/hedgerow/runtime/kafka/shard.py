@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 RETRY_AFTER = 0.2
 FENCED_PAUSE = 1.0  # A worker that was fenced must hear of the rebalance before it fences the new owner in turn.
+_LAST_COMMIT = 2.0
 _FENCED = ("INVALID_PRODUCER_EPOCH", "PRODUCER_FENCED", "INVALID_TXN_STATE", "INVALID_PRODUCER_ID_MAPPING")
 
 
@@ -65,12 +66,12 @@ class Shard:
                 self._processor.wake()
                 return []
 
-    async def stop(self, patience: float, *, publish: bool) -> None:
-        """Let a running shard make its last commit, for up to `patience` seconds."""
+    async def stop(self, publishing: float) -> None:
+        """Give a running shard so many seconds for its regret records, and a few more for its last commit."""
         self._stopping = True
         if shard := self._serving:
-            self._processor.release(shard, publish=publish)
-            await asyncio.wait([self.task], timeout=patience)
+            self._processor.release(shard, publishing)
+            await asyncio.wait([self.task], timeout=publishing + _LAST_COMMIT)
         while not self.task.done():  # Before Python 3.12, a wait can swallow a cancellation.
             self.task.cancel()
             await asyncio.wait([self.task], timeout=0.1)

@@ -78,7 +78,7 @@ class Step:
         for part in self.parts:
             self.current, began = part.shard, time.thread_time()
             yield part
-            if part.publish or part.engine.overdue:  # A smaller batch would not spare that time.
+            if part.engine.is_behind:  # Deferred events take time too, and a smaller batch would not spare it.
                 self._cpu_at_start += time.thread_time() - began
         self.current = None
 
@@ -126,12 +126,14 @@ class Step:
         return np.where(homes < 0, readers, homes)
 
     def _add_group_offsets(self) -> None:
-        now = time.monotonic()
+        now, offsets = time.monotonic(), self.offsets
         for part in self.parts:
-            if len(part.events.kinds) or part.result.changes:
-                self.offsets.hold(part.shard, now)
-            if part.publish:
-                self.offsets.published(part.shard, now, is_done=not part.engine.overdue)
+            if len(part.events.kinds):
+                offsets.hold(part.shard, part.next_round, now)
+            if part.engine.is_behind:
+                offsets.defer(part.shard, part.engine.rounds + 1)
+            if part.ends_round:
+                offsets.release(part.shard, part.engine.rounds, now)
         sources = (source for shard in self.shards.values() for source in shard.merge.sources.values())
         read = {source.partition: source.position for source in sources}
-        self.transaction.group_offsets = self.offsets.advance(read, now, published=bool(self.publishing))
+        self.transaction.group_offsets = offsets.advance(read, now, published=any(it.ends_round for it in self.parts))

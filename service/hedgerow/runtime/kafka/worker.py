@@ -36,7 +36,8 @@ from hedgerow.runtime.queries import Query
 log = logging.getLogger(__name__)
 
 KEEP_UNOWNED = 600  # Seconds for which the RocksDB of a shard that has moved is kept, in case it comes back.
-STOP_WITHIN, MOVE_WITHIN = 5.0, 2.0  # Seconds for a shard's last commit.
+STOP_WITHIN = 5.0
+PUBLISH_WITHIN = 3.0  # Seconds for which a stopping worker waits to publish its last regret records.
 STALLED_AFTER = 4.0  # Seconds without progress after which a shard makes the worker not ready.
 _MOST_OPEN_FILES = 1 << 20
 
@@ -181,21 +182,21 @@ class KafkaWorker:
             if self._closing:
                 return
             log.info("assigned shards %s of %d", sorted(shards), self._topics.shards)
-            await self._release(set(self._shards) if was_away else self._shards.keys() - shards, MOVE_WITHIN)
+            await self._release(set(self._shards) if was_away else self._shards.keys() - shards, publishing=0)
             for number in sorted(shards - self._shards.keys()):
                 self._shards[number] = Shard(self._processor, number, self._group.table.partition(number))
                 self._shards[number].task.add_done_callback(self._note_failure)
             self._assigned, self._assigned_at = True, time.monotonic()
 
-    async def _release(self, shards: set[int], patience: float) -> None:
-        await asyncio.gather(*(self._shards.pop(number).stop(patience, publish=self._closing) for number in shards))
+    async def _release(self, shards: set[int], publishing: float) -> None:
+        await asyncio.gather(*(self._shards.pop(number).stop(publishing) for number in shards))
         for observer in self.observers if shards else ():
             observer.released()
 
     async def _stop_shards(self) -> None:
         self._closing, self._assigned = True, False
         async with self._moving:
-            await self._release(set(self._shards), STOP_WITHIN)
+            await self._release(set(self._shards), PUBLISH_WITHIN)
         self._processor.stop(StartOver("the worker is stopping"))
 
     async def _answer(self, shard: int, query: Query) -> list[Any]:

@@ -63,7 +63,8 @@ class Batch:
     def ordered_until(self) -> int:
         """The time up to which its records are in order. Those that several shards forward come as they were sent."""
         times = self.rows[:, TIME]
-        return int(times[times < np.maximum.accumulate(times)].min(initial=2**62))
+        overtaken = times[times < np.maximum.accumulate(times)]
+        return int(overtaken.min()) if len(overtaken) else 2**62
 
     def select(self, indices: Ints) -> "Batch":
         tokens, headers = pick_sparse(self.tokens, indices), pick_sparse(self.headers, indices)
@@ -175,11 +176,11 @@ class Source:
         if chunk.offsets:
             forwarded = self.kind == FORWARDED
             rows, values = self._unwrap(chunk, answered) if forwarded else self._tabulate(chunk, answered, skew)
-            tokens = chunk.headers[TOKEN_HEADER].items() if not chunk.events else ()
-            self.tokens += ((offset, it) for offset, it in tokens if offset < self.end and len(it) == _TOKEN_BYTES)
+            if not chunk.events and (tokens := chunk.headers[TOKEN_HEADER].items()):
+                self.tokens += ((offset, it) for offset, it in tokens if offset < self.end and len(it) == _TOKEN_BYTES)
             self._keep_headers(chunk, rows)
             if values:
-                times = np.maximum.accumulate(rows[:, TIME]).clip(self._floor)
+                times = np.maximum(np.maximum.accumulate(rows[:, TIME]), self._floor)
                 rows[:, ORDER] = times * _RANKS + self.kind
                 self._floor = int(times[-1])
                 self.rows = np.concatenate([self.rows, rows]) if self.values else rows
@@ -212,7 +213,7 @@ class Source:
         if skew and not chunk.client_clock:  # The broker's clock may have been right when some were written.
             corrected = times - skew
             times = np.where((earliest <= corrected) & (corrected <= latest), corrected, times)
-        if chunk.client_clock or times.min() < earliest or times.max() > latest:
+        if chunk.client_clock or np.count_nonzero((times < earliest) | (times > latest)):
             ends_log = chunk.end >= chunk.stable_end
             times = arrival_times(times, self._floor, answered, ends_log=ends_log)
             if not ends_log and count > 1:

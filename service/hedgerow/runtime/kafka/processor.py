@@ -145,13 +145,12 @@ class Processor:
                 fetcher.request()
             if step.is_needed:
                 await self._take(step)
-        engines = [shard.engine for shard in self._shards.values()]
-        if is_cut or any(engine.is_behind for engine in engines):
+        if is_cut or step.is_behind:
             self.wake()
             await asyncio.sleep(0 if step.transaction.shards else IDLE_PAUSE)
         elif step.size and not is_backlog:
             await asyncio.sleep(began + self.shared.linger - time.monotonic())
-        if step.is_needed and (self._leaving or any(engine.is_publishing for engine in engines)):
+        if step.is_needed and (self._leaving or any(part.engine.is_publishing for part in step.parts)):
             self.wake()
 
     @property
@@ -224,12 +223,13 @@ class Processor:
                 self._dismiss(number)
 
     def _account(self, step: Step, seconds: float, written: int) -> None:
-        shared = self.shared
+        shared, times, now = self.shared, step.inputs.times, self._topics.cluster.clock.now()
         for part in step.parts:
             if part.shard in step.transaction.shards:
                 shared.stats.count(part.result)
                 for observer in shared.observers:
-                    observer.committed(part.result, part.events.inputs.times, self._topics.cluster.clock.now())
+                    observer.committed(part.result, times, now)
+                times = ()  # Those of the whole step go with its first part.
             if part.result.replies:
                 shared.reply(part.result.replies)
             if part.publish or part.ends_round:
@@ -237,7 +237,8 @@ class Processor:
         for shard in step.shards.values():
             self._measure(shard)
         if count := min(sum(bool(batch.values) for batch in step.batches.values()), FULL_BATCHES):
-            cpu_seconds = step.cpu_seconds / count
+            # Deferred events take time too, and a smaller batch would not spare it.
+            cpu_seconds = 0 if step.is_behind else step.cpu_seconds / count
             self._limit.learn(step.size // count, cpu_seconds=cpu_seconds, seconds=seconds, written=written // count)
 
     def _measure(self, shard: OpenShard) -> None:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow.events.batches import Inputs
 from hedgerow.events.columns import Events
 from hedgerow.events.config import Limits
 from hedgerow.events.splitting import select
@@ -43,6 +42,8 @@ class Step:
     current: int | None = None
     """The shard that the agent is working on."""
     cpu_seconds: float = 0.0
+    is_behind: bool = False
+    """Whether an engine has left work for its next call, apart from regret records."""
     _outcome: asyncio.Future[None] = field(default_factory=asyncio.Future)
     _agent: asyncio.Task[Any] | None = None
     _abandoned: bool = False
@@ -50,16 +51,13 @@ class Step:
     def __post_init__(self) -> None:
         self._batch = concatenate(list(self.batches.values()))
         self.size = len(self._batch.values)
+        self.inputs = inputs_of(self._batch, self.topics)
         self._busy = self.transaction.shards | self.publishing
         self._busy |= {number for number, shard in self.shards.items() if number not in self._busy and shard.has_work}
 
     @property
     def is_needed(self) -> bool:
         return bool(self._busy)
-
-    @property
-    def inputs(self) -> Inputs:
-        return inputs_of(self._batch, self.topics)
 
     def split(self, events: Events) -> None:
         """Make a part for each shard that has events or other work."""
@@ -76,10 +74,8 @@ class Step:
 
     def __iter__(self) -> Iterator[Part]:
         for part in self.parts:
-            self.current, began = part.shard, time.thread_time()
+            self.current = part.shard
             yield part
-            if part.engine.is_behind:  # Deferred events take time too, and a smaller batch would not spare it.
-                self._cpu_at_start += time.thread_time() - began
         self.current = None
 
     async def commit(self) -> None:
@@ -131,6 +127,7 @@ class Step:
             if len(part.events.kinds):
                 offsets.hold(part.shard, part.next_round, now)
             if part.engine.is_behind:
+                self.is_behind = True
                 offsets.defer(part.shard, part.engine.rounds + 1)
             if part.ends_round:
                 offsets.release(part.shard, part.engine.rounds, now)

@@ -170,7 +170,8 @@ class Cluster:
                 if code == errors.OffsetOutOfRangeError.errno:
                     chunks[partition] = None
                     continue
-                check(code, f"a fetch from partition {number} of {topic}", topic=f"Read on the topic {topic}")
+                if code:
+                    check(code, f"a fetch from partition {number} of {topic}", topic=f"Read on the topic {topic}")
                 chunk = read_chunk(data or b"", starts[partition], aborted or (), keys=topic in keyed, headers=headers)
                 chunk.stable_end, chunk.log_end, chunks[partition] = stable_end, log_end, chunk
         return chunks

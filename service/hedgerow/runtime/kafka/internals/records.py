@@ -53,6 +53,8 @@ def read_chunk(
 ) -> Chunk:
     """Decode a fetched partition. `aborted` lists the producer and first offset of each aborted transaction in it."""
     chunk = Chunk(start, start)
+    if not data:
+        return chunk
     chunk.headers |= {name: {} for name in headers}
     coming = sorted(aborted, key=lambda transaction: -transaction[1])
     aborting: set[int] = set()

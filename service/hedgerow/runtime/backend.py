@@ -14,12 +14,6 @@ PUBLISH_EVERY = 1.0  # seconds, at the least, between a tenant's regret records
 YIELD_SECONDS = 0.002  # Between long stretches of work, as a request needs several turns of the loop to get through.
 
 
-def publishing_pause(result: Result) -> float:
-    """Seconds until the next regret records. Each costs as much as several events, so many come less often."""
-    megabytes = sum(len(record or b"") for _, record in result.regret) / 1e6
-    return PUBLISH_EVERY * min(max(megabytes, 1), 5)
-
-
 class UnavailableError(HedgerowError):
     """The driver cannot answer now. The events may or may not have been taken, and sending them again is safe."""
 

@@ -49,7 +49,7 @@ class Batch:
     def fill(self, routes: NDArray[Any], clock: int, now: int) -> None:
         """Give each operation what does not depend on its tenant's state."""
         events, operations = self.events, self.operations
-        keys = np.frombuffer(question_keys(routes["code"][events.group].tolist(), self.ids), np.int64)
+        keys = np.frombuffer(question_keys(routes["code"].take(events.group).tolist(), self.ids), np.int64)
         _fill(operations, routes, events.group, events.times, events.starts, events.numbers, keys, clock, now)
         for name, column in events.optional.items():
             operations[name] = column

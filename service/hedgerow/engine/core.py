@@ -148,7 +148,7 @@ class Engine:
     def next_answer(self) -> int | None:
         """The first ``present`` at which a question may stop waiting for advice."""
         gatherings = self._partition.gatherings
-        due = min(map(gatherings.due, gatherings.open), default=rows.NEVER)
+        due = min(map(gatherings.due, gatherings.open)) if gatherings.open else rows.NEVER
         return due + 1 if due < rows.NEVER else None
 
     @property
@@ -285,10 +285,12 @@ class Engine:
             pipeline.flush(0)
         for code in partition.tenants.changed if timers else ():
             timers.schedule(code)
-        if timers.any_due(self.clock):
-            self._run_timers(timers.take_due(self.clock, DUE_AT_ONCE), outbox)
-        partition.deadlines.sweep(self.clock, turns.nanoseconds() + turns.TURN)
-        self._forget_targets()
+        if timers.any_due(clock := partition.clock):
+            self._run_timers(timers.take_due(clock, DUE_AT_ONCE), outbox)
+        if partition.deadlines.may_be_due(clock):
+            partition.deadlines.sweep(clock, turns.nanoseconds() + turns.TURN)
+        if partition.truths.any_due(clock):
+            self._forget_targets()
         outbox.end_labels()
 
     def _forget_targets(self) -> None:

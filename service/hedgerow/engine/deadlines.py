@@ -47,7 +47,11 @@ class Deadlines:
         blocks.cursor["due"] = blocks.rowset.due.min()
 
     def is_overdue(self, until: int) -> bool:
-        return bool(self._blocks.cursor["due"] < until)
+        return int(self._blocks.cursor["due"]) < until
+
+    def may_be_due(self, until: int) -> bool:
+        """Whether a sweep has anything to look at."""
+        return bool(self._postponed) or self.is_overdue(until)
 
     def sweep(self, until: int, stop: float, exempt: Tenant | None = None) -> bool:
         """Apply deadlines before ``until``, and say whether all are done. The ``exempt`` tenant is not behind.

@@ -49,7 +49,8 @@ class Publisher:
             if news:
                 self._round_notes.append(self.note(news))
         else:
-            self._go_on(set(), result, stop)
+            if self.round:
+                self._go_on(set(), result, stop)
             if news:
                 self._notes.append(self.note(news))
         if not self.round:

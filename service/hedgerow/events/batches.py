@@ -1,9 +1,11 @@
 """What a driver gives the engine, and what it gets back."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal, NamedTuple
+
+import msgspec
 
 Origin = tuple[str, int, int]
 """A topic, a partition and an offset. Other drivers give the name of a route or file, 0, and a count."""
@@ -63,18 +65,18 @@ class Learned(NamedTuple):
     before: int = 0  # its rounds before these, which a reset, an import or a deletion changes
 
 
-@dataclass
-class Result:
+class Result(msgspec.Struct):
     """The outputs are (key, value) pairs. All of them and ``changes`` must be committed together."""
 
-    predictions: list[Keyed] = field(default_factory=list)
-    headers: dict[int, Headers] = field(default_factory=dict)  # by place in ``predictions``
-    regret: list[tuple[bytes, bytes | None]] = field(default_factory=list)
-    policies: list[tuple[bytes, bytes | None]] = field(default_factory=list)
-    rejected: list[tuple[bytes | None, bytes]] = field(default_factory=list)
-    forwards: list[tuple[int, str, int]] = field(default_factory=list)  # a position, its tenant and their partition
-    changes: dict[bytes, bytes | None] = field(default_factory=dict)
-    replies: dict[Any, Reply] = field(default_factory=dict)  # by token; a deferred event's comes in a later result
-    learned: list[Learned] = field(default_factory=list)  # only of the tenants that the engine was told to trace
-    statuses: Counter[str] = field(default_factory=Counter)  # inputs by what became of them, but for rejections
-    reasons: Counter[str] = field(default_factory=Counter)  # rejections
+    predictions: list[Keyed] = []
+    headers: dict[int, Headers] = {}  # by place in ``predictions``
+    regret: list[tuple[bytes, bytes | None]] = []
+    policies: list[tuple[bytes, bytes | None]] = []
+    rejected: list[tuple[bytes | None, bytes]] = []
+    forwards: list[tuple[int, str, int]] = []  # a position, its tenant and their partition
+    changes: dict[bytes, bytes | None] = {}
+    replies: dict[Any, Reply] = {}  # by token; a deferred event's comes in a later result
+    learned: list[Learned] = []  # only of the tenants that the engine was told to trace
+    # Inputs by what became of them, and rejections by their reasons.
+    statuses: dict[str, int] = msgspec.field(default_factory=partial(defaultdict, int))
+    reasons: dict[str, int] = msgspec.field(default_factory=partial(defaultdict, int))

@@ -94,9 +94,9 @@ class _Batch:
                 leaders += members.values()
                 sizes += repeat(len(experts.names) if experts else 0, len(members))
         led = np.empty(len(self._ids), np.int64)
-        led[_integers(leaders)] = np.arange(len(groups))
-        group = led[_integers(self._leaders)]
-        size = _integers(sizes)[group]
+        led.put(_integers(leaders), np.arange(len(groups)))
+        group = led.take(_integers(self._leaders))
+        size = _integers(sizes).take(group)
         optional = {name: np.full(len(group), _DEFAULTS[name]) for name in self._optional}
         for name, given in self._optional.items():
             optional[name][list(given)] = list(given.values())

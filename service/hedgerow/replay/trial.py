@@ -137,7 +137,7 @@ class Trial:
             if self._chooses:
                 self.evaluation.see(events, result)
             self._store.write(result.changes)
-            self.statuses += result.statuses
+            self.statuses.update(result.statuses)
             if redated:
                 redate(redated, result.learned)
             self.scores.add(result.learned)

@@ -76,6 +76,14 @@ def test_each_record_is_read_as_its_model_reads_it(batch, habitual):
             assert events.numbers[events.starts[position]] == model.label
 
 
+def test_plain_records_after_many_others_give_the_same_columns():
+    plain = [*asked({"a": 0.25, "b": None}), (Kind.LABEL, json.dumps(label(1, 0.75)).encode())]
+    for before in ([], [(Kind.QUESTION, b"{"), (Kind.LABEL, b"{")] * codec.TRIAL):
+        events = decoded(before + plain)
+        assert [events.groups[group][1].names for group in events.group[-2:]] == [("a", "b"), ("label",)]
+        assert repr(events.numbers.tolist()) == "[0.25, nan, 0.75]"
+
+
 def test_a_pool_of_experts_who_sleep_gets_one_decoder_and_one_group():
     draw, names = random.Random(1), tuple(f"expert-{number}" for number in range(20))
     records = asked(*({name: 0.5 for name in names if draw.random() < 0.8} for _ in range(STREAK)))

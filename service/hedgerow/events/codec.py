@@ -8,7 +8,7 @@ tries a decoder for just those fields, which ``events.habits`` chooses. Any othe
 import math
 import struct
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import repeat
 from typing import Any
 
@@ -31,6 +31,7 @@ _QUESTION, _LABEL = int(Kind.QUESTION), int(Kind.LABEL)
 _DEFAULTS = {"weight": 1.0, "revision": 0, "target": 0}
 _NUMERIC = {float, int, bool, type(None)}
 CHUNK = 512  # records between looks at what keeps coming
+TRIAL = 8  # records of a chunk on which a decoder is tried
 _Members = dict[str | None, int]  # by tenant: the position of one event of its group
 _habits = Habits()
 
@@ -75,11 +76,11 @@ class _Batch:
             else:
                 others.append(position)
         if labels:
-            others += self._add_labels(labels)
+            others += _unless_hopeless(self._add_labels, labels)
         if questions:
             missed = self._add_expected(questions, _habits.experts) if _habits.experts else questions
             if missed:
-                others += self._add_questions(missed)
+                others += _unless_hopeless(self._add_questions, missed)
             _habits.review(len(questions), len(missed), question_bytes)
         for position in sorted(others):
             self._add_object(position, kinds[position - positions.start], values[position])
@@ -209,6 +210,12 @@ class _Batch:
     def _note(self, column: str, position: int, value: Any) -> None:
         if value is not None:
             self._optional.setdefault(column, {})[position] = value
+
+
+def _unless_hopeless(add: Callable[[list[int]], list[int]], positions: list[int]) -> list[int]:
+    """Those that ``add`` declines. To decline takes longer than to decode, so if the first few fail, all do."""
+    declined, rest = add(positions[:TRIAL]), positions[TRIAL:]
+    return declined + (add(rest) if rest and len(declined) < TRIAL else rest)
 
 
 def _integers(values: list[int]) -> NDArray[np.int64]:

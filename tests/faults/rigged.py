@@ -1,8 +1,8 @@
 """Workers with traps around the steps of a commit. The product has no hooks: its methods are wrapped here.
 
 A file `<data folder>.trap` that holds "STEP SIGNAL" makes the worker send itself that signal at that step of its next
-commit of real events, and remove the file. A file `<data folder>.broken` that names a topic, such as "predictions",
-breaks the transaction: that topic's records are committed ahead of the rest.
+commit of real events, or of its next takeover of a shard, and remove the file. A file `<data folder>.broken` that names
+a topic, such as "predictions", breaks the transaction: that topic's records are committed ahead of the rest.
 """
 
 import asyncio
@@ -17,6 +17,7 @@ from hedgerow.runtime.kafka.table import TablePartition
 from tests.support.deployment import WorkerProcess
 
 STEPS = ("computed", "enlisted", "written", "offsets", "committing", "committed", "stored")
+TAKEOVER_STEPS = ("restoring", "claiming", "claimed")
 
 # Hundreds of restarts would mostly be spent importing, so workers are forked from a process that has done that.
 forks = multiprocessing.get_context("forkserver")
@@ -58,8 +59,8 @@ def serve(arguments, folder, log):
 def rig(trap, broken):
     busy = set()  # The producers whose open transaction holds predictions.
 
-    def spring(step, producer):
-        if producer in busy and trap.exists():
+    def spring(step, producer=None):
+        if (producer is None or producer in busy) and trap.exists():
             wanted, name = trap.read_text().split()
             if wanted == step:
                 trap.unlink()
@@ -99,6 +100,18 @@ def rig(trap, broken):
         spring("committing", self)
         await ending
         spring("committed", self)
+
+    @wrap(TablePartition, "_take_over")
+    async def take_over(self, original, *arguments):
+        spring("restoring")
+        return await original(self, *arguments)
+
+    @wrap(TablePartition, "_first_commit")
+    async def claim(self, original):
+        spring("claiming")
+        transaction = await original(self)
+        spring("claimed")
+        return transaction
 
     @wrap(TablePartition, "apply")
     def apply(self, original, transaction):

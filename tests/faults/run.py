@@ -21,7 +21,7 @@ import psutil
 from confluent_kafka import KafkaException
 
 from tests.faults.brokers import BROKER_FAULTS, BROKER_SETTINGS, TARGET_STALL, BrokerFaults
-from tests.faults.rigged import STEPS, RiggedWorker
+from tests.faults.rigged import STEPS, TAKEOVER_STEPS, RiggedWorker
 from tests.faults.traffic import SETTINGS, Traffic
 from tests.faults.verifier import Verifier
 from tests.support.broker import local_broker
@@ -31,6 +31,7 @@ from tests.support.deployment import INPUTS, Deployment, until
 WORKER_FAULTS = [
     *[("kill_at", step) for step in STEPS],
     *[("freeze_at", step) for step in ("computed", "enlisted", "written", "committed")],
+    *[("freeze_starting", step) for step in TAKEOVER_STEPS],
     *[(name,) for name in ("kill", "kill", "kill_starting", "freeze", "leave_or_join", "leave_or_join")],
     *[(name,) for name in ("delete_folder", "stale_folder", "corrupt_folder", "full_disk", "compact", "poison")],
 ]
@@ -131,10 +132,11 @@ class Run(BrokerFaults):
         time.sleep(self.random.random() / 3)
         self.kill(worker)
 
-    def spring(self, worker, step, how):
+    def spring(self, worker, step, how, then=lambda: None):
         trap = worker.folder.with_suffix(".trap")
         trap.with_suffix(".new").write_text(f"{step} {how.name}")
         trap.with_suffix(".new").rename(trap)
+        then()
         until(lambda: not trap.exists(), f"{worker.folder.name} to reach the step {step}")
 
     def kill_at(self, worker, step):
@@ -154,6 +156,17 @@ class Run(BrokerFaults):
             worker.process.send_signal(signal.SIGSTOP)
         until(lambda: (now := self.members()) and before - now, "the group to drop the frozen worker")
         time.sleep(2 * self.random.random())
+        worker.process.send_signal(signal.SIGCONT)
+
+    def freeze_starting(self, worker, step):
+        """A zombie in the middle of a takeover, which goes on with it after another has made its own."""
+        self.settled()
+        worker.kill()
+        self.spring(worker, step, signal.SIGSTOP, then=worker.start)
+        self.running.remove(worker)
+        self.settled()
+        self.running.append(worker)
+        time.sleep(self.random.random())
         worker.process.send_signal(signal.SIGCONT)
 
     def leave_or_join(self, worker):

@@ -20,6 +20,7 @@ def test_every_kind_of_fault_leaves_nothing_lost_repeated_or_miscounted(tmp_path
     assert counts["predictions"] > 40_000
     assert all(counts[name] > 100 for name in ("rejected", "expired", "defaulted", "revised", "merged", "control"))
     assert counts["conflicting_question"] > 100 and counts["retired"] > 10
+    assert all(counts[f"rounds of {name}"] > 500 for name in ("panel", "quantiles", "routed", "logged", "sized"))
 
 
 def test_frozen_brokers_wrong_clocks_quotas_and_poison_leave_nothing_lost_or_repeated(tmp_path):

@@ -5,6 +5,7 @@ A tenant's name starts with that of its *family*, which decides its settings and
 
 import heapq
 import random
+import time
 
 import msgspec
 
@@ -34,10 +35,23 @@ experts = ["a", "b", "c", "d"]
 advice_wait = "3s"
 [tenants."changing-*"]
 learner = "hedge"
+[tenants."panel-*"]
+quantiles = [0.1, 0.9]
+[tenants."quantiles-*"]
+quantiles = [0.1, 0.5, 0.9]
+[tenants."routed-*"]
+task = "choice"
+[tenants."logged-*"]
+task = "choice"
+[tenants."sized-*"]
+task = "paging"
+cache_bytes = 20000
+objective = "bytes"
 """
 # Shares of the traffic.
 FAMILIES = {"default": 20, "hedge": 20, "hybrid": 15, "paging": 10, "brief": 5}
 FAMILIES |= {"silent": 8, "held": 8, "merged": 4, "changing": 5, "retiring": 5}
+FAMILIES |= {"panel": 4, "quantiles": 4, "routed": 3, "logged": 2, "sized": 4}
 TENANTS = 40  # Of each family.
 CHANGES = [{"learner": "hedge"}, {"learner": "auto"}, {"label_timeout": "2d"}, {"window": 50}, {"prior": {"a": 2}}]
 BAD = [
@@ -146,6 +160,38 @@ class Traffic:
 
     def paging(self, event):
         self.later(0, "accesses", event | {"pages": [int(200 * self.random.random() ** 3) for _ in range(8)]})
+
+    def sized(self, event):
+        """Now and then a page changes its size."""
+        pages = [int(200 * self.random.random() ** 3) for _ in range(8)]
+        sizes = [100 + 7 * page + (self.random.random() < 0.01) for page in pages]
+        self.later(0, "accesses", event | {"pages": [f"/{page}" for page in pages], "sizes": sizes})
+
+    def panel(self, event):
+        """Questions with no id, at up to three horizons. Their one truth may come before any of them."""
+        label, target = round(self.random.random(), 3), time.gmtime(1_700_000_000 + self.step)
+        about = {"tenant": event["tenant"], "series": f"s{self.random.randrange(30)}"}
+        about["target_time"] = time.strftime("%Y-%m-%dT%H:%M:%SZ", target)
+        for horizon in range(self.random.randint(1, 3)):
+            self.later(300 * horizon, "questions", about | {"horizon": 3 - horizon, "advice": self.forecasts(label)})
+        if self.random.random() < 0.98:
+            self.later(int(self.random.expovariate(1 / 1500)), "labels", about | {"label": label})
+
+    def quantiles(self, event):
+        label = round(self.random.random(), 3)
+        advice = {name: {"0.1": it - 0.5, "0.5": it, "0.9": it + 0.25} for name, it in self.forecasts(label).items()}
+        self.later(0, "questions", event | {"advice": advice, "series": f"s{self.random.randrange(5)}"})
+        self.later(int(self.random.expovariate(1 / 2000)), "labels", event | {"label": label})
+
+    def routed(self, event, **fields):
+        """Only the chosen arm's result is told."""
+        features = {"topic": self.random.choice(["chat", "maths"]), "words": self.random.randrange(500)}
+        self.later(0, "questions", event | {"advice": {"small": 1, "large": 1}, "features": features})
+        reward = round(self.random.random(), 3)
+        self.later(int(self.random.expovariate(1 / 2000)), "labels", event | {"reward": reward, **fields})
+
+    def logged(self, event):
+        self.routed(event, action=self.random.choice(["small", "large"]), propensity=0.5)
 
     def brief(self, event):
         """Questions that expire, and labels that end as orphans."""

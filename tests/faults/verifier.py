@@ -32,14 +32,25 @@ def parse(stream, value):
     try:
         event = msgspec.json.decode(value)
         field, kind = NEEDS[stream]
+        if "reward" in event:
+            event["label"] = event.pop("reward")
+        if "target_time" in event:
+            event["id"] = "@".join(str(event[name]) for name in ("series", "target_time", "horizon") if name in event)
         content = event[field]
-        if kind is dict and (len(content) > MOST_EXPERTS or {type(x) for x in content.values()} - {int, float}):
+        if kind is dict and (len(content) > MOST_EXPERTS or set(map(type, content.values())) - {int, float, dict}):
             return None
         if isinstance(content, kind) and len(value) <= MOST_BYTES and event["tenant"] and event["id"]:
             return event
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         pass
     return None
+
+
+def loss_of(family, forecast, truth):
+    if family == "quantiles":
+        errors = {float(level): truth - value for level, value in forecast.items()}
+        return sum(max(level * error, (level - 1) * error) for level, error in errors.items()) / len(errors)
+    return abs(forecast - truth) ** (1 if family == "hybrid" else 2)
 
 
 class Tenant:
@@ -49,6 +60,7 @@ class Tenant:
         self.name, self.family = name, name.partition("-")[0]
         self.questions, self.labels, self.batches, self.controls, self.predictions = {}, {}, {}, {}, {}
         self.rejected = defaultdict(list)
+        self.quantiles = {}  # by id, for a panel
         self.duplicates = 0
         self.revised = set()  # Whether the other revision counts as a duplicate depends on which came first.
         self.revision_partitions = defaultdict(set)  # by id: where the accepted copies of its revision were written
@@ -75,6 +87,9 @@ class Tenant:
 
     def truths(self):
         """What each question must have been scored against."""
+        if self.family == "panel":  # A truth's id lacks the horizon.
+            told = {id: self.labels.get(id.rpartition("@")[0]) for id in self.questions}
+            return {id: event["label"] for id, event in told.items() if event}
         silence = dict.fromkeys(self.questions, 0) if self.family == "silent" else {}
         return silence | {id: event["label"] for id, event in self.labels.items() if id in self.questions}
 
@@ -104,6 +119,7 @@ class Verifier:
         reports = {stream: self.read_latest(stream) for stream in ("regret", "policies")}
         for name, tenant in self.tenants.items():
             report = reports["regret"].get(name, {})
+            self.counts[f"rounds of {tenant.family}"] += report.get("rounds", 0)
             if tenant.batches:
                 accesses = sum(len(batch["pages"]) for batch in tenant.batches.values())
                 expected = {"accesses": accesses, "duplicates": tenant.duplicates}
@@ -113,7 +129,9 @@ class Verifier:
             else:
                 self.check_rejections(tenant)
                 self.check_counts(tenant, report)
-                if tenant.family != "changing":  # A new learner starts new accounts.
+                if tenant.family in ("routed", "logged"):
+                    self.check_rewards(tenant, report)
+                elif tenant.family != "changing":  # A new learner starts new accounts.
                     self.check_losses(tenant, report)
         return self.faults
 
@@ -158,9 +176,10 @@ class Verifier:
             if answer.get("meta") != tenant.questions.get(id, {}).get("meta"):
                 self.faults.append(f"{tenant.name} {id} has another question's meta")
             # A binary learner is scored on its chance of saying 1.
-            tenant.predictions[id] = (
-                answer["prediction"] if answer.get("probability") is None else answer["probability"]
-            )
+            scored = "quantiles" if tenant.family == "quantiles" else "probability"
+            tenant.predictions[id] = answer["prediction"] if answer.get(scored) is None else answer[scored]
+            if tenant.family == "panel":
+                tenant.quantiles[id] = answer["quantiles"]
 
     def read_latest(self, stream):
         values = {record.key().decode(): record.value() for record in self.records(stream)}
@@ -184,13 +203,15 @@ class Verifier:
                     self.faults.append(f"{tenant.name} {id} is good but is rejected as {reason}")
 
     def check_counts(self, tenant, report):
-        truths = tenant.truths()
+        truths, asked = tenant.truths(), tenant.questions.keys()
+        if tenant.family == "panel":
+            asked = {id.rpartition("@")[0] for id in asked}
         expected = {
             "questions": len(tenant.questions),
             "expired" if tenant.family == "brief" else "pending": len(tenant.questions) - len(truths),
             "pending" if tenant.family == "brief" else "expired": 0,
-            "defaulted": len(truths.keys() - tenant.labels.keys()),
-            "early_labels": len(tenant.labels.keys() - tenant.questions.keys()),
+            "defaulted": len(truths.keys() - tenant.labels.keys()) if tenant.family == "silent" else 0,
+            "early_labels": len(tenant.labels.keys() - asked),
             "orphaned": len(tenant.rejected["orphan"]),
         }
         if not tenant.duplicates <= report.get("duplicates", -1) <= tenant.duplicates + len(tenant.revised):
@@ -202,19 +223,28 @@ class Verifier:
             self.counts["merged"] += sum(len(event["advice"]) == 4 for event in tenant.questions.values())
 
     def check_losses(self, tenant, report):
-        power = 1 if tenant.family == "hybrid" else 2
         truths, ours, experts = tenant.truths(), [], defaultdict(float)
         for id, truth in truths.items():
             weight = tenant.questions[id].get("weight", 1)
-            ours.append(weight * abs(tenant.predictions[id] - truth) ** power)
+            ours.append(weight * loss_of(tenant.family, tenant.predictions[id], truth))
             for expert, advice in tenant.questions[id]["advice"].items():
-                experts[expert] += weight * abs(advice - truth) ** power
+                experts[expert] += weight * loss_of(tenant.family, advice, truth)
         published = report.get("expert_losses", {})
         if tenant.family == "retiring" and tenant.controls and published.get("d", 0) < experts["d"] - 1e-6:
             self.counts["retired"] += 1  # Its account began anew.
             del experts["d"]
         self.compare(tenant.name, {"rounds": len(truths), "loss": math.fsum(ours)}, report)
         self.compare(tenant.name, experts, published)
+        if tenant.family == "panel" and truths:
+            covered = Counter(it for id in truths for it, value in tenant.quantiles[id].items() if truths[id] <= value)
+            coverage = {level: count / len(truths) for level, count in covered.items()}
+            self.compare(tenant.name, coverage, report.get("coverage") or {})
+
+    def check_rewards(self, tenant, report):
+        """The experts' losses are estimates, and so is the learner's own on another policy's log."""
+        rewards = tenant.truths()
+        loss = {"loss": -math.fsum(rewards.values())} if tenant.family == "routed" else {}
+        self.compare(tenant.name, {"rounds": len(rewards)} | loss, report)
 
     def compare(self, name, expected, published):
         for field, value in expected.items():

@@ -12,4 +12,9 @@ driver = Driver(**tomllib.loads(SETTINGS))
 driver.engine.warm_up()
 for family in FAMILIES:
     tenant = f"{family}-0"
-    driver.send(question(1, tenant=tenant), label(1, tenant=tenant), {"tenant": tenant, "id": 2, "pages": [1]})
+    driver.send(
+        question(1, tenant=tenant), label(1, tenant=tenant), {"tenant": tenant, "id": 2, "pages": [1], "sizes": [1]}
+    )
+driver.send(question(3, tenant="panel-1", series="s"), label(3, tenant="panel-1"))
+driver.send(question(3, {"a": {"0.1": 0, "0.5": 1, "0.9": 2}}, tenant="quantiles-1"), label(3, tenant="quantiles-1"))
+driver.send(question(3, tenant="routed-1", features={"x": 1}), {"tenant": "routed-1", "id": 3, "reward": 1})

@@ -73,6 +73,7 @@ class Publisher:
                 self._unpublished.add(code)
                 self._notes.append(self.note({code}))
                 continue
+            self._unpublished.discard(code)  # This record has what changed since the round began.
             if tenant:
                 record = partition.record_of(tenant)
                 partition.overview.enter(tenant, record)

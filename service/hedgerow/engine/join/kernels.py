@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow.engine.head import head_at, plan_of, state_of
+from hedgerow.engine.head import HEAD_WORDS, head_at, plan_of, state_of
 from hedgerow.engine.join import operations as ops
 from hedgerow.engine.join import rules, steps, timers, turns
 from hedgerow.engine.join.operations import TALLY, TRACE_HEAD, Workspace, borrow_workspace
@@ -29,17 +29,21 @@ from hedgerow.engine.storage.rows import (
     digest_of,
     find,
     has_room,
+    home_of,
     is_live,
     is_waiting,
     label_at,
     remove,
     row_at,
+    tag_of,
 )
 from hedgerow.jit import Ints, Words, call, fields, inner, kernel, rows, span, words_at
+from hedgerow.jit.prefetch import prefetch
 from hedgerow.model.layout import INT, LEDGER, OUTCOME, OUTCOME_WORDS, VALUE, copy, scratch_room, ticket_room
 from hedgerow.model.steps import pack_advice, screen_label
 
 STOP = -1  # in place of a status
+AHEAD, LINE, FETCHED_WORDS = 2, 8, 1024  # operations, the words of a cache line, and the most words of a state
 FAR_AHEAD = 60_000  # ms
 
 
@@ -175,6 +179,18 @@ def carry_out(work: Workspace, rowset: RowSet, head: Any, op: Any) -> int:
     return rules.on_question(work, rowset, head, op, place, parts, inputs)
 
 
+@inner
+def look_ahead(rowset: RowSet, operations: NDArray[Any], i: int) -> None:
+    """Have the processor fetch what the next operations need. With many tenants, little of it is in its cache."""
+    later, soon = operations[min(i + 2 * AHEAD, len(operations) - 1)], operations[min(i + AHEAD, len(operations) - 1)]
+    prefetch(rowset.slots, home_of(rowset.slots, tag_of(rowset, later.key[0], later.key[1])))
+    for word in range(0, HEAD_WORDS if later.head else 0, LINE):
+        prefetch(words_at(later.head, HEAD_WORDS), word)
+    if soon.head and not head_at(soon.head).touched:
+        for word in range(0, min(head_at(soon.head).state_size, FETCHED_WORDS), LINE):
+            prefetch(state_of(head_at(soon.head)), word)
+
+
 @kernel
 def join(work: Workspace, rowset: RowSet, operations: NDArray[Any], start: int) -> int:
     """Carry out operations from ``start``. Returns where it stopped."""
@@ -183,6 +199,7 @@ def join(work: Workspace, rowset: RowSet, operations: NDArray[Any], start: int) 
     tally.asked = 0
     for i in range(start, len(operations)):
         op = operations[i]
+        look_ahead(rowset, operations, i)
         if not op.head:
             continue
         head, status = head_at(op.head), ops.DONE

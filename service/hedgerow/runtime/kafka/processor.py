@@ -145,7 +145,7 @@ class Processor:
                 fetcher.request()
             if step.is_needed:
                 await self._take(step)
-        if is_cut or step.is_behind:
+        if is_cut or step.is_behind or self._draining:
             self.wake()
             await asyncio.sleep(0 if step.transaction.shards else IDLE_PAUSE)
         elif step.size and not is_backlog:
@@ -165,10 +165,10 @@ class Processor:
                 self._dismiss(shard.number, fault)
         shards, transaction = dict(self._shards), Transaction(self._topics, self._producer)
         takers = {number: shard.merge for number, shard in shards.items() if shard.takes_events}
-        receivers, draining = self._handover.receivers(takers), self._handover.should_drain(takers, now)
+        receivers, self._draining = self._handover.receivers(takers), self._handover.should_drain(takers, now)
         share = min(1, FULL_BATCHES / max(sum(merge.held for merge in takers.values()), 1))
         most, most_bytes = math.ceil(self._limit.events * share), math.ceil(MOST_INPUT_BYTES * share)
-        batches = dict(zip(takers, take_together(list(takers.values()), most, most_bytes, draining), strict=True))
+        batches = dict(zip(takers, take_together(list(takers.values()), most, most_bytes, self._draining), strict=True))
         for number, shard in shards.items():
             took = number in batches and bool(batches[number].values)
             shard.note_wait("takes no events until its learners have caught up", shard.engine.full)

@@ -5,11 +5,15 @@ import tomllib
 import hedgerow.agent
 import hedgerow.cli.serve
 import hedgerow.runtime.kafka.worker  # noqa: F401
+from hedgerow.runtime.kafka import partitioner
+from hedgerow.runtime.kafka.internals import batch_writer
 from tests.faults.traffic import FAMILIES, SETTINGS
 from tests.support.driving import Driver, label, question
 
 driver = Driver(**tomllib.loads(SETTINGS))
 driver.engine.warm_up()
+partitioner.load_kernels()
+batch_writer.load_kernel()
 for family in FAMILIES:
     tenant = f"{family}-0"
     driver.send(

@@ -8,17 +8,19 @@ from pathlib import Path
 import psutil
 import pytest
 from aiokafka.partitioner import murmur2
+from aiokafka.record.default_records import DefaultRecordBatchBuilder
 from confluent_kafka import Producer
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hedgerow
 from hedgerow.errors import HedgerowError
 from hedgerow.events.config import Limits
 from hedgerow.runtime.kafka.internals import group as faust_parts
+from hedgerow.runtime.kafka.internals.batch_writer import write_batches
 from hedgerow.runtime.kafka.internals.errors import RETRIABLE, check
 from hedgerow.runtime.kafka.internals.group import Group
-from hedgerow.runtime.kafka.internals.records import BATCH_BYTES, read_chunk, write_batches
+from hedgerow.runtime.kafka.internals.records import BATCH_BYTES, read_chunk
 from hedgerow.runtime.kafka.internals.transactions import TransactionalProducer
 from hedgerow.runtime.kafka.partitioner import shard_of, shards_of
 from hedgerow.runtime.kafka.settings import KafkaSettings
@@ -90,9 +92,29 @@ def test_batches_are_cut_at_the_default_limit_and_a_large_record_goes_alone():
     assert [pair for chunk in chunks for pair in zip(chunk.keys, chunk.values, strict=True)] == pairs
 
 
+FIELDS = st.none() | st.binary() | st.sampled_from([63, 64, 255, 256, 8192, 65_536]).map(b"x".__mul__)
+HEADERS = st.lists(st.tuples(st.text() | st.just("é" * 200), st.binary()), max_size=2)
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(st.tuples(FIELDS, FIELDS, HEADERS, st.sampled_from([1, 33])), min_size=1, max_size=4), st.integers(1, 70)
+)
+def test_a_batch_has_the_bytes_that_aiokafka_would_write(contents, copies):
+    records = [(key, value, *headers * repeats) for key, value, headers, repeats in contents] * copies
+    done = 0
+    for data, count in write_batches(records, 1234, producer=7, epoch=1, sequence=5):
+        builder = DefaultRecordBatchBuilder(2, 0, True, 7, 1, 5 + done, 2 * BATCH_BYTES)
+        for index, (key, value, *headers) in enumerate(records[done : done + count]):
+            builder.append(index, 1234, key, value, headers)
+        assert bytes(data) == builder.build() and len(data) <= BATCH_BYTES
+        done += count
+    assert done == len(records)
+
+
 def test_a_batch_that_is_cut_off_is_left_for_the_next_fetch_and_a_damaged_one_is_not_read():
     [(data, _)] = write_batches([(b"k", b"one"), (b"k", b"two")], 1234, 7, 1, 0)
-    chunk = read_chunk(bytes(data + data[:-3]), 1, (), keys=False)
+    chunk = read_chunk((bytes(data) * 2)[:-3], 1, (), keys=False)
     assert (chunk.values, chunk.offsets, chunk.times, chunk.end) == ([b"two"], [1], [1234], 2)
     with pytest.raises(RETRIABLE):
         read_chunk(bytes(data).replace(b"two", b"too"), 0, (), keys=False)

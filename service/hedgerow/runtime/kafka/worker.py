@@ -19,13 +19,14 @@ from hedgerow.errors import HedgerowError
 from hedgerow.events.batches import Reply
 from hedgerow.events.config import EngineConfig
 from hedgerow.runtime.backend import Layout, Observer, Stats
+from hedgerow.runtime.kafka import partitioner
 from hedgerow.runtime.kafka.calls import Calls
 from hedgerow.runtime.kafka.clocks import CLOSE
+from hedgerow.runtime.kafka.internals import batch_writer
 from hedgerow.runtime.kafka.internals.connections import follow_brokers
 from hedgerow.runtime.kafka.internals.errors import RETRIABLE, StartOver, describe
 from hedgerow.runtime.kafka.internals.group import Declare, Group
 from hedgerow.runtime.kafka.internals.records import BATCH_BYTES
-from hedgerow.runtime.kafka.partitioner import load_kernels, shard_of
 from hedgerow.runtime.kafka.processor import Processor, Shared
 from hedgerow.runtime.kafka.settings import KafkaSettings
 from hedgerow.runtime.kafka.shard import Shard
@@ -83,7 +84,7 @@ class KafkaWorker:
     @property
     def layout(self) -> Layout:
         shards, clock = self._topics.shards, self._topics.cluster.clock
-        return Layout(shards, partial(shard_of, shards=shards), lambda: clock.now() + CLOSE, self._folder)
+        return Layout(shards, partial(partitioner.shard_of, shards=shards), lambda: clock.now() + CLOSE, self._folder)
 
     async def submit(self, kind: int | Sequence[int], events: Sequence[tuple[str, bytes]]) -> list[Reply]:
         return await self._calls.submit(kind, events)
@@ -115,8 +116,8 @@ class KafkaWorker:
         await topics.prepare()
         _allow_open_files(topics.shards, len(topics.cluster.brokers))
         # Before joining, so that no shard waits for the compiler.
-        await asyncio.to_thread(Engine(MemoryStore(), self._config).warm_up)
-        await asyncio.to_thread(load_kernels)
+        for load in (Engine(MemoryStore(), self._config).warm_up, partitioner.load_kernels, batch_writer.load_kernel):
+            await asyncio.to_thread(load)
         self._calls = calls = Calls(topics.cluster, topics, await self._start_producer(), self._answer)
         self._group = group = Group(self._declare, settings, topics, self._folder, self._assign)
         topics.cluster.on_new_brokers.append(group.follow_brokers)

@@ -17,10 +17,10 @@ from aiokafka.record.default_records import DefaultRecordBatch
 
 from hedgerow.events.batches import UNPACKED_BYTES
 
-_HEADER = struct.Struct(">qiibIhiqqqhii")
-_LENGTH_FROM = 12  # A batch's length counts the bytes after this many.
-_CHECKED_FROM = 21  # And its checksum covers those after this many.
-_CODEC, _APPEND_TIME, _TRANSACTIONAL, _CONTROL = 7, 8, 16, 32  # in the attributes
+HEADER = struct.Struct(">qiibIhiqqqhii")
+LENGTH_FROM = 12  # A batch's length counts the bytes after this many.
+CHECKED_FROM = 21  # And its checksum covers those after this many.
+_CODEC, _APPEND_TIME, TRANSACTIONAL, _CONTROL = 7, 8, 16, 32  # in the attributes
 _SNAPPY, _XERIAL = 2, b"\x82SNAPPY\0"
 _CODECS: dict[int, Any] = {1: cramjam.gzip, 3: cramjam.lz4, 4: cramjam.zstd}
 _MOST_RECORDS = 1_000_000
@@ -53,7 +53,7 @@ class Header(NamedTuple):
 
     @property
     def is_transactional(self) -> bool:
-        return bool(self.attributes & _TRANSACTIONAL)
+        return bool(self.attributes & TRANSACTIONAL)
 
     @property
     def is_control(self) -> bool:
@@ -71,17 +71,17 @@ class _Record(NamedTuple):
 def split_batches(data: bytes) -> Iterator[tuple[Header, bytes]]:
     """The whole batches in a fetch, which may cut its last one short."""
     start = 0
-    while start + _HEADER.size <= len(data):
-        header = Header._make(_HEADER.unpack_from(data, start))
-        end = start + _LENGTH_FROM + header.length
-        if header.magic != 2 or end < start + _HEADER.size:
+    while start + HEADER.size <= len(data):
+        header = Header._make(HEADER.unpack_from(data, start))
+        end = start + LENGTH_FROM + header.length
+        if header.magic != 2 or end < start + HEADER.size:
             raise CorruptRecordException(
                 f"the batch at offset {header.base_offset} is damaged, or from before Kafka 0.11"
             )
         if end > len(data):
             return
         batch, start = data[start:end], end
-        if google_crc32c.value(memoryview(batch)[_CHECKED_FROM:]) != header.crc:  # aiokafka's takes 14 times as long.
+        if google_crc32c.value(memoryview(batch)[CHECKED_FROM:]) != header.crc:  # aiokafka's takes 14 times as long.
             raise CorruptRecordException(f"the batch at offset {header.base_offset} fails its checksum")
         yield header, batch
 
@@ -93,13 +93,13 @@ def unpack(header: Header, batch: bytes, names: Container[str]) -> tuple[list[An
     """
     if not 0 <= header.record_count <= min(header.last_offset_delta + 1, _MOST_RECORDS):
         raise ValueError("too many records")
-    plain = memoryview(batch)[_HEADER.size :]
+    plain = memoryview(batch)[HEADER.size :]
     if codec := header.attributes & _CODEC:
         plain = _decompress(codec, plain)
     if len(plain) <= _QUICK_BYTES:
         if codec:
-            length = _HEADER.size - _LENGTH_FROM + len(plain)
-            batch = _HEADER.pack(*header._replace(length=length, attributes=header.attributes - codec)) + plain
+            length = HEADER.size - LENGTH_FROM + len(plain)
+            batch = HEADER.pack(*header._replace(length=length, attributes=header.attributes - codec)) + plain
         try:
             return list(DefaultRecordBatch(batch)), len(plain)
         except UnicodeDecodeError:

@@ -1,11 +1,9 @@
-"""A fetched partition as parallel lists, and records as whole batches for a write."""
+"""A fetched partition as parallel lists."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
-
-from aiokafka.record.default_records import DefaultRecordBatchBuilder
 
 from hedgerow.events.batches import UNREAD
 from hedgerow.events.parsed import Value
@@ -122,19 +120,3 @@ def _add_records(chunk: Chunk, header: Header, records: list[Any], keys: bool) -
                 if name in chunk.headers and value:
                     chunk.headers[name][offset] = value
     return True
-
-
-def write_batches(
-    records: Sequence[Record], time: int, producer: int, epoch: int, sequence: int
-) -> Iterator[tuple[bytes, int]]:
-    """Transactional batches that hold `records`, each with its number of records."""
-    done = 0
-    while done < len(records):
-        builder = DefaultRecordBatchBuilder(2, 0, True, producer, epoch, (sequence + done) % 2**31, BATCH_BYTES)
-        append, count = builder.append, 0
-        for key, value, *headers in records[done:] if done else records:
-            if append(count, time, key, value, headers) is None:  # Full. The first record always fits.
-                break
-            count += 1
-        done += count
-        yield builder.build(), count

@@ -15,17 +15,18 @@ from aiokafka.protocol import transaction as protocol
 from aiokafka.protocol.produce import ProduceRequest
 from aiokafka.structs import TopicPartition
 
+from hedgerow.runtime.kafka.internals.batch_writer import write_batches
 from hedgerow.runtime.kafka.internals.cluster import Cluster, by_topic
 from hedgerow.runtime.kafka.internals.connections import Address
 from hedgerow.runtime.kafka.internals.errors import BrokerError, check
-from hedgerow.runtime.kafka.internals.records import Record, write_batches
+from hedgerow.runtime.kafka.internals.records import Record
 
 TIMEOUT = 30  # Seconds after which the broker aborts a transaction whose worker has gone and not been replaced.
 _LONGEST_TIMEOUT = 900  # Kafka's default for transaction.max.timeout.ms.
 _BUSY = errors.ConcurrentTransactions.errno  # The previous transaction's markers are still being written.
 _ALL_REPLICAS = -1
 
-_Queues = dict[TopicPartition, deque[tuple[bytes, int]]]
+_Queues = dict[TopicPartition, deque[tuple[memoryview, int]]]
 
 
 class TransactionalProducer:

@@ -14,6 +14,7 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
 from hedgerow.cli.output import print_table
 from hedgerow.events.config import Limits
+from hedgerow.runtime.kafka.internals.batch_writer import load_kernel
 from hedgerow.runtime.kafka.internals.transactions import TransactionalProducer
 from hedgerow.runtime.kafka.settings import KafkaSettings
 from hedgerow.runtime.kafka.topics import Topics
@@ -77,6 +78,7 @@ async def measure(site, records, size):
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--transactions", default=100)
 def main(transactions):
+    load_kernel()
     lines = []
     with any_broker() as broker:
         for size in (50, 5000):

@@ -36,7 +36,7 @@ class KafkaSettings(KafkaSecurity):
     connect_timeout: Duration = Field(10, description="How long a starting worker waits for the broker.")
     session_timeout: Duration = Field(10, ge=1, description="The silence after which a worker's partitions move.")
     linger: Duration = Field(
-        0.01, le=1, description="The least time between one partition's transactions. More saves CPU and adds latency."
+        0.01, le=1, description="The least time between a worker's transactions. More saves CPU and adds latency."
     )
     inputs: list[InputSettings] = Field([], description="Foreign topics, and how their records become events.")
     outputs: OutputSettings = Field(default_factory=OutputSettings)

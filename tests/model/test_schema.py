@@ -141,7 +141,7 @@ def test_damage_to_a_plug_in_that_has_no_check_is_refused(first):
 
 
 def test_a_ticket_is_matched_by_name(first):
-    ticket, described = first._pending["pending"].copy(), json.loads(schema.ticket_schema())
+    ticket, described = np.array(first._pending["pending"]), json.loads(schema.ticket_schema())
     described["head"].insert(0, ["forgotten", "f8", []])
     ticket[:5].view(schema.TICKET)["answer"] += 1
     upgraded = schema.upgrade_ticket(np.append(7.0, ticket), json.dumps(described).encode(), first._model, False)

@@ -1,16 +1,20 @@
 """Calling a small kernel from Python at the least cost."""
 
+from array import array
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar, get_origin
 
 import numba
 import numpy as np
 
 from hedgerow.jit import Words
+from hedgerow.jit.objects import OBJECT
 
 F = TypeVar("F", bound=Callable[..., Any])
-_EXAMPLES = {Words: np.zeros(1), bytes: b"", int: 0}
+# Words that Python slices and reads in a third of the time that NumPy takes.
+Doubles: TypeAlias = array  # type: ignore[type-arg]
+_EXAMPLES: dict[Any, Any] = {Words: np.zeros(1), Doubles: array("d"), bytes: b"", int: 0, float: 0.0, bool: False}
 
 
 @cache
@@ -18,4 +22,8 @@ def direct(kernel: F) -> F:
     """The kernel, compiled for the types in its annotations. Nothing checks them, so a call must have just those."""
     dispatcher: Any = kernel
     kinds = (kind for name, kind in dispatcher.py_func.__annotations__.items() if name != "return")
-    return dispatcher.compile(tuple(numba.typeof(_EXAMPLES[kind]) for kind in kinds))
+    return dispatcher.compile(tuple(map(_numba_type, kinds)))
+
+
+def _numba_type(kind: Any) -> Any:
+    return OBJECT if get_origin(kind) in (dict, list) else numba.typeof(_EXAMPLES[kind])

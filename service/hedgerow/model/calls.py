@@ -1,127 +1,149 @@
-"""The kernels through which ``Predictor`` calls the steps. Python passes bytes far quicker than it builds arrays."""
+"""A model's steps, called from Python one at a time. Python passes bytes far quicker than it builds arrays."""
 
-import math
 import struct
+from array import array
+from typing import Any
 
-import numpy as np
-
-from hedgerow.events.base import LARGEST
-from hedgerow.jit import Ints, Words, fields, inner, kernel, lean, record, rows, span, words
+from hedgerow.errors import InputError
+from hedgerow.events.base import NAME_LENGTH
+from hedgerow.events.config import Limits
+from hedgerow.jit import Words, fields, inner, kernel, lean, record, rows, span, words
+from hedgerow.jit.direct import Doubles, direct
+from hedgerow.jit.objects import CURSOR_WORDS, locking, read_by_name, size_of
 from hedgerow.learners.interface import pack
-from hedgerow.learners.losses import admits
-from hedgerow.model.layout import (
-    INT,
-    OUTCOME,
-    OUTCOME_WORDS,
-    PLAN,
-    TICKET,
-    VALUE,
-    WORD,
-    Fault,
-    scratch_room,
-    ticket_room,
-)
-from hedgerow.model.numbers import label_fault
+from hedgerow.model.features import HAS_NEW, UNREAD, read_features
+from hedgerow.model.layout import FAULTS, INT, LEDGER, WORD, scratch_room, ticket_room
+from hedgerow.model.model import Model
 from hedgerow.model.steps import ask, pack_advice, screen_label, tell
 
-CALL = record(key=(int, 2), weight=float, experts=int)  # what stands before a question's inputs
-CALL_WORDS, KEY_WORDS = words(CALL), 2
-pack_call, pack_number = struct.Struct("=16sdq").pack, struct.Struct("=16sqd").pack  # a CALL; a key and an OUTCOME
-BUFFER = record(room=int, plan=int, tenant=int)  # at the end of a buffer: two lengths, and the tenant's code
+KEY_WORDS = 2
+pack_number = struct.Struct("=16sqd").pack  # a key and an OUTCOME
+BUFFER = record(plan=int, tenant=int)  # at the end of a buffer: the plan's length, and the tenant's code
 BUFFER_WORDS = words(BUFFER)
+NEEDS_ROOM = -103
 
 
-def buffer_room(plan: Words, state: Words, inputs: int) -> int:
-    """The ``room`` of a buffer for questions of up to this many words."""
-    return max(scratch_room(plan, state), ticket_room(plan, state, inputs) + inputs)
+class Calls:
+    """Its buffer holds a ticket, a question's inputs, the scratch and the plan, as each array passed costs time."""
 
+    __slots__ = ("_ask", "_ask_by_name", "_buffer", "_latest", "_model", "_new", "_tail", "_tell", "_version")
 
-def new_buffer(plan: Words, room: int, tenant: int) -> Words:
-    """Room for a ticket, as much scratch, and the plan, in one array: each argument of a kernel costs Python time."""
-    return np.concatenate([np.zeros(2 * room), plan, pack(BUFFER, room=room, plan=len(plan), tenant=tenant)])
+    def __init__(self, model: Model, tenant: int) -> None:
+        plan = model.plan.words
+        self._model, self._new = model, list[str]()
+        self._ask, self._ask_by_name, self._tell = direct(_ask), direct(_ask_by_name), direct(_tell)
+        self._buffer = self._tail = array("d", plan.tobytes() + pack(BUFFER, plan=len(plan), tenant=tenant).tobytes())
+        self._latest: Doubles | None = None  # the last ticket, until a kernel touches the state or the scratch
+        self._version = model.version  # as it was then
+
+    def ask(self, inputs: bytes, weight: float, key: bytes) -> Doubles:
+        """The ticket of a question that ``Model.pack`` has packed."""
+        model = self._model
+        while (size := self._ask(self._buffer, model.state, inputs, weight, key)) == NEEDS_ROOM:
+            self._grow()
+        if size < 0:
+            self._latest = None
+            raise InputError(FAULTS[-size])
+        self._latest, self._version = self._buffer[:size], model.version
+        return self._latest
+
+    def ask_by_name(self, given: dict[str, Any], weight: float, key: bytes, limits: Limits) -> Doubles | None:
+        """The same for numeric advice, or the features of a model that has them. None if they are not that plain."""
+        model, new = self._model, self._new
+        while (size := self._ask_by_name(self._buffer, model.state, given, model.index, new, weight, key)) < 0:
+            self._latest, names = None, new.copy()
+            new.clear()
+            if size == HAS_NEW:
+                model.add_features(names, limits)
+            elif size == NEEDS_ROOM:
+                self._grow()
+            elif size == UNREAD:
+                return None
+            else:
+                raise InputError(FAULTS[-size])
+        self._latest, self._version = self._buffer[:size], model.version
+        return self._latest
+
+    def tell(self, ticket: Doubles, label: bytes) -> None:
+        """``label`` is the id's key and then the outcome."""
+        model = self._model
+        at_once, self._latest = ticket is self._latest and model.version == self._version, None
+        while (fault := self._tell(self._buffer, model.state, ticket, label, at_once)) == NEEDS_ROOM:
+            self._grow()
+        if fault:
+            raise InputError(FAULTS[fault])
+
+    def check(self, outcome: bytes) -> None:
+        """Refuse a label that no question could take."""
+        if fault := label_fault_packed(self._model.plan.words, outcome):
+            raise InputError(FAULTS[fault])
+
+    def _grow(self) -> None:
+        self._buffer = array("d", [0]) * (2 * len(self._buffer)) + self._tail
 
 
 @inner
-def _open(buffer: Words) -> tuple[Words, Words, Words, int]:
-    sizes = fields(span(buffer, len(buffer) - BUFFER_WORDS, BUFFER_WORDS), BUFFER)
-    room = sizes.room
-    return span(buffer, 0, room), span(buffer, room, room), span(buffer, 2 * room, sizes.plan), sizes.tenant
+def _open(buffer: Doubles, state: Words) -> tuple[Words, Words, Words, int]:
+    """What is free, the scratch, the plan and the tenant's code. If even the scratch lacks room, nothing is free."""
+    tail = fields(span(buffer, len(buffer) - BUFFER_WORDS, BUFFER_WORDS), BUFFER)
+    end = len(buffer) - BUFFER_WORDS - tail.plan
+    plan = span(buffer, end, tail.plan)
+    free = max(end - scratch_room(plan, state), 0)
+    return span(buffer, 0, free), span(buffer, free, end - free), plan, tail.tenant
 
 
 @lean
-def ask_packed(buffer: Words, state: Words, question: bytes) -> int:
-    """``question`` is a CALL and then the inputs or, if ``experts`` is not 0, so many columns and their advice.
+def _ask(buffer: Doubles, state: Words, question: bytes, weight: float, key: bytes) -> int:
+    """The ticket is written to the start of ``buffer``."""
+    (ticket, scratch, plan, tenant), inputs = _open(buffer, state), rows(question, WORD)
+    if len(ticket) < ticket_room(plan, state, len(inputs)):
+        return NEEDS_ROOM
+    return ask(plan, state, inputs, weight, ticket, scratch, tenant, rows(key, INT)[0])
 
-    The ticket is written to the start of ``buffer``.
-    """
-    (ticket, scratch, plan, tenant), given = _open(buffer), rows(question, WORD)
-    head, inputs = fields(given, CALL), span(given, CALL_WORDS, len(given) - CALL_WORDS)
-    if head.experts:
-        out = span(ticket, len(ticket) - 2 * head.experts - 2, 2 * head.experts + 2)
-        inputs = span(out, 0, pack_advice(rows(inputs, INT), span(inputs, head.experts, head.experts), out))
-    return ask(plan, state, inputs, head.weight, ticket, scratch, tenant, head.key[0])
+
+@locking
+def _ask_by_name(
+    buffer: Doubles,
+    state: Words,
+    given: dict[str, Any],
+    index: dict[str, int],
+    new: list[str],
+    weight: float,
+    key: bytes,
+) -> int:
+    (ticket, scratch, plan, tenant), n = _open(buffer, state), size_of(given)
+    room, staged = ticket_room(plan, state, 2 * n + 2), 4 * n + 2 + CURSOR_WORDS
+    if len(ticket) < room + staged:
+        return NEEDS_ROOM
+    inputs = span(ticket, room, staged)
+    if fields(state, LEDGER).by_features:
+        size = read_features(given, index, new, inputs)
+    else:
+        size = _read_advice(given, index, new, inputs)
+    if size < 0:
+        return size
+    return ask(plan, state, span(inputs, 0, size), weight, span(ticket, 0, room), scratch, tenant, rows(key, INT)[0])
+
+
+@inner
+def _read_advice(given: dict[str, Any], index: dict[str, int], new: list[str], out: Words) -> int:
+    n = size_of(given)
+    values, columns = span(out, 2 * n + 2, n), rows(span(out, 3 * n + 2, n + CURSOR_WORDS), INT)
+    is_plain = n > 0 and read_by_name(given, index, columns, values, new, NAME_LENGTH)
+    for i in range(n):
+        is_plain &= columns[i] >= 0
+    return pack_advice(span(columns, 0, n), values, out) if is_plain else UNREAD
 
 
 @lean
-def tell_packed(buffer: Words, state: Words, ticket: Words, label: bytes) -> int:
-    """``label`` is the id's key and then the outcome."""
-    (_, scratch, plan, tenant), given = _open(buffer), rows(label, WORD)
+def _tell(buffer: Doubles, state: Words, ticket: Doubles, label: bytes, at_once: bool) -> int:
+    (free, scratch, plan, tenant), given = _open(buffer, state), rows(label, WORD)
+    if not len(free):
+        return NEEDS_ROOM
     outcome = span(given, KEY_WORDS, len(given) - KEY_WORDS)
-    return tell(plan, state, ticket, outcome, scratch, tenant, rows(label, INT)[0])
+    return tell(plan, state, rows(ticket, WORD), outcome, scratch, tenant, rows(label, INT)[0], at_once)
 
 
 @kernel
 def label_fault_packed(plan: Words, label: bytes) -> int:
     return screen_label(plan, rows(label, WORD))
-
-
-@kernel
-def screen_table(plan: Words, table: Words, heard: Ints, labels: Words, weights: Words) -> tuple[int, int]:
-    """The first row that ``run_table`` could not take, and its fault. ``heard`` lists the experts not in shadow."""
-    loss = fields(plan, PLAN).loss
-    for row in range(len(labels)):
-        fault = Fault.NO_ADVICE.value if len(heard) == table.shape[1] else Fault.ONLY_SHADOW.value
-        for i in heard:
-            if admits(loss, table[row, i]):
-                fault = 0
-                break
-            if not math.isnan(table[row, i]):
-                fault = Fault.ADVICE_RANGE.value
-        if len(weights) and not 0 <= weights[row] <= LARGEST:
-            fault = Fault.WEIGHT_RANGE.value
-        fault = fault or label_fault(loss, labels[row])
-        if fault:
-            return row, fault
-    return 0, 0
-
-
-@kernel
-def run_table(
-    plan: Words,
-    state: Words,
-    table: Words,
-    columns: Ints,
-    labels: Words,
-    weights: Words,
-    keys: Ints,
-    tickets: Words,
-    scratch: Words,
-    tenant: int,
-    predictions: Words,
-) -> None:
-    """Ask and tell the rows of a screened table. A label waits a round for each further row of ``tickets``."""
-    lag, room, d = len(tickets) - 1, tickets.shape[1], len(columns)
-    packed, outcome = np.empty(2 * d + 2), np.zeros(OUTCOME_WORDS)
-    fields(outcome, OUTCOME).kind = VALUE
-    plan, state, scratch = span(plan, 0, len(plan)), span(state, 0, len(state)), span(scratch, 0, len(scratch))
-    for now in range(len(labels) + lag):
-        if now < len(labels):
-            size = pack_advice(span(columns, 0, d), span(table, now * d, d), span(packed, 0, len(packed)))
-            ticket, weight = span(tickets, now % len(tickets) * room, room), weights[now] if len(weights) else 1.0
-            ask(plan, state, span(packed, 0, size), weight, ticket, scratch, tenant, keys[now])
-            predictions[now] = fields(ticket, TICKET).prediction
-        due = now - lag
-        if due >= 0 and fields(plan, PLAN).labelled:
-            fields(outcome, OUTCOME).value = labels[due] + 0.0
-            ticket = span(tickets, due % len(tickets) * room, room)
-            tell(plan, state, ticket, span(outcome, 0, OUTCOME_WORDS), scratch, tenant, keys[due], lag == 0)

@@ -2,12 +2,16 @@
 
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
+from hedgerow.errors import InputError
 from hedgerow.events.config import Limits
 from hedgerow.events.inputs import Label, Question
-from hedgerow.jit import Words
-from hedgerow.model.calls import KEY_WORDS, ask_packed, buffer_room, new_buffer, pack_call, tell_packed
+from hedgerow.jit.direct import Doubles
+from hedgerow.model.calls import KEY_WORDS, Calls
 from hedgerow.model.model import Model
 from hedgerow.model.packing import pack_label, read_answer
 
@@ -15,29 +19,31 @@ ROUNDS, MOST_COLUMNS = 4, 4096
 _KEY = bytes(8 * KEY_WORDS)
 
 
-def stays_finite(original: Model, tickets: Iterable[Words], limits: Limits) -> bool:
+def stays_finite(original: Model, tickets: Iterable[Doubles], limits: Limits) -> bool:
     """Whether predictions and weights are finite after these tickets have been told, and some made-up rounds."""
     model = original.copy()
-    plan, task = model.plan.words, model.plan.task
-    buffer = new_buffer(plan, buffer_room(plan, model.state, 0), 0)
+    calls, task = Calls(model, 0), model.plan.task
     labels = [_KEY + _outcome(task, value) for value in (0, 1)]
     for ticket in tickets:
-        tell_packed(buffer, model.state, ticket, labels[0])
+        _tell(calls, ticket, labels[0])
     names = [name for name in model.names[:MOST_COLUMNS] if name not in model.plan.shadow]
     for turn in range(ROUNDS if names and not model.plan.hypotheses else 0):
         values = {name: _advice(task, (column + turn) % 2) for column, name in enumerate(names)}
         if model.plan.quantile_advice:
             values = {name: {"0.000001": value - 1, "0.999999": value + 1} for name, value in values.items()}
         given: dict[str, Any] = {"features" if model.by_features else "advice": values}
-        call = pack_call(_KEY, 1.0, 0) + model.pack(Question(tenant="-", id="-", **given), limits)
-        buffer = new_buffer(plan, buffer_room(plan, model.state, len(call) // 8), 0)
-        ticket = buffer[: ask_packed(buffer, model.state, call)].copy()
-        if task == "number" and not math.isfinite(ticket[0] + read_answer(ticket).get("probability", 0)):
+        ticket = calls.ask(model.pack(Question(tenant="-", id="-", **given), limits), 1.0, _KEY)
+        if task == "number" and not math.isfinite(ticket[0] + read_answer(np.frombuffer(ticket)).get("probability", 0)):
             return False
         if model.plan.learner.labelled:
-            tell_packed(buffer, model.state, ticket, labels[turn % 2])
+            _tell(calls, ticket, labels[turn % 2])
     record = model.report()
     return math.isfinite(record["loss"] + sum(record["weights"].values()))
+
+
+def _tell(calls: Calls, ticket: Doubles, label: bytes) -> None:
+    with suppress(InputError):  # A made-up label need not suit the question.
+        calls.tell(ticket, label)
 
 
 def _advice(task: str, value: int) -> Any:

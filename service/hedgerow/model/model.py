@@ -1,9 +1,8 @@
 """A model: one tenant's plan, the names of its columns, and its state."""
 
 from array import array
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import lru_cache
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from hedgerow.errors import InputError
 from hedgerow.events.config import Limits
 from hedgerow.events.settings import TenantSettings
 from hedgerow.jit import Ints, Words, address_of
+from hedgerow.jit.direct import direct
 from hedgerow.learners.interface import Memory
 from hedgerow.model import changes, experts, schema
 from hedgerow.model.advice import pack_values
@@ -77,7 +77,7 @@ class Model:
         if self.plan.learner.variant or self.plan.learner.contextual:
             pack_context({"-": 0})
         if "features" in self.plan.learner.takes:
-            pack_features({}, {}), enter_features(state, 0)
+            pack_features({}, {}, []), direct(enter_features)
 
     @property
     def ledger(self) -> Any:
@@ -135,7 +135,7 @@ class Model:
         if self.by_features or (
             not question.advice and "features" in plan.learner.takes and not self.ledger["next_id"]
         ):
-            return self.pack_features(question.features, limits)
+            return self._pack_features(question.features, limits)
         context = pack_context(question.features) if plan.learner.contextual else b""
         if plan.task == "number":
             advice = question.advice or {}
@@ -196,36 +196,40 @@ class Model:
             else:
                 self._become(_first_met(self.plan, *groups, limits).copy())
 
-    def pack_features(self, features: Mapping[str, float] | None, limits: Limits) -> bytes:
-        """Raises ``struct.error`` or ``TypeError``, having changed nothing, for a value or a name of another type."""
+    def _pack_features(self, features: dict[str, float] | None, limits: Limits) -> bytes:
         if features is None:
             raise InputError("features: this tenant learns from features, so send them")
-        index = self.index
-        inputs = pack_features(features, index)
-        if inputs is None or not self.by_features:
-            new = [name for name in features if name not in index and features[name]]
-            experts.check_names(new)
-            experts.check_size(self.plan, len(self.names) + len(new), True, limits)
-            self._add_features(sorted(new) if self.names else experts.in_natural_order(tuple(new)))
-            inputs = pack_features(features, self.index)
+        new: list[str] = []
+        inputs = pack_features(features, self.index, new)
+        if inputs is None and not new:
+            experts.check_names(list(features))
+            raise InputError("features: must be numbers within ±1e50")
+        if new or not self.by_features:
+            self.add_features(new, limits)
+            inputs = pack_features(features, self.index, [])
         return inputs or b""
 
-    def _add_features(self, new: Sequence[str]) -> None:
+    def add_features(self, new: list[str], limits: Limits) -> None:
         """A vocabulary is large and keeps growing, so a new word must not cost a copy of it."""
+        plan, known = self.plan, len(self.names)
+        size = plan.state_words(known + len(new), True)
+        if known + len(new) > limits.features or 8 * size > limits.state_bytes:
+            experts.check_size(plan, known + len(new), True, limits)
         if self._room is None:
             self._columns = Columns(list(self.names))
-        names: Any = self._columns.names
-        size = self.plan.state_words(len(names) + len(new), True)
         if self._room is None or size > len(self._room):
             self._room = np.zeros(size + size // 4)
             self._room[: len(self.state)] = self.state
-        if self.plan.learner.initial:
-            self._room[len(self.state) : size] = blank_rows(self.plan, len(names), len(names) + len(new))
-        self.index.update(zip(new, count(len(names))))
-        names.extend(new)
+        if plan.learner.initial:
+            self._room[len(self.state) : size] = blank_rows(plan, known, known + len(new))
+        names: Any = self._columns.names
+        index = self._columns.index
+        for name in sorted(new) if known else experts.in_natural_order(tuple(new)):
+            index[name] = len(names)
+            names.append(name)
         self._columns.schemas.clear()
         self.names, self.state, self.by_features, self.version = names, self._room[:size], True, self.version + 1
-        enter_features(self.state, len(names))
+        direct(enter_features)(self.state, len(names))
 
     def retire(self, names: Iterable[str]) -> None:
         """Remove experts. Their advice in waiting tickets is no longer learned from."""

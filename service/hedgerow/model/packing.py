@@ -144,11 +144,10 @@ _read_names = msgspec.json.Decoder(list[str]).decode
 _recall_names = lru_cache(maxsize=16)(_read_names)
 
 
-def read_choice(ticket: Words) -> str:
+def read_choice(ticket: bytes) -> str:
     """Just the ``prediction`` of a choice."""
-    stored, start = ticket.tobytes(), 8 * (TICKET_WORDS + HEADING_WORDS)
-    chosen, text = _unpack_choice(stored)
-    return _recall_names(stored[start : start + 8 * text])[int(chosen)]
+    (chosen, text), start = _unpack_choice(ticket), 8 * (TICKET_WORDS + HEADING_WORDS)
+    return _recall_names(ticket[start : start + 8 * text])[int(chosen)]
 
 
 def read_answer(ticket: Words, extras: Sequence[str] = ()) -> dict[str, Any]:

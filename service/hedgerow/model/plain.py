@@ -1,13 +1,56 @@
 """Python's many kinds of values and tables, as the events and the kernels have them."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import date
+from typing import Any, TypeVar
 
 import numpy as np
+from pydantic import ValidationError
 
 from hedgerow.errors import InputError
+from hedgerow.events.base import explain
+from hedgerow.events.inputs import Label, Question
 from hedgerow.jit import Words
+
+_ASKED = "advice", "features", "instance", "weight", "meta", "series", "horizon", "target_time"
+_TOLD = "label", "losses", "loss", "reward", "action", "propensity", "revision", "series", "target_time"
+E = TypeVar("E", Question, Label)
+
+
+def read_question(tenant: str, id: Any, *given: Any) -> Question:
+    """The event of these arguments of ``Predictor.predict``, in their order."""
+    return _read(Question, tenant, id, zip(_ASKED, given, strict=True))
+
+
+def read_label(tenant: str, id: Any, *given: Any) -> Label:
+    """The same for ``Predictor.learn``."""
+    return _read(Label, tenant, id, zip(_TOLD, given, strict=True))
+
+
+def _read(model: type[E], tenant: str, id: Any, given: Iterable[tuple[str, Any]]) -> E:
+    fields = {"tenant": tenant} if id is None else {"tenant": tenant, "id": str(id)}
+    for name, value in given:
+        if value is not None:
+            fields[name] = value if type(value) is str else _READERS.get(name, plain)(value)
+    try:
+        return model.model_validate(fields)
+    except ValidationError as error:
+        raise InputError(explain(error)) from None
+
+
+def _weight(value: Any) -> Any:
+    """NaN is refused, where ``plain`` would make it the default."""
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _time(value: Any) -> Any:
+    if isinstance(value, np.datetime64):
+        return str(value.astype("datetime64[ms]"))
+    return value.isoformat() if isinstance(value, date) else plain(value)
+
+
+_READERS: dict[str, Callable[[Any], Any]] = {"weight": _weight, "target_time": _time, "meta": lambda meta: meta}
 
 
 def plain(value: Any, depth: int = 2) -> Any:

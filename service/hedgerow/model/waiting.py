@@ -2,6 +2,7 @@
 
 import copy
 import heapq
+from array import array
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -11,7 +12,7 @@ import numpy as np
 from hedgerow.errors import InputError, StateError
 from hedgerow.events.config import Limits
 from hedgerow.events.inputs import Label, Question
-from hedgerow.jit import Words
+from hedgerow.jit.direct import Doubles
 from hedgerow.model import schema
 from hedgerow.model.dry_run import stays_finite
 from hedgerow.model.merging import Merged
@@ -35,7 +36,7 @@ class Saved(msgspec.Struct, omit_defaults=True):
 
 class Waiting:
     def __init__(self) -> None:
-        self.tickets: dict[str, Words] = {}  # of the pending questions, in the order of asking
+        self.tickets: dict[str, Doubles] = {}  # of the pending questions, in the order of asking
         self.merging: dict[str, Merged] = {}  # questions that wait for more of the tenant's ``experts``
         self.held: dict[str, Label] = {}  # labels that wait for their question to be forgotten
         self.targets = Targets()
@@ -107,8 +108,9 @@ class Waiting:
         waiting, described = cls(), msgspec.json.format(bytes(saved.tickets), indent=-1)
         for id, stored in saved.pending.items():
             try:
-                waiting.tickets[id] = schema.upgrade_ticket(np.frombuffer(stored).copy(), described, model, False)
-                check_ticket(model, waiting.tickets[id])
+                ticket = schema.upgrade_ticket(np.frombuffer(stored).copy(), described, model, False)
+                check_ticket(model, ticket)
+                waiting.tickets[id] = array("d", ticket.tobytes())
             except (ValueError, IndexError, OverflowError, ZeroDivisionError, StateError) as error:
                 raise ValueError(f"the pending question {id[:60]!r} is damaged: {error}") from None
         if waiting.tickets and not (

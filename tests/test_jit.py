@@ -152,3 +152,27 @@ def test_a_cache_is_read_in_place_and_a_damaged_entry_is_compiled_again(tmp_path
     tmp_path.chmod(0o755)
     entry.write_bytes(entry.read_bytes()[:-100])
     assert [run_small(tmp_path, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2)] == ["True 0\n", "True 1\n"]
+
+
+HALF_CACHED = """
+import numpy as np
+from hedgerow.jit import kernel
+
+@kernel
+def ones(count):
+    return np.ones(count)
+
+@kernel
+def total(count):
+    return len(ones(count)) + %d
+
+print(total(2), ones(2).tolist())
+"""
+
+
+@pytest.mark.slow
+def test_a_kernel_is_read_from_the_cache_after_another_that_calls_it_was_compiled(tmp_path):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    for more in (0, 1):
+        printed = subprocess.check_output([sys.executable, "-c", HALF_CACHED % more], env=environment, text=True)
+        assert printed == f"{2 + more} [1.0, 1.0]\n"

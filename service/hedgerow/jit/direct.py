@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeAlias, TypeVar, get_origin
+from typing import TYPE_CHECKING, Any, TypeVar, get_origin
 
 import numba
 import numpy as np
@@ -13,7 +13,10 @@ from hedgerow.jit.objects import OBJECT
 
 F = TypeVar("F", bound=Callable[..., Any])
 # Words that Python slices and reads in a third of the time that NumPy takes.
-Doubles: TypeAlias = array  # type: ignore[type-arg]
+if TYPE_CHECKING:
+    Doubles = array[float]
+else:
+    Doubles = array
 _EXAMPLES: dict[Any, Any] = {Words: np.zeros(1), Doubles: array("d"), bytes: b"", int: 0, float: 0.0, bool: False}
 
 

@@ -5,6 +5,7 @@ This is numba's own pipeline, stopped before LLVM optimises anything, and spared
 
 # mypy: allow-untyped-decorators
 
+import secrets
 from collections import Counter
 from typing import Any
 
@@ -67,6 +68,8 @@ def returns_arrays(context: Any, signature: Any) -> bool:
 
 class _Translator(compiler.CompilerBase):
     def define_pipelines(self) -> list[Any]:
+        # It goes into symbols, which must differ from those of cached kernels. numba counts from 1 in each process.
+        self.state.func_id.unique_id = secrets.randbits(63)
         pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         ours = {typed_passes.NopythonTypeInference: _Infer, typed_passes.NativeLowering: _Translate}
         idle = () if self.state.flags.nrt else (typed_passes.NopythonRewrites,)  # It fuses expressions that allocate.

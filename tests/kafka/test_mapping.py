@@ -184,7 +184,11 @@ def test_an_event_that_skips_json_is_one_that_the_codec_reads_alike_from_json(fi
     def outcome(values):
         events = decode_batch(Inputs(quick.kinds, values, [0]), Limits())
         error = events.objects.get(0)
-        return str(error) if isinstance(error, InputError) else (events.groups, events.ids, str(events.numbers))
+        if isinstance(error, InputError):
+            return str(error)
+        [(tenant, experts, ignored)] = events.groups  # Earlier records decide which absent experts it lists.
+        numbers = events.question(0).advice if experts and field != "label" else events.numbers
+        return tenant, bool(experts), ignored, events.ids, str(numbers)
 
     assert outcome(JsonValues(quick.events)) == outcome([as_json(quick.events[0])]) == outcome(slow.events[:1])
 

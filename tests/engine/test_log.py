@@ -47,7 +47,7 @@ def test_each_chain_reads_as_it_was_written(batches):
             chains.pop(code, None)
         bodies = {code: dice.bytes(8 * size) for code, size in sizes.items()}
         records = (struct.pack("=qii", code, -7, len(body) // 8) + body for code, body in bodies.items())
-        shared.save(list(bodies), np.frombuffer(bytearray().join(records)))
+        shared.save(len(bodies), np.frombuffer(bytearray().join(records)))
         chains |= {code: chains.get(code, b"") + body for code, body in bodies.items()}
         memory.write(store.take_changes())
         if reopen:
@@ -63,7 +63,7 @@ def test_counters_come_back_whatever_their_change(before, after):
     head[:20], head.view(HEAD)["state_size"] = before, 1000
     journal.restart(head.ctypes.data)
     counters, head[:20] = head[:STORED_WORDS].copy(), after
-    size, _ = journal.collect(np.zeros(1), np.array([head.ctypes.data]), records)
+    size = journal.collect(np.zeros(1), np.array([head.ctypes.data]), records, *np.empty((2, 1), np.int64))[0]
     journal.add_counters(counters, records[log.RECORD_WORDS : size])
     assert counters[:20].tolist() == after and size <= journal.CLOSING_WORDS
 

@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -12,13 +12,15 @@ from numpy.typing import NDArray
 
 from hedgerow.engine.backlog import Deferred
 from hedgerow.engine.gathering import Gathered
+from hedgerow.engine.head import head_at
 from hedgerow.engine.join.operations import ANSWERED, ASK, DONE, OPERATION, TELL
+from hedgerow.engine.storage.int_map import look_up
 from hedgerow.engine.tenant import Tenant
 from hedgerow.engine.truths import Truth
 from hedgerow.errors import InputError
 from hedgerow.events.columns import Events
 from hedgerow.events.inputs import Kind
-from hedgerow.jit import Ints, Words, kernel, record, rows, span, words_at
+from hedgerow.jit import Ints, Words, kernel, lean, record, rows, span, words_at
 from hedgerow.learners.draws import question_keys, scramble
 from hedgerow.model.layout import INT
 
@@ -29,10 +31,22 @@ ROUTE = record(route=int, head=int, columns=int, hashes=int, size=int, code=int)
 pack_route = struct.Struct("=6q").pack
 
 
+class _Tenants(dict[int, Any]):
+    """By group. Few groups ever need theirs, so it is found when it is first asked for."""
+
+    def __init__(self, names: Sequence[str | None], resident: Mapping[Any, Tenant]) -> None:
+        self._names, self._resident = names, resident
+
+    def __missing__(self, group: int) -> Tenant | None:
+        return self._resident.get(self._names[group])
+
+
 class Batch:
     """A *source* is an event's position, or a later number for a gathered question or a truth's copy."""
 
-    def __init__(self, events: Events, resumed: Sequence[Deferred] | None = None) -> None:
+    def __init__(
+        self, events: Events, resident: Mapping[str, Tenant], resumed: Sequence[Deferred] | None = None
+    ) -> None:
         self.events, self.resumed = events, resumed
         self.ids, self.echoes = list(events.ids), dict(events.echoes)  # by source
         self.headers = dict(events.inputs.headers)  # by source
@@ -41,8 +55,8 @@ class Batch:
         self.targets: dict[int, bytes] = {}  # by source: the key of a question's target; see ``engine.truths``
         self.copies: dict[int, Truth] = {}  # by source: the truth that it carries to one question
         self.accesses: dict[int, Any] = {}
-        self.names = list(map(itemgetter(0), events.groups))  # by group, like the next
-        self.tenants: list[Any] = [None] * len(self.names)
+        self.names = list(map(itemgetter(0), events.groups))  # by group
+        self.tenants = _Tenants(self.names, resident)
         self.ignoring = any(map(itemgetter(2), events.groups))
         self.operations = np.zeros(len(self.ids), OPERATION)
 
@@ -60,7 +74,7 @@ class Batch:
         """A new source and a group for it."""
         self.ids.append(id)
         self.names.append(tenant.name)
-        self.tenants.append(tenant)
+        self.tenants[len(self.names) - 1] = tenant
         return len(self.ids) - 1, len(self.names) - 1
 
     def record(self, source: int, time: int, clock: int = 0) -> Deferred:
@@ -108,6 +122,28 @@ def _fill(
                 if not math.isnan(value[0]):
                     digest += scramble(hashes[expert] ^ rows(span(value, 0, 1), INT)[0], 0)
             op.digest = digest % 2**32
+
+
+@lean
+def recall_routes(heads: Ints, keys: Ints, routes: NDArray[Any]) -> int:
+    """Give groups the routes that their tenants keep. Returns how many have none, and lists those in ``keys``.
+
+    ``keys`` has each group's key in ``heads``, and then each one's ``Experts.address`` or 0.
+    """
+    count, missing = len(routes), 0
+    for group in range(count):
+        routes[group].head = look_up(heads, keys[group])
+    for group in range(count):
+        route, experts = routes[group], keys[count + group]
+        head, is_known = head_at(route.head), route.head != 0 and experts != 0
+        if is_known and experts == head.plain_labels:
+            route.route, route.columns, route.hashes, route.size, route.code = PLAIN, NUMERIC, 0, 1, head.code
+        elif is_known and experts == head.experts:
+            route.route, route.columns, route.hashes = PLAIN, head.columns, experts
+            route.size, route.code = head.advisers, head.code
+        else:
+            keys[missing], missing = group, missing + 1
+    return missing
 
 
 @kernel

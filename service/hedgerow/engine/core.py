@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hedgerow.engine import health
+from hedgerow.engine.backlog import Deferred
 from hedgerow.engine.backup.restoring import Parts
 from hedgerow.engine.backup.transfers import Transfers
 from hedgerow.engine.batch import Batch
@@ -102,7 +103,7 @@ class Engine:
             self._transfers.advance(Parts(partition, self._controller, outbox, self._publisher.note))
         if len(events.kinds):
             self._transfers.events += len(events.kinds)
-            self._intake(Batch(events), outbox, now)[0].take_all()
+            self._intake(events, outbox, now)[0].take_all()
         partition.clock = max(partition.clock, now)
         if partition.backlog.chunks:
             self._resume(outbox)
@@ -256,7 +257,10 @@ class Engine:
         self._partition.trim()
         return self._partition.tenants.find(name)
 
-    def _intake(self, batch: Batch, outbox: Outbox, now: int) -> tuple[Intake, Pipeline]:
+    def _intake(
+        self, events: Events, outbox: Outbox, now: int, resumed: list[Deferred] | None = None
+    ) -> tuple[Intake, Pipeline]:
+        batch = Batch(events, self._partition.tenants.resident, resumed)
         pipeline = Pipeline(self._partition, batch, outbox, now)
         return Intake(self._partition, pipeline, outbox, self._controller, self._present), pipeline
 
@@ -268,7 +272,7 @@ class Engine:
             kinds, values, times = ([getattr(event, name) for event in events] for name in ("kind", "value", "time"))
             headers = {position: event.headers for position, event in enumerate(events) if event.headers}
             inputs = Inputs(kinds, values, times, lambda at: events[at].origin, backlog.tokens(events), headers)
-            intake, pipeline = self._intake(Batch(decode_batch(inputs, self.config.limits), events), outbox, self.clock)
+            intake, pipeline = self._intake(decode_batch(inputs, self.config.limits), outbox, self.clock, events)
             intake.take_all()
             for code in taken:
                 backlog.put_back(code, pipeline.left[code])
@@ -278,12 +282,12 @@ class Engine:
         """Those of tenants that had no event to meet them: first waits for advice, then timers, then the sweep."""
         partition, gatherings, timers = self._partition, self._partition.gatherings, self._partition.timers
         if gatherings.open and (waiting := gatherings.all_due(self._present)[:DUE_AT_ONCE]):
-            intake, pipeline = self._intake(Batch(self._no_events), outbox, self.clock)
+            intake, pipeline = self._intake(self._no_events, outbox, self.clock)
             for code in waiting:
                 if tenant := self._runnable(code):
                     intake.end_waits(tenant, 0, self.clock, self._present, DUE_AT_ONCE / len(waiting))
             pipeline.flush(0)
-        for code in partition.tenants.changed if timers else ():
+        for code in partition.tenants.changed_codes() if timers else ():
             timers.schedule(code)
         if timers.any_due(clock := partition.clock):
             self._run_timers(timers.take_due(clock, DUE_AT_ONCE), outbox)
@@ -338,11 +342,11 @@ class Engine:
     def _finish(self, outbox: Outbox, publish: bool, began: int) -> Result:
         partition, result = self._partition, outbox.result
         outbox.save()
-        changed, whole = partition.save()
+        news, whole = partition.save()
         for tenant in whole:
             if tenant.feed:
                 result.policies.append((tenant.key, encode_within(tenant.policy(), partition.record_bytes)))
-        news, partition.tenants.quarantined = partition.tenants.quarantined.union(changed), set()
+        news, partition.tenants.quarantined = news | partition.tenants.quarantined, set()
         self._publisher.step(news, publish, result, began)
         partition.overview.save(whole)
         result.learned, partition.runner.learned = partition.runner.learned, []

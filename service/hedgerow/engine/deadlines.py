@@ -1,7 +1,6 @@
 """Deadlines that no event has met: the sweep for those that only count or forget, and changes of timeouts."""
 
 from collections import defaultdict
-from collections.abc import KeysView
 
 import numpy as np
 
@@ -85,8 +84,8 @@ class Deadlines:
         self._retimed[tenant.code] = tenant["serial"] % 2**32
         self._store.put(b"r" + tenant.code.to_bytes(8), self._retimed[tenant.code].to_bytes(8))
 
-    def save(self, changed: KeysView[int]) -> None:
-        for code in self._retimed.keys() & changed if self._retimed else ():
+    def save(self) -> None:
+        for code in self._retimed.keys() & self._tenants.changed_codes() if self._retimed else ():
             if (tenant := self._tenants.by_code(code)) and not (tenant["pending"] or tenant["early_labels"]):
                 self._end_retiming(code)
 

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from hedgerow.jit import Words, fields, inner, record, words, words_at
+import numpy as np
+
+from hedgerow.jit import Ints, Words, fields, inner, kernel, record, words, words_at
 
 COUNTS = ("questions", "pending", "held", "defaulted", "early_labels", "expired", "orphaned", "duplicates")
 """These are in the regret record, under the same names."""
@@ -27,12 +29,14 @@ STORED = (
 _PASSING = (
     "exists",  # 0 while all its events have been refused
     "touched",  # It has changed since it was last stored.
+    "noted",  # The publisher knows that it is owed a regret record.
     "whole",  # It needs a checkpoint. See ``storage.journal`` for this and the next two lines.
     *("journal_words", "journal_time", "journal_batches", "journal_questions"),  # since its last checkpoint
     *("batch_words", "batch_first", "batch_last"),  # its entries in the batch's buffer
     *("run", "spent", "deferred"),  # see ``join.turns``
     "swept",  # Its counts are exact for this time.
     *("scorer", "traced"),  # If its learned rounds go into the result: a kernel's address, and its count of experts.
+    *("advisers", "columns"),  # how many of the ``experts`` below there are, and the address of their columns
     "address",  # its own
     "timers",  # an address, or 0; see ``join.timers``
 )
@@ -42,6 +46,7 @@ WIRING = (
     *("default", "default_kind", "default_value"),  # whether it has a default label, and that label's outcome
     "shares_at",  # for a contextual router, 1 more than ``model.details.traffic_word``, and otherwise 0
     *("plan", "plan_size", "state", "state_size"),  # the addresses and lengths of its model's arrays, or 0
+    *("experts", "plain_labels"),  # The ``Experts.address`` of its last plain question and label, or 0.
 )
 FIELDS = (*STORED, *_PASSING, *WIRING)
 HEAD = record(**dict.fromkeys(FIELDS, int), saved=(int, len(STORED)))  # ``saved`` is STORED, as it was last stored.
@@ -53,6 +58,14 @@ AT = {name: place for place, name in enumerate(FIELDS)}
 @inner
 def head_at(address: int) -> Any:
     return fields(words_at(address, HEAD_WORDS), HEAD)
+
+
+@kernel
+def codes_at(addresses: Ints) -> Ints:
+    codes = np.empty_like(addresses)
+    for i in range(len(addresses)):
+        codes[i] = head_at(addresses[i]).code
+    return codes
 
 
 @inner

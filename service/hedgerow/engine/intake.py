@@ -46,7 +46,7 @@ class Intake:
     ) -> None:
         self._partition, self._pipeline, self._outbox, self._controller = partition, pipeline, outbox, controller
         self._batch, self._events, self._present = pipeline.batch, pipeline.batch.events, present
-        self._spreader = Spreader(partition, pipeline)
+        self._spreader, self._kinds = Spreader(partition, pipeline), self._events.kinds.data
         self._merged: set[bytes] = set()  # the keys of the gathered questions that have been asked in this batch
 
     def take_all(self) -> None:
@@ -58,7 +58,7 @@ class Intake:
     def _take_general(self, position: int) -> None:
         """From this event on. Each tenant is charged for its events' time here, as it is in the kernels."""
         pipeline, spent, total = self._pipeline, Counter[str | None](), 0
-        groups, began = self._events.group.tolist(), time.thread_time_ns()
+        groups, began = self._events.group.data, time.thread_time_ns()
         while position < len(groups):
             name = self._batch.names[groups[position]]
             if pipeline.turn and name and turns.is_over(total, spent[name], pipeline.turn) and self._is_here(name):
@@ -240,14 +240,11 @@ class Intake:
         self._ask(op, position, tenant, model, gathered, gathered.parts if len(gathered.parts) > 1 else [])
 
     @cached_property
-    def _kinds(self) -> list[int]:
-        return self._events.kinds.tolist()
-
-    @cached_property
     def _known(self) -> list[bool]:
         """By position: whether the join may know the id as a question's."""
         operations = self._batch.operations.copy()
-        heads = [tenant.address if tenant else 0 for tenant in self._batch.tenants]
+        tenants = map(self._batch.tenants.__getitem__, range(len(self._batch.names)))
+        heads = [tenant.address if tenant else 0 for tenant in tenants]
         operations["head"] = np.array(heads)[operations["group"]]
         self._partition.runner.peek(operations)
         return ((operations["status"] >= 0) & (operations["status"] != EARLY)).tolist()

@@ -109,10 +109,9 @@ class Partition:
         self.blocks.save()
         self.backlog.save()
         self.gatherings.save()
-        saved = self.tenants.save(self.runner.work.journal)
-        self.deadlines.save(saved.codes)
+        self.deadlines.save()
         self.rejections.save()
-        return saved
+        return self.tenants.save(self.runner.work.journal)
 
     def take_changes(self) -> dict[bytes, bytes | None]:
         if self.store.changed:

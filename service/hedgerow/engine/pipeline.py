@@ -7,14 +7,16 @@ or an event depends on their outcome.
 
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow.engine.backlog import Deferred
-from hedgerow.engine.batch import GENERAL, NUMERIC, PLAIN, ROUTE, Batch, pack_route, route_plain
+from hedgerow.engine.batch import GENERAL, NUMERIC, PLAIN, ROUTE, Batch, pack_route, recall_routes, route_plain
 from hedgerow.engine.join import turns
 from hedgerow.engine.join.operations import ANSWERED, DEFERRED, FORWARDED, OPERATION
 from hedgerow.engine.join.view import Operation
@@ -24,7 +26,7 @@ from hedgerow.engine.tenant import Tenant
 from hedgerow.engine.truths import Asked
 from hedgerow.errors import CompilingError, InputError
 from hedgerow.events.columns import NUMERIC_LABEL, Experts
-from hedgerow.jit import address_of
+from hedgerow.jit import Ints, address_of
 from hedgerow.learners.draws import tenant_code
 
 LOADING = 0.5  # CPU seconds for which a batch may load tenants, before it defers the events of the rest
@@ -46,9 +48,10 @@ class Pipeline:
         partition.runner.begin_run(self.turn)
         if backlog := partition.backlog.chunks if batch.resumed is None else ():
             self.waiting = {name for name in batch.names if name and tenant_code(name) in backlog}
-        self._packed_routes = bytearray().join(self._route_all())
+        self._packed_routes = bytearray(len(batch.names) * ROUTE.itemsize)
         self._routes = np.frombuffer(self._packed_routes, ROUTE)
         if batch.names:
+            self._route_anew(self._recall_routes())
             batch.fill(self._routes, partition.clock, now)
 
     def next_general(self, start: int) -> int:
@@ -57,8 +60,8 @@ class Pipeline:
 
     def reroute(self, name: str | None) -> None:
         """Look a tenant's groups up again, after a change to it."""
-        for group in self._groups.get(name, ()):
-            self._packed_routes[group * ROUTE.itemsize : (group + 1) * ROUTE.itemsize] = self._route(group)
+        (groups, codes), code = self._by_code, tenant_code(name or "")
+        self._route_anew(groups[codes.searchsorted(code) : codes.searchsorted(code, "right")].tolist())
 
     def defer(self, name: str | None) -> None:
         """Defer a tenant's events that have not been made ready yet."""
@@ -152,21 +155,25 @@ class Pipeline:
         return self.batch.operations.view(np.uint8).data
 
     @cached_property
-    def _groups(self) -> dict[str | None, list[int]]:
-        groups = defaultdict(list)
-        for group, (name, _, _) in enumerate(self.batch.events.groups):
-            groups[name].append(group)
-        return groups
+    def _by_code(self) -> tuple[Ints, Ints]:
+        """The groups in the order of their tenants' codes, and those codes."""
+        groups = self._routes["code"].argsort()
+        return groups, self._routes["code"][groups]
 
-    def _route_all(self) -> list[bytes]:
-        """A tenant keeps the routes of its last plain question and label, which serve unless it must wait or gather."""
-        groups, usual = self.batch.events.groups, not (self.waiting or self._partition.gatherings.open)
-        tenants = self.batch.tenants = list(map(self._partition.tenants.resident.get, self.batch.names))
-        routes = [
-            tenant and (tenant.label_route if experts is NUMERIC_LABEL else tenant.experts is experts and tenant.route)
-            for tenant, (_, experts, _) in zip(tenants, groups, strict=True)
-        ]
-        return [(usual and route) or self._route(group) for group, route in enumerate(routes)]
+    def _recall_routes(self) -> Sequence[int]:
+        """A tenant keeps the routes of its last plain question and label. Returns the groups that need others."""
+        batch = self.batch
+        if self.waiting or self._partition.gatherings.open:
+            return range(len(batch.names))
+        kinds = [experts.address if experts else 0 for _, experts, _ in batch.events.groups]
+        keys = np.fromiter(chain(map(hash, batch.names), kinds), np.int64, 2 * len(kinds))
+        missing = recall_routes(self._partition.tenants.heads.table, keys, self._routes)
+        return keys[:missing].tolist() if missing else ()
+
+    def _route_anew(self, groups: Sequence[int]) -> None:
+        packed, size = self._packed_routes, ROUTE.itemsize
+        for group in groups:
+            packed[group * size : (group + 1) * size] = self._route(group)
 
     def _route(self, group: int) -> bytes:
         """A group's ROUTE."""
@@ -182,13 +189,15 @@ class Pipeline:
         if not (experts and tenant.model) or tenant.settings.experts or code in self._partition.gatherings.open:
             return pack_route(GENERAL, 0, 0, hashes, size, code)
         if not hashes:
-            tenant.label_route = pack_route(PLAIN, tenant.address, NUMERIC, 0, 1, code)
-            return tenant.label_route
-        self._alive.append(tenant.columns)  # Another group's route may point to them.
-        columns = tenant.columns = tenant.model.columns_of(experts.names)
-        route, address = (GENERAL, 0) if columns is None else (PLAIN, address_of(columns))
-        tenant.experts, tenant.route = experts, pack_route(route, tenant.address, address, hashes, size, code)
-        return tenant.route
+            tenant["plain_labels"] = experts.address
+            return pack_route(PLAIN, tenant.address, NUMERIC, 0, 1, code)
+        if tenant["experts"] != hashes:
+            if (columns := tenant.model.columns_of(experts.names)) is None:
+                return pack_route(GENERAL, 0, 0, hashes, size, code)
+            self._alive.append(tenant.columns)  # Another group's route may point to them.
+            tenant.experts, tenant.columns = experts, columns
+            tenant["experts"], tenant["advisers"], tenant["columns"] = hashes, size, address_of(columns)
+        return pack_route(PLAIN, tenant.address, tenant["columns"], hashes, size, code)
 
     def _find(self, name: str | None, experts: Experts | None) -> Tenant | None:
         """A tenant that is not in memory. Only a plain event makes a new one here."""

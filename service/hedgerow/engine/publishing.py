@@ -43,7 +43,8 @@ class Publisher:
         stop = now + max(LEAST_TIME, SHARE * (now - began)) if self._partition.take_turns else math.inf
         if publish and not self.round and self._is_rested(now):
             self.rounds, self._round_began, self._round_bytes = self.rounds + 1, now, 0
-            self.round = sorted(self._unpublished, key=self._partition.tenants.is_resident)  # before they are evicted
+            # Those in memory go first, before they are evicted, and in the order in which they lie there.
+            self.round = sorted(self._unpublished, key=self._partition.tenants.address_of)
             self._round_notes, self._unpublished, self._notes = self._notes, set(), []
             news = self._go_on(news, result, stop)
             if news:
@@ -75,6 +76,7 @@ class Publisher:
                 continue
             self._unpublished.discard(code)  # This record has what changed since the round began.
             if tenant:
+                tenant["noted"] = 0
                 record = partition.record_of(tenant)
                 partition.overview.enter(tenant, record)
                 result.regret.append((tenant.key, text := encode_within(record, partition.record_bytes)))

@@ -42,11 +42,9 @@ class Tenant:
         "feed",
         "head",
         "key",
-        "label_route",
         "model",
         "name",
         "quarantine",
-        "route",
         "settings",
         "size",
         "troubles",
@@ -56,16 +54,14 @@ class Tenant:
     feed: Feed | None
     settings: TenantSettings
     described: bool  # whether ``description`` is up to date
-    experts: Experts | None  # those of its last plain question
-    route: bytes | None  # for such questions, and the next for plain labels; see ``engine.pipeline``
-    label_route: bytes | None
 
     def __init__(self, name: str) -> None:
         self.name, self.key, self.code = name, name.encode(), tenant_code(name)
         self.head = np.zeros(HEAD_WORDS, np.int64)
         self.address = self.head[_ADDRESS] = address_of(self.head)
         self.description: bytes | None = None  # the digest of its stored description; None until it has one
-        self.columns: Ints | None = None  # those that ``route`` points to
+        self.experts: Experts | None = None  # This and the next are what the route in its head points to.
+        self.columns: Ints | None = None
         self.troubles: Troubles | None = None
         self.quarantine: str | None = None  # why its state cannot be loaded
         self.size = 0  # its bytes, as the partition's total has them
@@ -74,10 +70,9 @@ class Tenant:
         """Show the kernels these settings and this model. Call it again whenever ``model.version`` has changed."""
         self.settings, self.model, self.feed = settings, model, feed
         self.described, self.head[_WHOLE] = False, 1
-        self.experts = self.route = self.label_route = None
         wiring = _wiring_of(model.plan) if model else _wiring(settings, 0, 0, 0)
         state = (address_of(model.state), len(model.state)) if model else (0, 0)
-        _WIRING.pack_into(self.head.data, _WIRING_AT, self.code, *wiring, *state)
+        _WIRING.pack_into(self.head.data, _WIRING_AT, self.code, *wiring, *state, 0, 0)
 
     @property
     def exists(self) -> bool:

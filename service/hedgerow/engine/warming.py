@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from hedgerow.engine.backup.rows import insert
-from hedgerow.engine.batch import ROUTE, Batch, route_plain, sum_up
+from hedgerow.engine.batch import ROUTE, Batch, recall_routes, route_plain, sum_up
+from hedgerow.engine.head import codes_at
 from hedgerow.engine.history import sampling
 from hedgerow.engine.join import kernels, turns
 from hedgerow.engine.join.operations import OPERATION
 from hedgerow.engine.join.timers import find_stored
 from hedgerow.engine.partition import Partition
 from hedgerow.engine.storage import arena, journal, log, rows, schemas
+from hedgerow.engine.storage.int_map import IntMap, put_all
 from hedgerow.events.batches import Inputs
 from hedgerow.events.codec import decode_batch
 from hedgerow.jit import address_of
@@ -24,16 +26,19 @@ from hedgerow.model.calls import label_fault_packed
 def load_kernels(partition: Partition) -> None:
     rowset, work = partition.blocks.rowset, partition.runner.work
     none, words, operations, routes = np.empty(0, np.int64), np.empty(0), np.empty(0, OPERATION), np.empty(0, ROUTE)
-    Batch(decode_batch(Inputs(), partition.limits)).fill(routes, 0, 0)
+    Batch(decode_batch(Inputs(), partition.limits), {}).fill(routes, 0, 0)
+    recall_routes(none, none, routes)
     route_plain(operations, routes, 0)
     sum_up(operations, none, np.empty((6, 0), np.int64))
     partition.runner.peek(operations)
     kernels.join(work, rowset, operations, 0)
     kernels.sweep(work, rowset, none, 0, 0, kernels.owners(rowset, none, 0, none), none)
     find_stored(rowset, none, none, none)
-    journal.collect(np.zeros(1), none, words)
+    journal.collect(np.zeros(1), none, words, none, none)
+    codes_at(none)
     journal.add_counters(none, words)
-    log.link(words, 0, none, none, none)
+    log.link(words, 0, none, np.empty((0, 2), np.int64), none)
+    IntMap().get(0), IntMap().put(0, 0), put_all(none, none, none)
     log.record_starts(words)
     log.blank(words, none)
     _load(arena.list_changes, rowset, np.zeros(0, bool), np.empty((0, 3), np.int64))

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import get_args
 
 import msgspec
@@ -27,7 +26,7 @@ class _Finding(msgspec.Struct, gc=False):
     code: str
 
 
-class Standing(msgspec.Struct, dict=True):
+class Standing(msgspec.Struct, gc=False):
     """The part of a regret record that becomes series."""
 
     questions: int = 0
@@ -41,10 +40,9 @@ class Standing(msgspec.Struct, dict=True):
     label_delay: float | None = None
     health: tuple[_Finding, ...] = ()
 
-    @cached_property
     def urgency(self) -> int:
         """Above 0 if an alert is to name this tenant. Findings that stop it learning outrank the others."""
-        codes = {finding.code for finding in self.health}
+        codes = [finding.code for finding in self.health] if self.health else ()
         near_bound = self.rounds >= SETTLED_ROUNDS and (self.regret or 0) > NEAR_BOUND * (self.bound or 0) > 0
         return 3 if "quarantined" in codes else 2 if near_bound or "labels_stalled" in codes else int(bool(codes))
 
@@ -74,22 +72,22 @@ class TenantSeries:
     def __init__(self, most: int) -> None:
         self.most = most
         self.left_out = 0
-        self._kept: dict[bytes, tuple[Standing, float]] = {}  # from the least recently changed to the most
+        self._kept: dict[bytes, tuple[Standing, int, float]] = {}  # with urgency and time of change, oldest first
 
     def see(self, tenant: bytes, record: bytes | None, now: float) -> None:
         self._kept.pop(tenant, None)
         if record is None or not self.most:
             return
         standing = _decode(record)
-        if len(self._kept) < self.most or self._make_room(standing, now):
-            self._kept[tenant] = standing, now
+        urgency = standing.urgency()
+        if len(self._kept) < self.most or self._make_room(urgency, now):
+            self._kept[tenant] = standing, urgency, now
         else:
             self.left_out += 1
 
-    def _make_room(self, newcomer: Standing, now: float) -> bool:
-        urgency = newcomer.urgency
-        for tenant, (standing, changed) in self._kept.items():
-            if now - changed > IDLE_SECONDS or (urgency and standing.urgency < urgency):
+    def _make_room(self, urgency: int, now: float) -> bool:
+        for tenant, (_, theirs, changed) in self._kept.items():
+            if now - changed > IDLE_SECONDS or theirs < urgency:
                 del self._kept[tenant]
                 return True
             if not urgency:
@@ -107,14 +105,14 @@ class TenantSeries:
         for field, (name, meaning) in _TENANT_SERIES.items():
             kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
             family = kind(f"hedgerow_tenant_{name}", meaning, labels=["tenant"])
-            for tenant, (standing, _) in self._kept.items():
+            for tenant, (standing, *_) in self._kept.items():
                 if (value := getattr(standing, field)) is not None:
                     family.add_metric([tenant.decode()], value)
             yield family
         health = GaugeMetricFamily(
             "hedgerow_tenant_health", "1 while the tenant's health list has this code.", labels=["tenant", "code"]
         )
-        for tenant, (standing, _) in self._kept.items():
+        for tenant, (standing, *_) in self._kept.items():
             for code in get_args(HealthCode):
                 health.add_metric([tenant.decode(), code], any(found.code == code for found in standing.health))
         yield health

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow.jit import Words, inner, record, span
+from hedgerow.jit import Ints, Words, inner, record, span
 from hedgerow.model.scoring import VALUES
 
 (
@@ -70,7 +70,6 @@ OPERATION = record(
 
 # A label that ended outside the view of its own event: APPLIED, ORPHAN or REFUSED.
 ENDING = record(tenant=int, time=int, origin=int, status=int, fault=int)
-TOUCHED = record(code=int, head=int)  # a tenant that has changed, and its address
 
 # Why a kernel stopped early.
 NEEDS_ROOM, NEEDS_BLOCK, NEEDS_TIMERS, NEEDS_UPGRADE, NEEDS_SWEEP = range(5)
@@ -98,7 +97,7 @@ class Workspace(NamedTuple):
 
     tally: Words
     endings: NDArray[Any]
-    touched: NDArray[Any]  # TOUCHED
+    touched: Ints  # the heads of the tenants that have changed
     scratch: Words  # the learner's
     staging: Words  # an event's inputs or label, on their way into a row
     journal: Words

@@ -31,7 +31,7 @@ class Runner:
         self.work = ops.Workspace(
             tally=np.zeros(words(ops.TALLY)),
             endings=np.empty(4096, ops.ENDING),
-            touched=np.empty(4096, ops.TOUCHED),
+            touched=np.empty(4096, np.int64),
             scratch=np.empty(1024),
             staging=np.empty(1024),
             journal=np.zeros(journal.BUFFER_WORDS),
@@ -102,7 +102,7 @@ class Runner:
         tally, work = self.tally, self.work
         endings, touched, traced, points = tally.item()[:4]
         if touched:
-            self._tenants.changed.update(work.touched[:touched].tolist())
+            self._tenants.changed.frombytes(work.touched[:touched].tobytes())
         if endings:
             self.endings += work.endings[:endings].tolist()
         if traced:

@@ -71,7 +71,7 @@ def touch(work: Workspace, head: Any, time: int) -> None:
     head.time, head.exists = max(head.time, time) if head.exists else time, 1
     if not head.touched:
         tally = fields(work.tally, TALLY)
-        head.touched, work.touched[tally.touched].code, work.touched[tally.touched].head = 1, head.code, head.address
+        head.touched, work.touched[tally.touched] = 1, head.address
         tally.touched += 1
 
 

@@ -107,20 +107,22 @@ def note_counters(address: int, out: Words, at: int) -> int:
 
 
 @kernel
-def collect(buffer: Words, heads: Ints, out: Words) -> tuple[int, int]:
+def collect(buffer: Words, heads: Ints, out: Words, whole: Ints, news: Ints) -> tuple[int, int, int, int]:
     """Close a batch for the tenants at these addresses, and empty the buffer.
 
-    Each gets a record of the log in ``out``, or else needs a checkpoint and has its address set to 0. Returns the words
-    of the records, and by how many the pending questions of their tenants have grown.
+    Each gets a record of the log in ``out``, or else needs a checkpoint and has its code put in ``whole``. The codes of
+    those that were not ``noted`` go in ``news``. Returns how much of these three is filled, and by how many the pending
+    questions of the tenants with a record have grown.
     """
-    end = pending = 0
+    end = pending = wholes = unnoted = 0
     for i in range(len(heads)):
         head = head_at(heads[i])
         head.touched, head.journal_batches = 0, head.journal_batches + 1
+        news[unnoted], unnoted, head.noted = head.code, unnoted + 1 - head.noted, 1
         is_long = head.journal_words + head.batch_words >= PER_WEIGHT * head.state_size
         is_slow = head.journal_time > max(LONGEST, WRITING_A_WORD * head.state_size)
         if head.whole or is_long or is_slow or head.journal_batches > MOST_BATCHES:
-            heads[i] = 0
+            whole[wholes], wholes = head.code, wholes + 1
             continue
         pending += head.pending - head.saved[_PENDING]
         start, end, at = end, end + RECORD_WORDS, head.batch_first
@@ -131,7 +133,7 @@ def collect(buffer: Words, heads: Ints, out: Words) -> tuple[int, int]:
         first.code, first.back, first.size = head.code, -head.state_size, end - start - RECORD_WORDS
         head.journal_words, head.batch_words, head.batch_first = head.journal_words + first.size, 0, 0
     buffer[0] = 0
-    return end, pending
+    return end, wholes, unnoted, pending
 
 
 @kernel

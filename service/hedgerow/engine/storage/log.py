@@ -12,10 +12,11 @@ in memory, and found again when the partition opens.
 import struct
 from collections import deque
 from collections.abc import Iterator
-from itertools import islice, pairwise, repeat
+from itertools import islice, pairwise
 
 import numpy as np
 
+from hedgerow.engine.storage.int_map import IntMap, put_all, swap
 from hedgerow.engine.storage.store import LOG_PREFIX, StateStore
 from hedgerow.errors import DamagedStateError
 from hedgerow.jit import Ints, Words, fields, kernel, record, span, words
@@ -41,22 +42,22 @@ class Log:
         self._store, self._most = store, min(budget // 8, MOST_WORDS)
         self._pages, self._next = deque[int](), 1
         self._firsts: dict[int, int] = {}  # by code, oldest first: a chain's first page times _WEIGHTS, plus its weight
-        self._lasts: dict[int, int] = {}  # by code: the position of a chain's last record
+        self._lasts = IntMap()  # by code: the position of a chain's last record
         self._ended: set[int] = set()
         stored = ((_KEY.unpack(key)[1], page) for key, page in store.scan(LOG_PREFIX))
         while chunk := dict(islice(stored, CHUNK)):
             self._index(chunk)
-        self._lasts.pop(0, None)
+        self._lasts.put(0, 0)
         if len(self._lasts) != len(self._firsts):
             raise DamagedStateError("the first pages of the stored log are missing")
         self._weight, self._owed = sum(first % _WEIGHTS for first in self._firsts.values()), 0
 
     def has(self, code: int) -> bool:
-        return code in self._lasts
+        return code in self._firsts
 
     def read(self, code: int) -> bytes:
         """What a tenant's chain holds, from first to last."""
-        pieces, position = [], self._lasts.get(code)
+        pieces, position = [], code in self._firsts and self._lasts.get(code)
         while position:
             number, word = divmod(position, PAGE_WORDS)
             page, start = self._store.get(_KEY.pack(LOG_PREFIX, number)), 8 * (word + RECORD_WORDS)
@@ -69,7 +70,8 @@ class Log:
 
     def end(self, code: int) -> None:
         """Forget a tenant's chain, if it has one."""
-        if self._lasts.pop(code, None):
+        if code in self._firsts:
+            self._lasts.put(code, 0)
             self._weight -= self._firsts.pop(code) % _WEIGHTS
             self._ended.add(code)
 
@@ -88,8 +90,8 @@ class Log:
         self._owed = 0
         return codes
 
-    def save(self, codes: list[int], records: Words) -> None:
-        """End a batch. Each of these tenants has a record, filled in as if it were the first of a chain."""
+    def save(self, count: int, records: Words) -> None:
+        """End a batch. Up to ``count`` tenants have a record, each filled in as if it were the first of a chain."""
         if self._ended:
             oldest = next(iter(self._firsts.values()), self._next * _WEIGHTS) // _WEIGHTS
             while self._pages and self._pages[0] < oldest:
@@ -99,7 +101,7 @@ class Log:
                 records = np.concatenate([np.frombuffer(ends), records])
             self._ended = set()
         if len(records):
-            self._append(codes, records)
+            self._append(count, records)
 
     def erase(self, codes: Ints) -> Iterator[None]:
         """Blank all the records of some tenants, whose chains have ended. It yields after each step."""
@@ -112,18 +114,15 @@ class Log:
                         self._store.put(key, copy.data)
                 yield
 
-    def _append(self, codes: list[int], records: Words) -> None:
-        positions = np.fromiter(map(self._lasts.get, codes, repeat(0)), np.int64, len(codes))
-        weights, cuts = np.zeros(len(codes), np.int64), np.zeros(len(records) // PAGE_WORDS + 2, np.int64)
-        pages, first = link(records, self._next, positions, weights, cuts), self._next
+    def _append(self, count: int, records: Words) -> None:
+        new, cuts = np.empty((count, 2), np.int64), np.zeros(len(records) // PAGE_WORDS + 2, np.int64)
+        first, (pages, chains) = self._next, link(records, self._next, self._lasts.with_room(count), new, cuts)
         for start, end in pairwise(cuts[: pages + 1].tolist()):
             self._store.put(_KEY.pack(LOG_PREFIX, self._next), records[start:end].data)
             self._add_page(self._next, end - start)
-        self._lasts.update(zip(codes, positions.tolist(), strict=True))
         self._owed += PACE * PAGE_WORDS * (self._next - first)
-        for place in weights.nonzero()[0].tolist():
-            weight = weights.item(place)
-            self._firsts[codes[place]] = positions.item(place) // PAGE_WORDS * _WEIGHTS + weight
+        for code, first in new[:chains].tolist() if chains else ():
+            self._firsts[code], weight = first, first % _WEIGHTS
             self._weight, self._owed = self._weight + weight, self._owed + weight
 
     def _add_page(self, number: int, size: int) -> None:
@@ -136,14 +135,14 @@ class Log:
         heads, page = stored[starts[:, None] + range(RECORD_WORDS)].ravel().view(RECORD), np.array(list(pages))
         place = page_starts.searchsorted(starts, "right") - 1
         positions = page[place] * PAGE_WORDS + starts - page_starts[place]
-        self._lasts.update(zip(heads["code"].tolist(), positions.tolist(), strict=True))
+        put_all(self._lasts.with_room(len(heads)), heads["code"].copy(), positions)
         turning = heads["back"] <= 0
         for (code, back, _), position in zip(heads[turning].tolist(), positions[turning].tolist(), strict=True):
             self._firsts.pop(code, None)
             if back:
                 self._firsts[code] = position // PAGE_WORDS * _WEIGHTS - back
-            elif self._lasts[code] == position:
-                del self._lasts[code]
+            elif self._lasts.get(code) == position:
+                self._lasts.put(code, 0)
         for number, size in zip(pages, sizes, strict=True):
             if self._pages and number != self._next:
                 raise DamagedStateError(f"the page {self._next} of the stored log is missing")
@@ -151,26 +150,25 @@ class Log:
 
 
 @kernel
-def link(records: Words, number: int, positions: Ints, weights: Ints, cuts: Ints) -> int:
-    """Lay records out in pages from this number on, which end at ``cuts[1:]``. Returns how many pages there are.
+def link(records: Words, number: int, lasts: Ints, new: Ints, cuts: Ints) -> tuple[int, int]:
+    """Lay records out in pages from this number on, which end at ``cuts[1:]``, and link each to its tenant's last.
 
-    For each record that is not empty, ``positions`` has that of the tenant's last or 0, and gets this one's.
-    ``weights`` gets the weight of each that starts a chain.
+    Each chain that starts gets a row of ``new``, as ``Log._firsts`` has it. Returns the counts of pages and of those.
     """
-    at = place = pages = 0
+    at = chains = pages = 0
     while at < len(records):
         head, position = fields(span(records, at, RECORD_WORDS), RECORD), number * PAGE_WORDS + at - cuts[pages]
         if head.size:
-            if positions[place]:
-                head.back = position - positions[place]
+            last = swap(lasts, head.code, position)
+            if last:
+                head.back = position - last
             else:
-                weights[place] = -head.back
-            positions[place], place = position, place + 1
+                new[chains, 0], new[chains, 1], chains = head.code, number * _WEIGHTS - head.back, chains + 1
         at += RECORD_WORDS + head.size
         if at - cuts[pages] >= PAGE_WORDS or at == len(records):
             number, pages = number + (at - cuts[pages]) // PAGE_WORDS, pages + 1
             cuts[pages] = at
-    return pages
+    return pages, chains
 
 
 @kernel

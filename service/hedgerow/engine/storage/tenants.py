@@ -1,21 +1,22 @@
 """A partition's tenants: those in memory, within a budget, and the way to and from the store."""
 
 import logging
-from collections.abc import Callable, KeysView
+from array import array
+from collections.abc import Callable
 from concurrent.futures import Future
 from functools import cache
-from itertools import compress, islice
-from operator import not_
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from hedgerow.engine import compiler
 from hedgerow.engine.feeds import Feed
-from hedgerow.engine.head import AT, SAVED_AT
+from hedgerow.engine.head import AT, SAVED_AT, codes_at
 from hedgerow.engine.join.timers import Timers
 from hedgerow.engine.storage import journal
 from hedgerow.engine.storage.checkpoints import Checkpoints
+from hedgerow.engine.storage.int_map import IntMap
 from hedgerow.engine.storage.log import PER_WEIGHT, Log
 from hedgerow.engine.storage.schemas import Schemas
 from hedgerow.engine.storage.store import OWNED, RESTORED_PREFIX, RESTORING_PREFIX, TENANT_PREFIX, StateStore
@@ -39,7 +40,7 @@ _UNFINISHED = "its restore from a backup is not finished. If that was interrupte
 class Saved(NamedTuple):
     """The tenants that a batch has changed."""
 
-    codes: KeysView[int]
+    news: set[int]  # those that were not ``noted`` in their heads, and now are
     whole: list[Tenant]  # those with a new checkpoint, such as any that is new or has a feed
 
 
@@ -68,13 +69,14 @@ class Tenants:
         self.checkpoints = Checkpoints(store, self.log, schemas, config.limits, self.prepare)
         self.count = self.pending = self.bytes = 0
         self.resident: dict[str, Tenant] = {}
-        self.changed: dict[int, int] = {}  # by code: the address of its head
+        self.heads = IntMap()  # the addresses of their heads, by Python's hash of the name, whose key is secret
+        self.changed = array("q")  # the addresses of the heads that are ``touched``
         self.quarantined: set[int] = set()  # those found since this was last emptied
         self.restoring = {int.from_bytes(key[1:]) for key in store.keys(RESTORING_PREFIX)}
         self.restore: Future[None] = Future()  # Their events wait until it is done.
         self._by_code: dict[int, Tenant] = {}
         self._created: list[Tenant] = []
-        self._recent: dict[int, int] = {}
+        self._recent, self._trim_at = array("q"), budget  # the last ``changed``, and the bytes that call for a trim
         self._defaults = cache(config.settings_for)
         self._blank = cache(lambda pattern: self._new_model(self._defaults(pattern)))
 
@@ -126,15 +128,20 @@ class Tenants:
         """Have a tenant stored. With a time, that is the time of a change, which makes a new tenant exist."""
         if time is not None:
             tenant["time"], tenant["exists"] = max(time, tenant["time"]) if tenant.exists else time, 1
-        if tenant.exists:
-            self.changed[tenant.code] = tenant.address
+        if tenant.exists and not tenant["touched"]:
+            tenant["touched"] = 1
+            self.changed.append(tenant.address)
+
+    def changed_codes(self) -> list[int]:
+        return codes_at(np.frombuffer(self.changed, np.int64)).tolist()
 
     def delete(self, tenant: Tenant) -> None:
         if tenant.feed:
             tenant.feed.drop()
         self.checkpoints.delete(tenant)
         self._forget_restore(tenant.code)
-        self.changed.pop(tenant.code, None)
+        if tenant["touched"]:
+            del self.changed[int((np.frombuffer(self.changed, np.int64) == tenant.address).argmax())]
         self._evict(tenant)
         self._timers.drop(tenant.code)
         self.count, self.pending = self.count - 1, self.pending - tenant.head.item(_COUNTED)
@@ -147,22 +154,23 @@ class Tenants:
                 self.count -= 1
         for code in self.log.overdue():
             self.leave_log(code)
-        changed = self.changed
-        heads = np.fromiter(changed.values(), np.int64, len(changed))
-        records = np.empty(int(entries[0]) + journal.CLOSING_WORDS * len(changed))
-        size, pending = journal.collect(entries, heads, records)
-        self.pending, journaled = self.pending + pending, heads.tolist()
-        whole = list(map(self._by_code.__getitem__, compress(changed, map(not_, journaled))))
+        changed, count = self.changed, len(self.changed)
+        records, codes = np.empty(int(entries[0]) + journal.CLOSING_WORDS * count), np.empty((2, count), np.int64)
+        size, wholes, unnoted, pending = journal.collect(entries, np.frombuffer(changed, np.int64), records, *codes)
+        self.pending += pending
+        whole = list(map(self._by_code.__getitem__, codes[0, :wholes].tolist())) if wholes else []
         for tenant in whole:
             if tenant.feed:
                 tenant.feed.save()
             self._checkpoint(tenant)
-        self.log.save(list(compress(changed, journaled)), records[:size])
+        self.log.save(count, records[:size])
         self.checkpoints.descriptions.save()
-        for code in changed if self._timers else ():
+        for code in self.changed_codes() if self._timers else ():
             self._timers.schedule(code)
-        self.changed, self._created, self._recent = {}, [], changed or self._recent
-        return Saved(changed.keys(), whole)
+        if count:
+            self.changed, self._recent, self._trim_at = array("q"), changed, self.budget
+        self._created = []
+        return Saved(set(codes[1, :unnoted].tolist() if unnoted else ()), whole)
 
     def leave_log(self, code: int) -> None:
         """See to it that a tenant no longer needs its records in the log."""
@@ -201,16 +209,19 @@ class Tenants:
         if code in self._by_code:
             self._evict(self._by_code[code])
 
-    def is_resident(self, code: int) -> bool:
-        return code in self._by_code
+    def address_of(self, code: int) -> int:
+        """That of a tenant's head, or 0 if it is not in memory."""
+        return tenant.address if (tenant := self._by_code.get(code)) else 0
 
     def trim(self) -> None:
         """If the cache is over its budget, drop the longest resident, but none that the last batch changed."""
-        if self.bytes > self.budget:
-            for tenant in [tenant for tenant in self.resident.values() if tenant.code not in self._recent]:
+        if self.bytes > self._trim_at:
+            recent = set(self._recent)
+            for tenant in [tenant for tenant in self.resident.values() if tenant.address not in recent]:
                 if self.bytes < 0.75 * self.budget:
                     break
                 self._evict(tenant)
+            self._trim_at = max(self.budget, self.bytes + self.budget // 8)  # The recent alone may be over the budget.
 
     def names(self, after: str, most: int) -> list[str]:
         keys = self._store.keys(TENANT_PREFIX, TENANT_PREFIX + after.encode())
@@ -272,6 +283,7 @@ class Tenants:
 
     def _admit(self, tenant: Tenant) -> Tenant:
         self.resident[tenant.name] = self._by_code[tenant.code] = tenant
+        self.heads.put(hash(tenant.name), tenant.address)
         self._weigh(tenant)
         return tenant
 
@@ -282,6 +294,7 @@ class Tenants:
 
     def _evict(self, tenant: Tenant) -> None:
         del self.resident[tenant.name], self._by_code[tenant.code]
+        self.heads.put(hash(tenant.name), 0)
         self.bytes -= tenant.size
         if self._timers:
             self._timers.drop(tenant.code, only_if_empty=True)

@@ -5,7 +5,7 @@ import signal
 import socket
 import sys
 from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import AbstractContextManager, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from itertools import groupby, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -49,32 +49,18 @@ def command(serve: bool, port: int | None, questions: int, seed: int, as_json: b
 @asynccontextmanager
 async def _service(data: Path, live: bool) -> AsyncIterator["Backend"]:
     """The embedded service, with its tenants configured and their kernels compiled."""
+    from hedgerow.cli.compiling import on_first_compile, second_compiler
     from hedgerow.runtime.embedded import Embedded
 
     settings: dict[str, dict[str, Any]] = {tenant: {"loss": story.loss} for tenant, story in STORIES.items()}
     setup = [showcase.configure(tenant, **it, **showcase.TIMEOUTS if live else {}) for tenant, it in settings.items()]
-    with _notice_of_compiling():
-        async with Embedded(data) as backend:
+    notice = "Compiling to machine code. It can take a minute, and happens on first use only."
+    with on_first_compile(lambda: click.echo(notice, err=True)):
+        async with AsyncExitStack() as stack:
+            with second_compiler():
+                backend = await stack.enter_async_context(Embedded(data))
             await _send(backend, setup)
             yield backend
-
-
-def _notice_of_compiling() -> AbstractContextManager[object]:
-    """Explains the wait, if a kernel is not in the cache."""
-    from numba.core import event
-
-    class Notice(event.Listener):
-        given = False
-
-        def on_start(self, _: object) -> None:
-            if not self.given:
-                self.given = True
-                click.echo("Compiling to machine code. It can take a minute, and happens on first use only.", err=True)
-
-        def on_end(self, _: object) -> None:
-            pass
-
-    return event.install_listener("numba:compile", Notice())
 
 
 async def _send(backend: "Backend", events: Iterable[Event]) -> None:

@@ -86,6 +86,7 @@ def command(
     Forecasts may have `series`, `target_time` and `horizon`. statsforecast's and the hubverse's tables need no option,
     and FILE may be a hub's folder.
     """
+    from hedgerow.cli.compiling import second_compiler
     from hedgerow.events.config import read_engine_config
     from hedgerow.replay.backtest import Backtest
     from hedgerow.replay.batches import Reading
@@ -104,7 +105,7 @@ def command(
         raise click.UsageError("--export and --warm-start hold the state of one learner, so choose one")
     warm = read_states(warm_start) if warm_start else {}
     shown = REPORTED if report else 0 if as_json else DETAILED
-    with ExitStack() as stack:
+    with second_compiler(), ExitStack() as stack:
         opening = partial(open_source, stack.enter_context(as_file(file)))
         source, field, used = set_up(opening, Reading(**reading), read_engine_config(config), learners, settings, warm)
         rejections = stack.enter_context(rejections_of(file, rejected, strict))

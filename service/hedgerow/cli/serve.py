@@ -5,7 +5,7 @@ import logging
 import socket
 import sys
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import click
 import uvloop
 from pydantic import Field
 
+from hedgerow.cli.compiling import second_compiler
 from hedgerow.cli.output import json_option, print_json
 from hedgerow.events.base import explained
 from hedgerow.events.config import EngineConfig, read_toml
@@ -98,7 +99,10 @@ def _backend(broker: str | None, data: Path, settings: ServiceConfig) -> Abstrac
 async def _serve(
     driver: AbstractAsyncContextManager[Backend], listener: socket.socket, settings: ServiceConfig, as_json: bool
 ) -> None:
-    async with driver as backend, serving(backend, listener, settings.http, settings.limits) as url:
+    async with AsyncExitStack() as stack:
+        with second_compiler():
+            backend = await stack.enter_async_context(driver)
+        url = await stack.enter_async_context(serving(backend, listener, settings.http, settings.limits))
         gc.freeze()
         # While a learner compiles in the background, the loop waits this long for the interpreter after each system
         # call or kernel. One transaction makes many, and Python's default is 5 ms.

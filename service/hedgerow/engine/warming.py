@@ -17,8 +17,10 @@ from hedgerow.engine.join.timers import find_stored
 from hedgerow.engine.partition import Partition
 from hedgerow.engine.storage import arena, journal, log, rows, schemas
 from hedgerow.engine.storage.int_map import IntMap, put_all
+from hedgerow.engine.storage.store import MemoryStore
 from hedgerow.events.batches import Inputs
 from hedgerow.events.codec import decode_batch
+from hedgerow.events.config import EngineConfig
 from hedgerow.jit import address_of
 from hedgerow.model.calls import label_fault_packed
 
@@ -62,3 +64,7 @@ def load_kernels(partition: Partition) -> None:
 
 def _load(kernel: Any, *examples: Any) -> None:
     kernel.compile(tuple(map(kernel.typeof_pyval, examples)))
+
+
+if __name__ == "__main__":  # It leaves them in the cache.
+    load_kernels(Partition(MemoryStore(), EngineConfig(), lambda _: None, False, False, 0, None, False))

@@ -41,7 +41,9 @@ SINGLE_NODE = {
     "broker.session.timeout.ms": 6000,
     "broker.heartbeat.interval.ms": 500,
 }
-QUICK_START = ["-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-Xms128m"]
+QUICK_START = ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-Xms128m"]
+# As Kafka's own start script has them. The serial collector's pauses would be most of any tail of latency.
+AS_SHIPPED = ["-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:InitiatingHeapOccupancyPercent=35"]
 
 
 class NoBroker(Exception):
@@ -123,9 +125,10 @@ class LocalBroker:
         self.folder.mkdir(parents=True, exist_ok=True)
         self.address = f"127.0.0.1:{port or free_port()}"
         self.process = None
-        self._java = ["java", f"-Xmx{heap}", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
+        self._java = ["java", f"-Xmx{heap}", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
         class_path = os.pathsep.join(str(it) for it in (jars() / "*", classes) if it)
-        self._java += [*(QUICK_START if quick else []), *java, "-cp", class_path]
+        self._java += [*java, "-cp", class_path]
+        self._tuning = QUICK_START if quick else [*AS_SHIPPED, f"-Xms{heap}"]
         controllers = controllers or {id: f"127.0.0.1:{free_port()}"}
         listeners = f"PLAINTEXT://{self.address}"
         properties = dict(SINGLE_NODE)
@@ -181,7 +184,7 @@ class LocalBroker:
     def launch(self, *, clock=0):
         environment = os.environ | (clock_environment(clock) if clock else {})
         with (self.folder / "broker.log").open("ab") as log:
-            command = [*self._java, "kafka.Kafka", self._properties]
+            command = [*self._java, *self._tuning, "kafka.Kafka", self._properties]
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
         return self
 

@@ -7,7 +7,7 @@ from typing import Any
 from hedgerow.errors import InputError
 from hedgerow.events.base import NAME_LENGTH
 from hedgerow.events.config import Limits
-from hedgerow.jit import Words, fields, inner, kernel, lean, record, rows, span, words
+from hedgerow.jit import Words, fields, inner, kernel, record, rows, span, words
 from hedgerow.jit.direct import Doubles, direct
 from hedgerow.jit.objects import CURSOR_WORDS, locking, read_by_name, size_of
 from hedgerow.learners.interface import pack
@@ -26,7 +26,7 @@ NEEDS_ROOM = -103
 class Calls:
     """Its buffer holds a ticket, a question's inputs, the scratch and the plan, as each array passed costs time."""
 
-    __slots__ = ("_ask", "_ask_by_name", "_buffer", "_latest", "_model", "_new", "_tail", "_tell", "_version")
+    __slots__ = ("_ask", "_ask_by_name", "_buffer", "_index", "_latest", "_model", "_new", "_tail", "_tell", "_version")
 
     def __init__(self, model: Model, tenant: int) -> None:
         plan = model.plan.words
@@ -34,49 +34,57 @@ class Calls:
         self._ask, self._ask_by_name, self._tell = direct(_ask), direct(_ask_by_name), direct(_tell)
         self._buffer = self._tail = array("d", plan.tobytes() + pack(BUFFER, plan=len(plan), tenant=tenant).tobytes())
         self._latest: Doubles | None = None  # the last ticket, until a kernel touches the state or the scratch
-        self._version = model.version  # as it was then
+        self._version, self._index = -1, dict[str, int]()  # the model's, as they were then
 
     def ask(self, inputs: bytes, weight: float, key: bytes) -> Doubles:
         """The ticket of a question that ``Model.pack`` has packed."""
         model = self._model
+        if model.version != self._version:
+            self._follow()
         while (size := self._ask(self._buffer, model.state, inputs, weight, key)) == NEEDS_ROOM:
             self._grow()
         if size < 0:
             self._latest = None
             raise InputError(FAULTS[-size])
-        self._latest, self._version = self._buffer[:size], model.version
-        return self._latest
+        ticket = self._latest = self._buffer[:size]
+        return ticket
 
     def ask_by_name(self, given: dict[str, Any], weight: float, key: bytes, limits: Limits) -> Doubles | None:
         """The same for numeric advice, or the features of a model that has them. None if they are not that plain."""
-        model, new = self._model, self._new
-        while (size := self._ask_by_name(self._buffer, model.state, given, model.index, new, weight, key)) < 0:
-            self._latest, names = None, new.copy()
-            new.clear()
+        model, ask = self._model, self._ask_by_name
+        if model.version != self._version:
+            self._follow()
+        while (size := ask(self._buffer, model.state, given, self._index, self._new, weight, key)) < 0:
+            names, self._new, self._latest = self._new, [], None
             if size == HAS_NEW:
                 model.add_features(names, limits)
+                self._follow()
             elif size == NEEDS_ROOM:
                 self._grow()
             elif size == UNREAD:
                 return None
             else:
                 raise InputError(FAULTS[-size])
-        self._latest, self._version = self._buffer[:size], model.version
-        return self._latest
+        ticket = self._latest = self._buffer[:size]
+        return ticket
 
     def tell(self, ticket: Doubles, label: bytes) -> None:
         """``label`` is the id's key and then the outcome."""
-        model = self._model
+        model, tell = self._model, self._tell
         at_once, self._latest = ticket is self._latest and model.version == self._version, None
-        while (fault := self._tell(self._buffer, model.state, ticket, label, at_once)) == NEEDS_ROOM:
+        while fault := tell(self._buffer, model.state, ticket, label, at_once):
+            if fault != NEEDS_ROOM:
+                raise InputError(FAULTS[fault])
             self._grow()
-        if fault:
-            raise InputError(FAULTS[fault])
+            at_once = False
 
     def check(self, outcome: bytes) -> None:
         """Refuse a label that no question could take."""
         if fault := label_fault_packed(self._model.plan.words, outcome):
             raise InputError(FAULTS[fault])
+
+    def _follow(self) -> None:
+        self._version, self._index = self._model.version, self._model.index
 
     def _grow(self) -> None:
         self._buffer = array("d", [0]) * (2 * len(self._buffer)) + self._tail
@@ -92,7 +100,7 @@ def _open(buffer: Doubles, state: Words) -> tuple[Words, Words, Words, int]:
     return span(buffer, 0, free), span(buffer, free, end - free), plan, tail.tenant
 
 
-@lean
+@locking
 def _ask(buffer: Doubles, state: Words, question: bytes, weight: float, key: bytes) -> int:
     """The ticket is written to the start of ``buffer``."""
     (ticket, scratch, plan, tenant), inputs = _open(buffer, state), rows(question, WORD)
@@ -135,7 +143,7 @@ def _read_advice(given: dict[str, Any], index: dict[str, int], new: list[str], o
     return pack_advice(span(columns, 0, n), values, out) if is_plain else UNREAD
 
 
-@lean
+@locking
 def _tell(buffer: Doubles, state: Words, ticket: Doubles, label: bytes, at_once: bool) -> int:
     (free, scratch, plan, tenant), given = _open(buffer, state), rows(label, WORD)
     if not len(free):

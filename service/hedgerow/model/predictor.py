@@ -123,9 +123,10 @@ class Predictor:
 
     def _ask_quickly(self, id: Any, advice: Any, features: Any, instance: Any, weight: Any) -> Doubles | None:
         """The ticket of a new question that is checked as it is packed, or None if it must be read as an event."""
-        if id is None or self._merges or len(self._pending) >= self._most_pending:
+        pending = self._pending
+        if id is None or self._merges or len(pending) >= self._most_pending:
             return None
-        if (id := str(id)) in self._pending or not 0 < len(id) <= NAME_LENGTH:
+        if (id := f"{id!s}") in pending or not id or len(id) > NAME_LENGTH:
             return None
         if weight is None:
             weight = 1.0
@@ -138,7 +139,7 @@ class Predictor:
             inputs = self._pack_quickly(advice, features, instance)
             ticket = None if inputs is None else self._calls.ask(inputs, weight, question_key(self._code, id))
         if self._labelled and ticket is not None:
-            self._pending[id] = ticket
+            pending[id] = ticket
             if self._default is not None:
                 self._waiting.note_place(id)
         return ticket
@@ -212,10 +213,10 @@ class Predictor:
         if id is None:
             given = label, losses, loss, reward, action, propensity, revision, series, target_time
             return self._take_truth(read_label(self._tenant, None, *given))
-        if (ticket := self._pending.get(id := str(id))) is None:
+        if (ticket := self._pending.get(id := f"{id!s}")) is None:
             raise InputError(f"no question with the id {id!r} is waiting for a label", "orphan")
         usual = losses is None and revision is action is propensity is None and not self._holds
-        if usual and loss is reward is None and isinstance(label, _NUMBERS) and -LARGEST <= label <= LARGEST:
+        if usual and loss is reward is None and isinstance(label, _NUMBERS) and abs(label) <= LARGEST:
             call = pack_number(question_key(self._code, id), VALUE, label + 0.0)
         elif usual and self._takes_chosen and label is None and (lost := plain_loss(loss, reward)) is not None:
             call = pack_number(question_key(self._code, id), CHOSEN_LOSS, lost)

@@ -13,7 +13,7 @@ from hedgerow.jit import Ints, Words
 from hedgerow.replay.batches import DEFAULT_TENANT, TICK, Reading, SettingsFor, Source
 from hedgerow.replay.cells import read_cells
 from hedgerow.replay.roles import find_roles, place_of
-from hedgerow.replay.rows import Names, RowBatch, Rows
+from hedgerow.replay.rows import Names, RowBatch, Rows, join_rows
 from hedgerow.replay.schedule import in_arrival_order
 from hedgerow.replay.sorting import sorted_chunks
 from hedgerow.tables import Chunk, Table
@@ -21,6 +21,8 @@ from hedgerow.tables.notes import lookalikes
 from hedgerow.tables.times import day_first_of, to_times
 
 KEY_STRIDE = 64  # One time in this many is kept, to plan a sort.
+ROWS_PER_TENANT, MOST_CELLS = 16, 2**23  # in a batch of numbers
+ROW_CELLS = 64  # what a row takes on its way through the engine, besides its advice
 
 
 class TableSource(Source):
@@ -57,7 +59,20 @@ class TableSource(Source):
 
     def batches(self, advance: Callable[[float], None]) -> Iterator[RowBatch]:
         delay = None if self._timed else self._reading.delay or 0
-        return in_arrival_order(self._rows(self._chunks(advance)), self._names, delay)
+        return in_arrival_order(self._joined(self._rows(self._chunks(advance))), self._names, delay)
+
+    def _joined(self, chunks: Iterator[Rows]) -> Iterator[Rows]:
+        """A batch costs something for each tenant in it, so where tenants are many it gets more rows."""
+        parts, size = [], 0
+        for rows in chunks:
+            parts.append(rows)
+            size += rows.size
+            most = 0 if rows.questions.dtype == object else MOST_CELLS // (len(self._names.experts) + ROW_CELLS)
+            if size >= min(ROWS_PER_TENANT * len(self._names.tenants), most):
+                yield join_rows(parts)
+                parts, size = [], 0
+        if parts:
+            yield join_rows(parts)
 
     def _look_at_times(self) -> None:
         """Settle how dates are written. Times that decide nothing may be unreadable, and are then done without."""

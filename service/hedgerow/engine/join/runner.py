@@ -35,7 +35,7 @@ class Runner:
             scratch=np.empty(1024),
             staging=np.empty(1024),
             journal=np.zeros(journal.BUFFER_WORDS),
-            trace=np.empty(2**18),
+            trace=np.empty(2**21),
         )
         self.tally = self.work.tally.view(ops.TALLY)[0]
         self.tally["cap"], self._curves = cap, curves
@@ -55,8 +55,9 @@ class Runner:
         tally["last"] = turns.nanoseconds()
         while True:
             start = kernels.join(self.work, blocks.rowset, operations, start)
-            self._collect()
-            if start == len(operations) or tally["needs"] == ops.NEEDS_SWEEP:
+            done = start == len(operations) or tally["needs"] == ops.NEEDS_SWEEP
+            self._collect(done)
+            if done:
                 return start
             self._provide(tenant_of(operations[start]["group"]))
 
@@ -98,18 +99,20 @@ class Runner:
         if need > len(self.work.trace):
             self.work = self.work._replace(trace=np.empty(2 * need))
 
-    def _collect(self) -> None:
+    def _collect(self, done: bool = True) -> None:
+        """The trace costs something for each tenant in it, so it is left until the kernel is done or it is full."""
         tally, work = self.tally, self.work
         endings, touched, traced, points = tally.item()[:4]
         if touched:
             self._tenants.changed.frombytes(work.touched[:touched].tobytes())
         if endings:
             self.endings += work.endings[:endings].tolist()
-        if traced:
+        if traced and (done or traced + tally["need"] > len(work.trace)):
             self._collect_trace(traced)
+            tally["traced"] = 0
         if points:
             self._curves.collect(points, self._tenants.by_code)
-        tally["endings"] = tally["touched"] = tally["traced"] = tally["points"] = 0
+        tally["endings"] = tally["touched"] = tally["points"] = 0
 
     def _collect_trace(self, size: int) -> None:
         trace = self.work.trace[:size]

@@ -1,6 +1,6 @@
 """One learner's losses in a backtest: for each tenant, and over all the tenants that have the same loss."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -56,7 +56,7 @@ class Scores:
 
     def add(self, learned: Iterable[Learned]) -> None:
         alike = defaultdict(list)  # for ``overall``, which takes the rounds of many tenants in one call
-        for tenant, experts, rounds, plan, start in learned:
+        for tenant, experts, rounds, plan, start in _busiest_first(learned):
             periods = self._stretch_for(tenant, experts, plan, start).periods
             if periods.traced <= FREE_ROUNDS < periods.traced + len(rounds):
                 self._charge(tenant)
@@ -115,3 +115,11 @@ def scoring_of(plan: Plan) -> Scoring:
 @lru_cache(maxsize=256)
 def _learning(plan: Plan) -> dict[str, Any]:
     return plan.settings.model_dump(exclude=_NO_BREAK) | {"task": plan.task, "loss": plan.loss}
+
+
+def _busiest_first(learned: Iterable[Learned]) -> list[Learned]:
+    """So that they get the budget. Each tenant's own stay in order."""
+    learned, counts = list(learned), Counter[str]()
+    for it in learned:
+        counts[it.tenant] += len(it.rounds)
+    return sorted(learned, key=lambda it: -counts[it.tenant])

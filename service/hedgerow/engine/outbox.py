@@ -152,26 +152,32 @@ class Outbox:
         if not (runner.endings or self._partition.truths.orphans):
             return
         for code, time, origin, status, fault in runner.endings:
-            source = self.forget_origin(origin) if origin else None
             if status != ops.APPLIED:
                 tenant = self._partition.tenants.by_code(code)
                 assert tenant
-                unknown = _Source("", 0, 0, None)  # that of a held label, or of the default
-                self._publish_rejection(source or unknown, *refusal(status, fault), time, tenant.name)
+                self._publish_rejection(self._origin(origin), *refusal(status, fault), time, tenant.name)
+            if origin:
+                self.forget_origin(origin)
         runner.endings.clear()
         for truth, time in self._partition.truths.orphans:
             self._publish_rejection(_Source(*truth.origin, truth.value), "orphan", _UNMET, time)
         self._partition.truths.orphans.clear()
 
-    def forget_origin(self, origin: int) -> _Source:
-        """Drop the note of where an early label came from, and return it."""
-        if origin in self._early:
-            return _source(*self._early.pop(origin))
-        note = self._partition.store.get(origin_key(origin))
-        if note is None:
+    def forget_origin(self, origin: int) -> None:
+        """Drop the note of where an early label came from."""
+        if not self._early.pop(origin, None):
+            self._note(origin)  # A large value must be read before it is deleted.
+            self._partition.store.delete(origin_key(origin))
+
+    def _origin(self, origin: int) -> _Source:
+        if not origin:  # A held label has none, and nor has the default.
+            return _Source("", 0, 0, None)
+        return _source(*self._early[origin]) if origin in self._early else _decode_source(self._note(origin))
+
+    def _note(self, origin: int) -> memoryview:
+        if (note := self._partition.store.get(origin_key(origin))) is None:
             raise DamagedStateError("the origin of a stored label is missing")
-        self._partition.store.delete(origin_key(origin))
-        return _decode_source(note)
+        return note
 
     def save(self) -> None:
         """Note where the labels came from that still wait at the end of the batch."""

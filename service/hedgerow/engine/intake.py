@@ -59,6 +59,7 @@ class Intake:
         """From this event on. Each tenant is charged for its events' time here, as it is in the kernels."""
         pipeline, spent, total = self._pipeline, Counter[str | None](), 0
         groups, began = self._events.group.data, time.thread_time_ns()
+        pipeline.is_timed = bool(pipeline.turn)
         while position < len(groups):
             name = self._batch.names[groups[position]]
             if pipeline.turn and name and turns.is_over(total, spent[name], pipeline.turn) and self._is_here(name):

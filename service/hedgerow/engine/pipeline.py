@@ -38,11 +38,10 @@ class Pipeline:
         self._partition, self.batch, self._outbox = partition, batch, outbox
         self.waiting: set[str | None] = set()  # the tenants whose events are deferred from here on
         self.left: dict[int, list[Deferred]] = defaultdict(list)  # of a resumed batch, by tenant code
-        self.flushing = 0  # CPU nanoseconds so far
+        self.flushing, self.is_timed = 0, False  # The CPU nanoseconds of flushes, since it has been timed.
         self._done = 0
         self._inserted: list[tuple[int, Operation]] = []
         self._alive: list[Any] = []  # arrays whose addresses are in operations
-        self._stop_loading = time.thread_time() + LOADING
         self._most_bytes = partition.tenants.bytes + max(partition.tenants.budget, LOADED_BYTES)
         self.turn = partition.take_turns * turns.TURN * (turns.FIRST_TURNS if batch.resumed is None else 1)
         partition.runner.begin_run(self.turn)
@@ -91,7 +90,7 @@ class Pipeline:
 
     def flush(self, end: int) -> int:
         """Carry out the operations before ``end``. Returns the status of the last, if there is one."""
-        operations, began = self.batch.operations[self._done : end], time.thread_time_ns()
+        operations, began = self.batch.operations[self._done : end], self.is_timed and time.thread_time_ns()
         if self._inserted:
             places, more = zip(*self._inserted, strict=True)
             whole = np.dtype((np.void, OPERATION.itemsize))  # NumPy would copy records field by field.
@@ -103,7 +102,7 @@ class Pipeline:
             self._deliver(operations[start:stop])
             if (start := stop) < len(operations):
                 self._sweep_for(operations[stop])
-        self.flushing += time.thread_time_ns() - began
+        self.flushing += began and time.thread_time_ns() - began
         return int(operations[-1]["status"]) if len(operations) else -1
 
     def flush_before(self, op: Operation, position: int) -> None:
@@ -149,6 +148,10 @@ class Pipeline:
         for source, group, stamp, clock, target in answered[["source", "group", "time", "clock", "target"]].tolist():
             if key := batch.targets.get(source):
                 truths.add_question(batch.tenants[group], key, target, Asked(batch.ids[source], stamp), clock)
+
+    @cached_property
+    def _stop_loading(self) -> float:
+        return time.thread_time() + LOADING
 
     @cached_property
     def _bytes(self) -> memoryview:

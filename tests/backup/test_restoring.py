@@ -4,7 +4,6 @@ import io
 import lzma
 import re
 from itertools import count
-from pathlib import Path
 
 import msgspec
 import pytest
@@ -16,8 +15,7 @@ from hedgerow.errors import DamagedStateError, InputError
 from hedgerow.learners.draws import tenant_code
 from hedgerow.runtime.backend import UnavailableError
 from hedgerow.runtime.rocks import RocksStore
-from tests.engine.formats.test_formats import assert_holds
-from tests.engine.formats.write import Fixture
+from tests.engine.formats.test_formats import assert_holds, read
 from tests.engine.test_isolation import outcomes, stored_without_its_learner
 from tests.engine.test_isolation import uninstall as uninstall
 from tests.support.driving import DAY, HOUR, START, Driver, control, label, question
@@ -364,8 +362,7 @@ def test_a_damaged_tenant_stays_in_quarantine(kind):
 
 @pytest.mark.slow
 def test_state_of_format_1_moves_without_being_rewritten_first():
-    text = lzma.decompress((Path(__file__).parents[1] / "engine/formats/1.json.xz").read_bytes())
-    stored, driver = msgspec.json.decode(text, type=Fixture), Driver()
+    stored, driver = read(1), Driver()
     driver.store.write(dict(stored.entries))
     driver.restart()
     source, target = Shards(drivers=[driver], now=stored.now), Shards(3, stored.now)

@@ -27,7 +27,7 @@ def second_compiler() -> Iterator[None]:
     """While this process compiles a learner, another puts the engine's kernels in the cache. Nothing waits for it."""
 
     def start() -> None:
-        if config.NUMBA_DEFAULT_NUM_THREADS > 1:  # type: ignore[attr-defined]
+        if config.NUMBA_DEFAULT_NUM_THREADS > 1:
             command, nothing = [sys.executable, "-P", "-m", "hedgerow.engine.warming"], subprocess.DEVNULL
             helper = stack.enter_context(subprocess.Popen(command, stdin=nothing, stdout=nothing, stderr=nothing))
             stack.callback(helper.kill)

@@ -11,6 +11,7 @@ from hedgerow.events.settings import Snapshot
 from hedgerow.runtime.rocks import RocksStore
 from tests.engine.formats.write import Fixture
 from tests.support.driving import Driver
+from tests.support.moving import Shards
 
 
 def assert_holds(found, stored):
@@ -25,11 +26,15 @@ def assert_holds(found, stored):
         assert found == (pytest.approx(stored, rel=1e-6, abs=1e-9) if isinstance(stored, float) else stored)
 
 
-@pytest.fixture(params=[1])
-def stored(request):
+def read(format):
     return msgspec.json.decode(
-        lzma.decompress(Path(__file__).with_name(f"{request.param}.json.xz").read_bytes()), type=Fixture
+        lzma.decompress(Path(__file__).with_name(f"{format}.json.xz").read_bytes()), type=Fixture
     )
+
+
+@pytest.fixture(params=[1, pytest.param(2, marks=pytest.mark.slow)])
+def stored(request):
+    return read(request.param)
 
 
 def test_stored_state_opens_and_goes_on(stored, tmp_path):
@@ -40,10 +45,21 @@ def test_stored_state_opens_and_goes_on(stored, tmp_path):
     assert_holds(driver.regret, stored.records)
     driver.send(*stored.events)
     assert_holds(driver.predictions, stored.predictions)
-    cache = stored.final.pop("cache")  # The selector and LHD have since been improved.
-    del cache["expert_losses"]["LHD"]
-    assert_holds(driver.regret["cache"], {field: cache[field] for field in ("rounds", "expert_losses")})
+    if not stored.backup:  # The selector and LHD have been improved since format 1.
+        cache = stored.final.pop("cache")
+        del cache["expert_losses"]["LHD"]
+        assert_holds(driver.regret["cache"], {field: cache[field] for field in ("rounds", "expert_losses")})
     assert_holds(driver.regret, stored.final)
+
+
+@pytest.mark.slow
+def test_a_stored_backup_is_restored_and_goes_on():
+    stored = read(2)
+    shards = Shards(3, stored.now)
+    shards.restore(stored.backup)
+    assert_holds(shards.records(), stored.records)
+    shards.send(*stored.events)
+    assert_holds(shards.records(), stored.final)
 
 
 def test_exports_and_saved_predictors_open(stored):

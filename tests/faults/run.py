@@ -13,6 +13,7 @@ import signal
 import tempfile
 import threading
 import time
+import warnings
 from collections import Counter, defaultdict
 from contextlib import contextmanager, suppress
 
@@ -111,10 +112,10 @@ class Run(BrokerFaults):
         return not waiting and not any(record["pending"] or record["early_labels"] for record in brief)
 
     def members(self):
-        with suppress(KafkaException):
-            [group] = self.site.admin.describe_consumer_groups([self.site.prefix], request_timeout=5).values()
-            group = group.result()
-            return {member.member_id for member in group.members} if group.state.name == "STABLE" else None
+        # librdkafka's newer call, describe_consumer_groups, can abort the process when the coordinator has moved.
+        with suppress(KafkaException), warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            groups = self.site.admin.list_groups(self.site.prefix, timeout=5)
+            return next(({member.id for member in it.members} for it in groups if it.state == "Stable"), None)
 
     def settled(self):
         """Wait until exactly the running workers are in the group, and return their ids."""

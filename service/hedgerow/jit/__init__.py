@@ -6,6 +6,7 @@ State is stored as flat float64 arrays of *words*, so that it is saved and loade
 
 # mypy: allow-untyped-decorators
 
+import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -94,6 +95,18 @@ def record(**members: Any) -> np.dtype[Any]:
 def words(layout: np.dtype[Any]) -> int:
     """The size of a record type in words."""
     return layout.itemsize // 8
+
+
+def unpacker(layout: np.dtype[Any], *names: str) -> Callable[[Any], tuple[Any, ...]]:
+    """Reads some members of a record from a buffer, far quicker than NumPy. Name them in the record's order.
+
+    >>> unpacker(record(a=int, b=float, c=int), "a", "c")(np.arange(3))
+    (0, 2)
+    """
+    form, end, members = "@", 0, dict(layout.fields or ())
+    for kind, offset, *_ in map(members.__getitem__, names):
+        form, end = f"{form}{offset - end}x{kind.char}", offset + kind.itemsize
+    return struct.Struct(form).unpack_from
 
 
 def _member(context: Any, builder: Any, kind: Any, array: Any, name: str = "data") -> Any:

@@ -11,7 +11,7 @@ import msgspec
 from xxhash import xxh3_64_intdigest
 
 from hedgerow.errors import InputError
-from hedgerow.jit import Words
+from hedgerow.jit import Words, unpacker
 from hedgerow.model.forecasts.layout import FORECAST
 from hedgerow.model.forecasts.packing import read_forecast
 from hedgerow.model.layout import CHOICE, CHOSEN_LOSS, DRAWN, LOSSES, NAME, NUMBER, RANKING, TICKET, TICKET_WORDS, VALUE
@@ -21,11 +21,10 @@ pack_value, _pack_code = struct.Struct("=qd").pack, struct.Struct("=qq").pack
 _pack_heading, _pack_adviser, _pack_score = (struct.Struct(form).pack for form in ("=4q", "=iiq", "=iid"))
 _TEXT_AT = (HEADING.names or ()).index("text")
 _unpack_choice = struct.Struct(f"=d{8 * (TICKET_WORDS - 1 + _TEXT_AT)}xq").unpack_from  # `prediction`, `text`
+_unpack_answer = unpacker(TICKET, "prediction", "mean", "rounds", "form", "answer")
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 Scores = dict[str, float]  # one expert's, by option
-_unpack_answer = struct.Struct("=ddqb3xi").unpack_from
-assert TICKET.names and TICKET.names[:7] == ("prediction", "mean", "rounds", "form", "weighted", "generation", "answer")
 
 
 def name_of(option: str | float) -> str:

@@ -19,6 +19,7 @@ from hedgerow.events.batches import Learned
 from hedgerow.jit import Ints, words
 
 READ_AHEAD = 64  # timers whose blocks are loaded together
+TRACE_WORDS = 2**21
 
 
 class Runner:
@@ -35,7 +36,7 @@ class Runner:
             scratch=np.empty(1024),
             staging=np.empty(1024),
             journal=np.zeros(journal.BUFFER_WORDS),
-            trace=np.empty(2**21),
+            trace=np.empty(TRACE_WORDS if tenants.trace else 1024),
         )
         self.tally = self.work.tally.view(ops.TALLY)[0]
         self.tally["cap"], self._curves = cap, curves

@@ -64,7 +64,7 @@ class Tenants:
         trace: Callable[[str], bool] | None,
     ) -> None:
         self._store, self._timers, self._config, self.budget = store, timers, config, budget
-        self._block, self._restorable, self._trace = block, restorable, trace
+        self._block, self._restorable, self.trace = block, restorable, trace
         self.log = Log(store, PER_WEIGHT * budget)
         self.checkpoints = Checkpoints(store, self.log, schemas, config.limits, self.prepare)
         self.count = self.pending = self.bytes = 0
@@ -276,8 +276,8 @@ class Tenants:
         return tenant
 
     def _start_trace(self, tenant: Tenant) -> None:
-        if self._trace:
-            model = tenant.model if self._trace(tenant.name) else None
+        if self.trace:
+            model = tenant.model if self.trace(tenant.name) else None
             tenant["scorer"] = scorer_for(model.plan) if model else 0
             tenant["traced"] = len(model.names) if model and not model.by_features else 0
 

@@ -68,6 +68,13 @@ def test_kernels_may_recurse_and_raise():
         kernel(lambda number: checked_factorial(number))(-2)
 
 
+@pytest.mark.slow
+def test_kernels_that_call_each_other_also_run_in_a_second_process(tmp_path):
+    command = [sys.executable, "-c", "from tests.test_jit import is_even; print(is_even(7))"]
+    options = {"env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, "cwd": Path(__file__).parents[1], "text": True}
+    assert [subprocess.check_output(command, **options) for _ in range(2)] == ["False\n"] * 2
+
+
 def test_a_kernel_can_be_called_by_a_function_that_numba_compiles_in_its_own_way():
     assert numba.njit(lambda value: loss_of(SQUARE, 0.5, value, 1.0))(4.0) == 9
 

@@ -20,7 +20,10 @@ ETA = 0.5
 PEERS = Path(__file__).with_name("kafka_peers")
 
 quix_option = click.option(
-    "--quix-python", default=sys.executable, show_default="this one", help="A Python that has quixstreams."
+    "--quix-python",
+    default=sys.executable,
+    show_default="this one",
+    help="The Python of an environment with quixstreams, which needs an older confluent-kafka than ours.",
 )
 
 

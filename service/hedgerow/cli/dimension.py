@@ -1,35 +1,16 @@
-"""``hedgerow dimension``, and the option by which other commands take a class from a file."""
+"""``hedgerow dimension``."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import click
 
+from hedgerow.cli.options import FILE, read_hypotheses
 from hedgerow.cli.output import json_option, print_json, printable, progress
-
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-
-
-def _read(context: click.Context, parameter: click.Parameter, path: Path | None) -> dict[str, Any] | None:
-    if path is None:
-        return None
-    from hedgerow.offline.dimension_files import read_class
-
-    return read_class(path, lambda note: click.echo(f"Note: {printable(note)}", err=True))
-
-
-hypotheses_option = click.option(
-    "--hypotheses",
-    metavar="CLASS.csv",
-    type=_FILE,
-    callback=_read,
-    help="Declare this table as the tenant's hypothesis class. Questions then name a row as their `instance`.",
-)
 
 
 @click.command()
-@click.argument("hypotheses", metavar="CLASS.csv", type=_FILE, callback=_read)
+@click.argument("hypotheses", metavar="CLASS.csv", type=FILE, callback=read_hypotheses)
 @click.option(
     "--steps",
     type=click.IntRange(1, 10**15),

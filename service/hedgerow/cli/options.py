@@ -8,7 +8,7 @@ from typing import Any
 import click
 import msgspec
 
-from hedgerow.cli.dimension import hypotheses_option
+from hedgerow.cli.output import printable
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
@@ -44,6 +44,14 @@ def _saved_settings(context: click.Context, parameter: click.Parameter, path: Pa
         raise click.BadParameter(f"{path} is not a JSON object in UTF-8: {error}") from None
 
 
+def read_hypotheses(context: click.Context, parameter: click.Parameter, path: Path | None) -> dict[str, Any] | None:
+    if path is None:
+        return None
+    from hedgerow.offline.dimension_files import read_class
+
+    return read_class(path, lambda note: click.echo(f"Note: {printable(note)}", err=True))
+
+
 def settings_options(command: Command) -> Command:
     """Give a command the tenant settings on its command line, as its argument ``settings``."""
 
@@ -66,7 +74,13 @@ def settings_but_learner(command: Command) -> Command:
         callback=_saved_settings,
         help="Settings in JSON, as boost and game write them. Other options override it.",
     )
-    @hypotheses_option
+    @click.option(
+        "--hypotheses",
+        metavar="CLASS.csv",
+        type=FILE,
+        callback=read_hypotheses,
+        help="Declare this table as the tenant's hypothesis class. Questions then name a row as their `instance`.",
+    )
     @wraps(command)
     def gather(pairs: tuple[str, ...], saved: dict[str, Any], **arguments: Any) -> None:
         named = {name: value for name in ("loss", "hypotheses") if (value := arguments.pop(name)) is not None}

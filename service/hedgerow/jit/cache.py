@@ -18,7 +18,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import caching, codegen, compiler, serialize
+from numba.core import caching, compiler, serialize
 from platformdirs import user_cache_path
 from xxhash import xxh3_128_digest, xxh3_128_hexdigest
 
@@ -26,7 +26,6 @@ from hedgerow.jit import fragments, linking
 
 _PIPELINE = xxh3_128_hexdigest(b"".join(Path(module.__file__ or "").read_bytes() for module in (fragments, linking)))
 _COMPILER = ("numba", "numpy", "llvmlite", *sys.stdlib_module_names)
-_SLOT = codegen.RuntimeLinker.PREFIX
 _NO_FOLDER = OSError, RuntimeError  # The second is raised for a user who has no home.
 
 
@@ -50,7 +49,7 @@ class KernelCache(caching.NullCache):
     def save_overload(self, signature: Any, result: Any) -> None:
         if result.library.has_dynamic_globals:  # It holds addresses of this process.
             return
-        if any(it.name.startswith(_SLOT) for it in result.library._final_module.global_variables):
+        if any(it.name.startswith(linking.SLOT) for it in result.library._final_module.global_variables):
             return  # Kernels that call each other do so through slots, which numba fills only as it compiles.
         with suppress(*_NO_FOLDER):
             path, entry = self._path(signature, result.target_context), serialize.dumps(result._reduce())

@@ -13,7 +13,7 @@ from numba.core.runtime import rtsys
 
 from hedgerow.jit.fragments import Fragments, returns_arrays
 
-_SLOT = codegen.RuntimeLinker.PREFIX
+SLOT = codegen.RuntimeLinker.PREFIX
 _HIDDEN = {llvm.Linkage.external: llvm.Linkage.internal, llvm.Linkage.common: llvm.Linkage.linkonce_odr}
 
 
@@ -58,7 +58,7 @@ class _Program(codegen.JITCodeLibrary):
         self.enable_object_caching()
         self.add_linking_library(rtsys.library)
         slots = (it.name for it in module.global_variables if it.is_declaration)  # Recursive calls go through these.
-        seen = {function.llvm_func_name, function.env_name, *(name.removeprefix(_SLOT) for name in slots)}
+        seen = {function.llvm_func_name, function.env_name, *(name.removeprefix(SLOT) for name in slots)}
         for it in (*module.functions, *module.global_variables):
             if not it.is_declaration and it.name not in seen:
                 it.linkage = _HIDDEN.get(it.linkage, it.linkage)

@@ -6,6 +6,7 @@
 The seed fixes the events and the faults. Where each fault lands in the stream is up to the machine.
 """
 
+import asyncio
 import random
 import resource
 import shutil
@@ -13,13 +14,13 @@ import signal
 import tempfile
 import threading
 import time
-import warnings
 from collections import Counter, defaultdict
 from contextlib import contextmanager, suppress
 
 import click
 import psutil
-from confluent_kafka import KafkaException
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import KafkaError
 
 from tests.faults.brokers import BROKER_FAULTS, BROKER_SETTINGS, TARGET_STALL, BrokerFaults
 from tests.faults.rigged import STEPS, TAKEOVER_STEPS, RiggedWorker
@@ -112,10 +113,20 @@ class Run(BrokerFaults):
         return not waiting and not any(record["pending"] or record["early_labels"] for record in brief)
 
     def members(self):
-        # librdkafka's newer call, describe_consumer_groups, can abort the process when the coordinator has moved.
-        with suppress(KafkaException), warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            groups = self.site.admin.list_groups(self.site.prefix, timeout=5)
-            return next(({member.id for member in it.members} for it in groups if it.state == "Stable"), None)
+        """Their ids, if the group is stable. librdkafka's calls can abort or stay stale once the coordinator moves."""
+
+        async def ask():
+            admin = AIOKafkaAdminClient(bootstrap_servers=self.site.broker)
+            try:
+                await admin.start()
+                return await admin.describe_consumer_groups([self.site.prefix])
+            finally:
+                await admin.close()
+
+        with suppress(KafkaError, OSError):
+            [reply] = asyncio.run(asyncio.wait_for(ask(), 5))
+            [group] = reply.to_object()["groups"]
+            return {member["member_id"] for member in group["members"]} if group["state"] == "Stable" else None
 
     def settled(self):
         """Wait until exactly the running workers are in the group, and return their ids."""

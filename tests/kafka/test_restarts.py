@@ -69,11 +69,13 @@ def test_sigterm_commits_and_pending_questions_expire_after_the_restart_and_free
 
 
 def test_a_folder_from_another_service_or_older_than_the_changelogs_deletions_is_not_trusted(site, broker, tmp_path):
-    site.create("changelog", cleanup_policy="compact", delete_retention_ms=8000)
+    retention = 8
+    site.create("changelog", cleanup_policy="compact", delete_retention_ms=1000 * retention)
     worker = site.worker().start().ready()
     play(site, range(100))
     site.drain()
     worker.stop()
+    outdated = time.monotonic() + retention
     with Deployment(broker, tmp_path / "other") as other:
         stranger = other.worker().start().ready()
         for id in range(50):  # Its changelog must be the longer, for the offsets alone to give nothing away.
@@ -87,6 +89,7 @@ def test_a_folder_from_another_service_or_older_than_the_changelogs_deletions_is
         other.drain()
         assert total(other) == 2020
         assert "belongs to another changelog" in stranger.log.read_text()
+    until(lambda: time.monotonic() > outdated, "the folder to outlive the changelog's deletions")
     worker.start().ready()
     play(site, range(100, 120))
     site.drain()
